@@ -1,0 +1,130 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+)
+
+// Ping shows that a worker is alive. The answer is [Pong], or [Intro].
+type Ping struct {
+	Load float64 // a newer worker's load average, or 0
+}
+
+// Progress is one step of a job, such as STARTED or TASK, name, COMPLETED.
+type Progress struct {
+	ID   string
+	Step []string
+}
+
+// A Status is how an attempt ended.
+type Status string
+
+// The statuses of [Done].
+const (
+	StatusOK            Status = "OK"
+	StatusFailed        Status = "FAILED"         // the job's own fault, and final
+	StatusInternalError Status = "INTERNAL_ERROR" // the worker's fault: the job is tried again
+)
+
+// Done ends an attempt. A newer worker gives its Token, and repeats the message
+// until the answer is [Recorded].
+type Done struct {
+	ID      string
+	Status  Status
+	Message string
+	Token   Token
+	Result  string
+	Output  Output // zero if the job left no files
+}
+
+// Bye says that a newer worker has left. What it still held costs no attempt.
+type Bye struct{}
+
+// Frames implements [Message].
+func (m Ping) Frames() []string { return appendField([]string{"ping"}, "load", m.Load) }
+
+// Frames implements [Message].
+func (m Progress) Frames() []string { return append([]string{"progress", m.ID}, m.Step...) }
+
+// Frames implements [Message].
+func (m Done) Frames() []string {
+	frames := appendField([]string{"done", m.ID, string(m.Status), m.Message}, "token", m.Token)
+	return appendField(appendField(frames, "result", m.Result), "output", m.Output)
+}
+
+// Frames implements [Message].
+func (Bye) Frames() []string { return []string{"bye"} }
+
+// ParseFromWorker reads an [Init], [Ping], [Progress], [Done], [Bye], [Have],
+// [Lack], [Locate] or [Replicate].
+//
+// A done that names its job but is otherwise unreadable gives both an error and
+// a [Done] with [StatusInternalError], since its worker has stopped all the same.
+func ParseFromWorker(frames []string) (Message, error) {
+	if len(frames) == 0 {
+		return nil, errEmpty
+	}
+	switch frames[0] {
+	case "done":
+		return parseDone(frames)
+	case "ping":
+		return parsePing(frames), nil
+	case "progress":
+		if frame(frames, 1) == "" || frame(frames, 2) == "" {
+			return nil, errors.New("progress needs a job ID and a state")
+		}
+		return Progress{frames[1], frames[2:]}, nil
+	case "init":
+		return parseInit(frames)
+	case "bye":
+		return Bye{}, nil
+	case "have":
+		return parseSums(frames, func(sums []string) Message { return Have{sums} })
+	case "lack":
+		return parseSums(frames, func(sums []string) Message { return Lack{sums} })
+	case "locate":
+		return parseLocate(frames)
+	case "replicate":
+		return parseReplicate(frames)
+	}
+	return nil, unknown(frames[0])
+}
+
+// parsePing cannot fail: an unreadable load must not cost a worker its life.
+func parsePing(frames []string) (m Ping) {
+	_ = eachField(frames[1:], func(key, value string) error {
+		if load, err := strconv.ParseFloat(value, 64); key == "load" && err == nil && load > 0 && !math.IsInf(load, 0) {
+			m.Load = load
+		}
+		return nil
+	})
+	return m
+}
+
+func parseDone(frames []string) (Message, error) {
+	m := Done{ID: frame(frames, 1), Status: Status(frame(frames, 2)), Message: frame(frames, 3)}
+	if m.ID == "" {
+		return nil, errors.New("done has no job ID")
+	}
+	err := eachField(from(frames, 4), func(key, value string) (err error) {
+		switch key {
+		case "token":
+			m.Token, err = parseToken(value)
+		case "result":
+			m.Result = value
+		case "output":
+			m.Output, err = parseOutput(value)
+		}
+		return err
+	})
+	if m.Status != StatusOK && m.Status != StatusFailed && m.Status != StatusInternalError {
+		err = fmt.Errorf("status %s is not OK, FAILED or INTERNAL_ERROR", quote(string(m.Status)))
+	}
+	if err != nil {
+		err = fmt.Errorf("unreadable done: %w", err)
+		return Done{ID: m.ID, Status: StatusInternalError, Message: err.Error(), Token: m.Token}, err
+	}
+	return m, nil
+}

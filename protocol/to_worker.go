@@ -1,0 +1,167 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Pong answers the [Ping] of a registered worker.
+type Pong struct{}
+
+// Intro asks a worker for its [Init].
+type Intro struct{}
+
+// Welcome answers each [Init] of a newer worker.
+type Welcome struct {
+	PingInterval time.Duration
+	MaxLiveness  int
+	Grace        time.Duration
+	ResultBytes  int64 // the longest result or message that the broker keeps
+	OutputBytes  int64 // the largest output that a job may leave
+}
+
+// Run hands a job to a worker. With no Token it is the ReCodEx eval, which
+// carries only the ID and the payload.
+type Run struct {
+	ID      string
+	Payload []string
+	Token   Token
+	Units   map[string][]string // the job's alone while it runs
+	Inputs  []Input
+	Copies  int // workers that must hold the output before the job is done; 0 means 1
+}
+
+// Cancel tells a newer worker to kill an attempt. It still ends with [Done].
+type Cancel struct{ Attempt }
+
+// Recorded tells a newer worker that its [Done] is stored, or of no more use.
+type Recorded struct{ Attempt }
+
+// Frames implements [Message].
+func (Pong) Frames() []string { return []string{"pong"} }
+
+// Frames implements [Message].
+func (Intro) Frames() []string { return []string{"intro"} }
+
+// Frames implements [Message].
+func (m Welcome) Frames() []string {
+	frames := appendField([]string{"welcome"}, "ping_interval", m.PingInterval)
+	frames = appendField(frames, "max_liveness", m.MaxLiveness)
+	frames = appendField(frames, "grace", m.Grace)
+	frames = appendField(frames, "result_bytes", m.ResultBytes)
+	return appendField(frames, "output_bytes", m.OutputBytes)
+}
+
+// Frames implements [Message].
+func (m Run) Frames() []string {
+	frames := make([]string, 0, 4+len(m.Payload))
+	if m.Token == 0 {
+		return append(append(frames, "eval", m.ID), m.Payload...)
+	}
+	frames = appendUnits(Attempt{m.Token, m.ID}.append(frames, "run"), m.Units)
+	frames = appendField(appendEach(frames, "input", m.Inputs), "copies", m.Copies)
+	return append(append(frames, ""), m.Payload...)
+}
+
+// Frames implements [Message].
+func (m Cancel) Frames() []string { return m.append(nil, "cancel") }
+
+// Frames implements [Message].
+func (m Recorded) Frames() []string { return m.append(nil, "recorded") }
+
+func (a Attempt) append(frames []string, command string) []string {
+	return append(frames, command, a.ID, strconv.FormatUint(uint64(a.Token), 10))
+}
+
+// ParseToWorker reads a [Pong], [Intro], [Run], [Welcome], [Cancel], [Recorded],
+// [Located], [Targets], [Drop], or a [Reject] of the worker's [Init].
+func ParseToWorker(frames []string) (Message, error) {
+	if len(frames) == 0 {
+		return nil, errEmpty
+	}
+	switch frames[0] {
+	case "pong":
+		return Pong{}, nil
+	case "intro":
+		return Intro{}, nil
+	case "eval":
+		if frame(frames, 1) == "" {
+			return nil, errors.New("eval has no job ID")
+		}
+		return Run{ID: frames[1], Payload: from(frames, 2)}, nil
+	case "run", "cancel", "recorded":
+		return parseAboutAttempt(frames)
+	case "welcome":
+		return parseWelcome(frames)
+	case "reject":
+		return Reject{frame(frames, 1)}, nil
+	case "located":
+		return parseLocated(frames)
+	case "targets":
+		return parseTargets(frames)
+	case "drop":
+		return parseSums(frames, func(sums []string) Message { return Drop{sums} })
+	}
+	return nil, unknown(frames[0])
+}
+
+func parseAboutAttempt(frames []string) (Message, error) {
+	a, err := parseAttempt(frame(frames, 1), frame(frames, 2))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", frames[0], err)
+	case frames[0] == "cancel":
+		return Cancel{a}, nil
+	case frames[0] == "recorded":
+		return Recorded{a}, nil
+	}
+	fields, payload, found := section(frames[3:])
+	if !found {
+		return nil, errors.New("run has no empty frame before its payload")
+	}
+	m := Run{ID: a.ID, Token: a.Token, Payload: payload}
+	if err := eachField(fields, m.read); err != nil {
+		return nil, fmt.Errorf("run: %w", err)
+	}
+	return m, nil
+}
+
+func (m *Run) read(key, value string) (err error) {
+	switch name, isUnits := strings.CutPrefix(key, "units."); {
+	case isUnits:
+		err = readResource(&m.Units, name, value, ParseUnits)
+	case key == "copies":
+		m.Copies, err = parseCount[int](value)
+	case key == "input":
+		var in Input
+		in, err = parseInput(value)
+		m.Inputs = append(m.Inputs, in)
+	}
+	return err
+}
+
+func parseWelcome(frames []string) (Message, error) {
+	var m Welcome
+	err := eachField(frames[1:], func(key, value string) (err error) {
+		switch key {
+		case "ping_interval":
+			m.PingInterval, err = parseDuration(value)
+		case "max_liveness":
+			m.MaxLiveness, err = parseCount[int](value)
+		case "grace":
+			m.Grace, err = parseDuration(value)
+		case "result_bytes":
+			m.ResultBytes, err = parseCount[int64](value)
+		case "output_bytes":
+			m.OutputBytes, err = parseCount[int64](value)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("welcome: %w", err)
+	}
+	return m, nil
+}
