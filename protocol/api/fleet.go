@@ -1,0 +1,61 @@
+package api
+
+import (
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// A WorkerState is where a worker stands.
+type WorkerState string
+
+// The states of a worker.
+const (
+	WorkerIdle        WorkerState = "idle"
+	WorkerBusy        WorkerState = "busy"
+	WorkerDraining    WorkerState = "draining" // it finishes what it holds, and gets no more
+	WorkerQuarantined WorkerState = "quarantined"
+	WorkerDead        WorkerState = "dead"
+	WorkerLeft        WorkerState = "left"
+)
+
+// A Worker is a connected worker, or one that departed lately.
+type Worker struct {
+	Name       string      `json:"name"`
+	State      WorkerState `json:"state"`
+	Reason     string      `json:"reason,omitempty"` // for any state but idle and busy
+	Protocol   string      `json:"protocol"`         // recodex or evalbroker
+	HWGroup    string      `json:"hwgroup"`
+	Headers    []string    `json:"headers"`
+	Slots      int         `json:"slots"`
+	Running    []string    `json:"running"` // job IDs
+	Load       float64     `json:"load,omitempty"`
+	JoinedAt   time.Time   `json:"joined_at"`
+	SeenAt     time.Time   `json:"seen_at"`
+	DepartedAt time.Time   `json:"departed_at,omitzero"`
+	Until      time.Time   `json:"until,omitzero"` // the end of its quarantine
+	// Resources and Used count named units too.
+	Resources    map[string]protocol.Amount `json:"resources,omitempty"`
+	Used         map[string]protocol.Amount `json:"used,omitempty"`
+	Reservations []string                   `json:"reservations,omitempty"`
+}
+
+// A ReservationRequest asks for a worker, by name or by headers, or for a part of one.
+type ReservationRequest struct {
+	Name    string                     `json:"name"`
+	Headers []string                   `json:"headers,omitempty"`
+	Worker  string                     `json:"worker,omitempty"`
+	Needs   map[string]protocol.Amount `json:"needs,omitempty"` // with none, the whole worker
+	TTL     string                     `json:"ttl,omitempty"`   // such as 30s; one minute if empty
+}
+
+// A Reservation is a worker, or a part of one, that runs only the jobs that name it.
+type Reservation struct {
+	Name      string                     `json:"name"`
+	Worker    string                     `json:"worker"`
+	Token     string                     `json:"token,omitempty"` // only in the answer to its holder
+	Needs     map[string]protocol.Amount `json:"needs,omitempty"`
+	TTL       string                     `json:"ttl"`
+	ExpiresAt time.Time                  `json:"expires_at"`
+	Jobs      int                        `json:"jobs"` // live jobs that name it
+}

@@ -1,0 +1,103 @@
+// Package api holds the bodies of the broker's HTTP API, and a client for it.
+// Text that is not UTF-8 appears with U+FFFD in place of its stray bytes.
+package api
+
+import (
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// A Job is one run of a job ID.
+type Job struct {
+	ID          string         `json:"id"`
+	State       protocol.State `json:"state"`
+	Class       string         `json:"class"` // the headers that a worker must meet
+	Tenant      string         `json:"tenant"`
+	Priority    int            `json:"priority"`
+	Worker      string         `json:"worker,omitempty"` // of its latest attempt
+	Message     string         `json:"message,omitempty"`
+	SubmittedAt time.Time      `json:"submitted_at"`
+	FinishedAt  time.Time      `json:"finished_at,omitzero"`
+	Attempts    []Attempt      `json:"attempts"` // oldest first; of very many, the latest
+
+	// A list of jobs leaves out the fields below, except for the Reason of Waiting.
+	Waiting    *Waiting         `json:"waiting,omitempty"` // while it is queued
+	Headers    []string         `json:"headers,omitempty"` // with the options that config rules gave it
+	Payload    []string         `json:"payload,omitempty"`
+	Result     string           `json:"result,omitempty"`
+	Output     *protocol.Output `json:"output,omitempty"`
+	Holders    []string         `json:"holders,omitempty"` // the workers that have its output
+	Progress   []Step           `json:"progress,omitempty"`
+	After      []Link           `json:"after,omitempty"`      // the jobs that must succeed first
+	Dependants []Link           `json:"dependants,omitempty"` // the first 1,000 jobs that wait for it
+	Parent     string           `json:"parent,omitempty"`     // the job that submitted it
+	Awaits     []Link           `json:"awaits,omitempty"`     // the nested jobs for which it lends its slot
+}
+
+// An Attempt is one time that a job was handed to a worker.
+type Attempt struct {
+	Worker    string    `json:"worker"`
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+	// Status is running, ok, failed, internal_error, lost (its worker went silent),
+	// returned (it was taken back at no fault), timed_out or cancelled.
+	Status  string              `json:"status"`
+	Counted bool                `json:"counted"` // against workers.max_request_failures
+	Message string              `json:"message,omitempty"`
+	Units   map[string][]string `json:"units,omitempty"`
+}
+
+// Waiting says why a job has not started.
+type Waiting struct {
+	Reason string `json:"reason"`
+	// Position is 1 for the next of the jobs that compete for the same workers. A
+	// job that waits for something other than a worker has none.
+	Position int `json:"position,omitempty"`
+	// EstimatedStart comes from the recent running times of the job's class. It
+	// is null while there are none.
+	EstimatedStart *time.Time `json:"estimated_start"`
+	// Workers counts the workers by what keeps each from taking the job, such as
+	// "busy", "draining" or "lacks env=java".
+	Workers map[string]int `json:"workers,omitempty"`
+}
+
+// A Step is one message of a job's progress.
+type Step struct {
+	Time time.Time `json:"time"`
+	Step []string  `json:"step"`
+}
+
+// A Link names a related job.
+type Link struct {
+	ID    string         `json:"id"`
+	State protocol.State `json:"state"`
+}
+
+// A Filter picks jobs. A job must meet every field that is set.
+type Filter struct {
+	State   protocol.State `json:"state,omitempty"`
+	ID      string         `json:"id,omitempty"` // a pattern in which * is any text
+	Tenant  string         `json:"tenant,omitempty"`
+	Class   string         `json:"class,omitempty"`
+	Worker  string         `json:"worker,omitempty"` // of any attempt
+	Headers []string       `json:"headers,omitempty"`
+}
+
+// A Submission is a new job. Its options are among its headers.
+type Submission struct {
+	ID      string   `json:"id"`
+	Headers []string `json:"headers,omitempty"`
+	Payload []string `json:"payload,omitempty"`
+}
+
+// A Report is a message to the frontend that it has not taken yet.
+type Report struct {
+	ID        uint64    `json:"id,string"`
+	Job       string    `json:"job,omitempty"` // empty for an error report
+	Status    string    `json:"status"`        // OK, FAILED or ERROR
+	Message   string    `json:"message,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	Parked    bool      `json:"parked"`
+	Reason    string    `json:"reason,omitempty"` // why it is parked
+}
