@@ -1,0 +1,17 @@
+// Evalbroker is a ZeroMQ job broker, with the commands that submit jobs to it,
+// run them, and operate it. Run evalbroker --help for the list.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	// The first signal asks a command to finish. A second one ends the process.
+	context.AfterFunc(ctx, stop)
+	os.Exit(execute(ctx, rootCommand(), os.Args[1:]))
+}
