@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// connectFlags say how a command reaches one of a broker's ZeroMQ ports.
+type connectFlags struct {
+	addresses     []string
+	serverKey     string
+	secretKeyFile string
+}
+
+// A brokerPort is the port that a command talks to, and where its address comes from.
+type brokerPort struct{ flag, variable, fallback, name string }
+
+var (
+	clientsPort = brokerPort{"broker", "EVALBROKER_BROKER", "tcp://127.0.0.1:9658", "clients"}
+	workersPort = brokerPort{"broker", "", "tcp://127.0.0.1:9657", "workers"}
+	eventsPort  = brokerPort{"events", "EVALBROKER_EVENTS", "tcp://127.0.0.1:9660", "events"}
+)
+
+func (f *connectFlags) register(cmd *cobra.Command, port brokerPort) {
+	addresses := port.fallback
+	usage := "`address` of the broker's " + port.name + " port; repeat it for standby brokers"
+	if port.variable != "" {
+		usage += " ($" + port.variable + ")"
+		if set := os.Getenv(port.variable); strings.TrimSpace(set) != "" {
+			addresses = set
+		}
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.addresses, port.flag, strings.Split(addresses, ","), usage)
+	flags.StringVar(&f.serverKey, "server-key", os.Getenv("EVALBROKER_SERVER_KEY"),
+		"the broker's public CURVE `key` ($EVALBROKER_SERVER_KEY)")
+	flags.StringVar(&f.secretKeyFile, "secret-key-file", os.Getenv("EVALBROKER_SECRET_KEY_FILE"),
+		"`file` that holds this peer's secret CURVE key ($EVALBROKER_SECRET_KEY_FILE)")
+}
+
+// resolve returns what the libraries take. They check the addresses themselves.
+func (f *connectFlags) resolve() (addresses []string, curve protocol.Curve, err error) {
+	for _, address := range f.addresses {
+		if address = strings.TrimSpace(address); address != "" {
+			addresses = append(addresses, address)
+		}
+	}
+	if (f.serverKey == "") != (f.secretKeyFile == "") {
+		return nil, curve, errors.New("CURVE needs both --server-key and --secret-key-file")
+	}
+	if f.serverKey == "" {
+		return addresses, curve, nil
+	}
+	curve.ServerKey = bareKey(f.serverKey)
+	if curve.SecretKey, err = readSecretKey(f.secretKeyFile); err != nil {
+		return nil, curve, fmt.Errorf("--secret-key-file: %w", err)
+	}
+	if err := curve.Validate(); err != nil {
+		return nil, curve, fmt.Errorf("--server-key and --secret-key-file %s: %w", f.secretKeyFile, err)
+	}
+	return addresses, curve, nil
+}
+
+func readSecretKey(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, 4096))
+	return bareKey(string(text)), err
+}
+
+// bareKey drops what editors and copying add around a key. None of it is Z85.
+func bareKey(text string) string { return strings.Trim(text, "\ufeff \t\r\n\"'") }

@@ -1,0 +1,174 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// ErrClosed is the error of a connection that its owner has closed.
+var ErrClosed = errors.New("the connection is closed")
+
+const (
+	backlog = 4096 // received messages that wait for the reader
+	batch   = 256  // messages read before the outbox gets a turn
+)
+
+// A Conn is one connection to one broker. It is safe for concurrent use. It is
+// lost when the broker hangs up, or leaves a ZMTP ping unanswered for five seconds.
+type Conn struct {
+	address  string
+	sockets  *sockets // only run uses them, except for wake
+	lossy    bool
+	received chan []string
+	ready    chan struct{} // closed after the handshake
+	kick     chan struct{} // interrupts a delivery, as sockets.wake does a poll
+	done     chan struct{}
+
+	mu     sync.Mutex
+	outbox [][]string
+	err    error
+}
+
+func open(ctx context.Context, name string, to netip.AddrPort, curve protocol.Curve, topics []string) (*Conn, error) {
+	s, err := newSockets(to, curve, topics)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{
+		address: name, sockets: s, lossy: topics != nil, received: make(chan []string, backlog),
+		ready: make(chan struct{}), kick: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	go c.run()
+	select {
+	case <-c.ready:
+		return c, nil
+	case <-c.done:
+		return nil, c.Err()
+	case <-time.After(attemptTimeout):
+	case <-ctx.Done():
+	}
+	c.Close()
+	return nil, errNoAnswer
+}
+
+// Address returns the broker's address, as tcp://HOST:PORT.
+func (c *Conn) Address() string { return c.address }
+
+// Send queues a message and never blocks, so the caller bounds what it has in
+// flight. Messages leave in order. The only error is that of [Conn.Err].
+func (c *Conn) Send(m protocol.Message) error {
+	frames := m.Frames()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil {
+		return c.err
+	}
+	if c.outbox = append(c.outbox, frames); len(c.outbox) == 1 {
+		c.interrupt()
+	}
+	return nil
+}
+
+// Received returns the frames of each message from the broker. The channel is
+// closed after the last one, when the connection is lost or closed.
+func (c *Conn) Received() <-chan []string { return c.received }
+
+// Err says why the connection has ended. It is nil until then.
+func (c *Conn) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+// Close gives what was sent up to a second to leave, and frees the sockets.
+func (c *Conn) Close() {
+	c.mu.Lock()
+	if c.err == nil {
+		c.err = ErrClosed
+		c.interrupt()
+	}
+	c.mu.Unlock()
+	<-c.done
+}
+
+// interrupt needs mu. The sockets are open for as long as err was nil under it.
+func (c *Conn) interrupt() {
+	c.sockets.wake()
+	select {
+	case c.kick <- struct{}{}:
+	default:
+	}
+}
+
+func (c *Conn) run() {
+	defer close(c.done)
+	err := c.serve()
+	c.mu.Lock()
+	if c.err == nil {
+		c.err = err
+	}
+	c.mu.Unlock()
+	close(c.received)
+	c.sockets.close(errors.Is(err, ErrClosed))
+}
+
+func (c *Conn) serve() error {
+	for {
+		if err := errors.Join(c.sockets.poll(), c.flush()); err != nil {
+			return err
+		}
+		greeted, lost := c.sockets.status()
+		if greeted {
+			close(c.ready)
+		}
+		// What arrived before a loss is delivered whole.
+		for n := 0; n < batch || lost != nil; n++ {
+			frames := c.sockets.receive()
+			if frames == nil {
+				break
+			}
+			if err := c.deliver(frames); err != nil {
+				return err
+			}
+		}
+		if lost != nil {
+			return lost
+		}
+	}
+}
+
+// flush sends the outbox, and returns ErrClosed if that was the last of it.
+func (c *Conn) flush() error {
+	c.mu.Lock()
+	outbox, closed := c.outbox, c.err
+	c.outbox = nil
+	c.mu.Unlock()
+	for _, frames := range outbox {
+		if err := c.sockets.send(frames); err != nil {
+			return err
+		}
+	}
+	return closed
+}
+
+// deliver goes on sending while it waits for the reader, who may be sending too.
+func (c *Conn) deliver(frames []string) error {
+	if c.lossy && len(c.received) == cap(c.received) {
+		return nil
+	}
+	for {
+		select {
+		case c.received <- frames:
+			return nil
+		case <-c.kick:
+			if err := c.flush(); err != nil {
+				return err
+			}
+		}
+	}
+}
