@@ -1,0 +1,49 @@
+// Package transfer owns the files that jobs leave behind: their archives, a
+// worker's cache of them, and the HTTPS that moves them between machines. It
+// never talks to the broker; callers bring the broker's grants.
+package transfer
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Folder returns the name of the folder for a job ID, which no other ID shares.
+// An ID is its own name unless it is . or .., holds a slash, a percent sign or a
+// control character, or is too long for a file system.
+func Folder(id string) string {
+	const longest, kept = 255, 128
+	var name strings.Builder
+	for _, b := range []byte(id) {
+		if b == '/' || b == '%' || b < ' ' || b == 0x7f || id == "." || id == ".." {
+			fmt.Fprintf(&name, "%%%02X", b)
+		} else {
+			name.WriteByte(b)
+		}
+	}
+	if name.Len() == 0 || name.Len() > longest {
+		// No short name holds %-, so this one cannot collide with them.
+		start := url.PathEscape(id)
+		return fmt.Sprintf("%s%%-%x", start[:min(len(start), kept)], sha256.Sum256([]byte(id)))
+	}
+	return name.String()
+}
+
+// RemoveAll deletes a tree even if a job left folders in it that are read-only.
+func RemoveAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
