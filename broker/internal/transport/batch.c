@@ -1,0 +1,105 @@
+#include "batch.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zmq.h>
+
+typedef struct {
+	uint32_t frames, mark;
+} header;
+
+// extend adds room for size bytes. Like libzmq and Go, it cannot go on without memory.
+static char *extend(inbox *in, size_t size) {
+	if (in->size + size > in->capacity) {
+		in->capacity = 2 * (in->size + size);
+		if ((in->data = realloc(in->data, in->capacity)) == NULL)
+			abort();
+	}
+	in->size += size;
+	return in->data + in->size - size;
+}
+
+static void append_frame(inbox *in, const char *prefix, size_t prefix_size, zmq_msg_t *frame) {
+	uint32_t size = prefix_size + zmq_msg_size(frame);
+	char *at = extend(in, sizeof size + size);
+	memcpy(at, &size, sizeof size);
+	memcpy(at + sizeof size, prefix, prefix_size);
+	memcpy(at + sizeof size + prefix_size, zmq_msg_data(frame), size - prefix_size);
+}
+
+// The Go runtime's signals interrupt even calls that do not block.
+static int receive_frame(void *socket, zmq_msg_t *frame) {
+	while (zmq_msg_recv(frame, socket, ZMQ_DONTWAIT) < 0)
+		if (errno != EINTR)
+			return 0;
+	return 1;
+}
+
+static uint32_t send_frame(void *socket, const char *data, size_t size, int more) {
+	while (zmq_send(socket, data, size, ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0)) < 0)
+		if (errno != EINTR)
+			return MARK_REFUSED;
+	return MARK_NONE;
+}
+
+// append_message starts with the routing frame in frame. It reads the message
+// to its end, also when it keeps only the start.
+static void append_message(void *socket, char origin, inbox *in, zmq_msg_t *frame) {
+	header h = {1, MARK_NONE};
+	size_t start = in->size, bytes = 0;
+	extend(in, sizeof h);
+	append_frame(in, &origin, 1, frame);
+	while (zmq_msg_more(frame) && receive_frame(socket, frame)) {
+		if (h.mark != MARK_NONE)
+			continue;
+		bytes += zmq_msg_size(frame);
+		if (h.frames > in->max_frames) {
+			h.mark = MARK_FRAMES;
+		} else if (bytes > in->max_bytes) {
+			h.mark = MARK_BYTES;
+		} else {
+			append_frame(in, "", 0, frame);
+			h.frames++;
+		}
+	}
+	memcpy(in->data + start, &h, sizeof h);
+}
+
+int batch_receive(void *socket, char origin, inbox *in) {
+	int emptied = 0;
+	zmq_msg_t frame;
+	zmq_msg_init(&frame);
+	in->size = 0;
+	for (size_t n = 0; n < in->batch_messages && in->size < in->batch_bytes; n++) {
+		if ((emptied = !receive_frame(socket, &frame)))
+			break;
+		append_message(socket, origin, in, &frame);
+	}
+	zmq_msg_close(&frame);
+	return emptied;
+}
+
+size_t batch_send(void *socket, char *data, size_t size) {
+	size_t refused = 0;
+	for (char *at = data; at < data + size;) {
+		header h;
+		char *start = at;
+		memcpy(&h, at, sizeof h);
+		at += sizeof h;
+		// A ROUTER refuses the routing frame or none, so no message is left half sent.
+		for (uint32_t left = h.frames; left > 0; left--) {
+			uint32_t frame_size;
+			memcpy(&frame_size, at, sizeof frame_size);
+			at += sizeof frame_size;
+			if (h.mark == MARK_NONE)
+				h.mark = send_frame(socket, at, frame_size, left > 1);
+			at += frame_size;
+		}
+		if (h.mark != MARK_NONE) {
+			memcpy(start, &h, sizeof h);
+			refused++;
+		}
+	}
+	return refused;
+}

@@ -1,0 +1,131 @@
+package transport
+
+// #cgo pkg-config: libzmq
+// #include <stdlib.h>
+// #include "batch.h"
+import "C"
+
+import (
+	"encoding/binary"
+	"reflect"
+	"unsafe"
+
+	zmq "github.com/pebbe/zmq4"
+
+	"github.com/evalbroker/evalbroker/config"
+)
+
+// A batch is small enough that a flood on one socket delays another's messages
+// by about a millisecond.
+const (
+	batchMessages = 256
+	batchBytes    = 256 << 10
+)
+
+// word is the size of a number in a batch, whose layout is in batch.h.
+const word = 4
+
+// handleOf returns libzmq's handle, which pebbe/zmq4 does not export. Its own
+// calls cross into C six times for each frame that they receive.
+func handleOf(s *zmq.Socket) unsafe.Pointer {
+	return reflect.ValueOf(s).Elem().FieldByName("soc").UnsafePointer()
+}
+
+// An inbox receives batches, with one call into C and one allocation for each.
+type inbox struct {
+	c      *C.inbox
+	frames []string
+}
+
+func newInbox(limits config.Limits) inbox {
+	return inbox{c: &C.inbox{
+		max_frames:     C.size_t(limits.Frames),
+		max_bytes:      C.size_t(limits.MessageBytes),
+		batch_messages: batchMessages,
+		batch_bytes:    batchBytes,
+	}}
+}
+
+func (in *inbox) free() {
+	C.free(unsafe.Pointer(in.c.data))
+	in.c.data, in.c.capacity = nil, 0
+}
+
+func (in *inbox) receive(from *socket, origin byte, handle func(peer string, frames []string, tooLarge string)) (n int) {
+	from.ready = C.batch_receive(from.handle, C.char(origin), in.c) == 0
+	batch := string(unsafe.Slice((*byte)(unsafe.Pointer(in.c.data)), in.c.size))
+	for ; batch != ""; n++ {
+		count, mark := number(batch), number(batch[word:])
+		batch = batch[2*word:]
+		frames := in.frames[:0]
+		for range count {
+			end := word + number(batch)
+			frames, batch = append(frames, batch[word:end]), batch[end:]
+		}
+		handle(frames[0], frames[1:], passedLimit(mark))
+		clear(frames)
+		in.frames = frames
+	}
+	return n
+}
+
+func number(text string) int { return int(binary.NativeEndian.Uint32([]byte(text[:word]))) }
+
+func passedLimit(mark int) string {
+	switch mark {
+	case C.MARK_FRAMES:
+		return "limits.frames"
+	case C.MARK_BYTES:
+		return "limits.message_bytes"
+	}
+	return ""
+}
+
+// An outbox gathers messages for one socket, and sends them in one call into C.
+type outbox struct {
+	batch  []byte
+	tagged []receipt
+}
+
+// A receipt is a message whose sender wants to know if it could not be sent.
+type receipt struct {
+	offset int // of its record
+	side   Side
+	peer   string
+	tag    uint64
+}
+
+// add appends a message whose first frame is a routing ID or a topic.
+func (out *outbox) add(first string, rest ...string) {
+	b := binary.NativeEndian.AppendUint32(out.batch, uint32(1+len(rest)))
+	b = appendFrame(binary.NativeEndian.AppendUint32(b, C.MARK_NONE), first)
+	for _, frame := range rest {
+		b = appendFrame(b, frame)
+	}
+	out.batch = b
+}
+
+func appendFrame(batch []byte, frame string) []byte {
+	return append(binary.NativeEndian.AppendUint32(batch, uint32(len(frame))), frame...)
+}
+
+// flush empties the outbox. It returns how many messages the socket refused,
+// and appends the receipts of those to undelivered.
+func (out *outbox) flush(to *socket, undelivered []receipt) (refused int, _ []receipt) {
+	if len(out.batch) == 0 {
+		return 0, undelivered
+	}
+	to.unsure = true
+	refused = int(C.batch_send(to.handle, (*C.char)(unsafe.Pointer(&out.batch[0])), C.size_t(len(out.batch))))
+	for _, r := range out.tagged {
+		if binary.NativeEndian.Uint32(out.batch[r.offset+word:]) != C.MARK_NONE {
+			undelivered = append(undelivered, r)
+		}
+	}
+	clear(out.tagged)
+	out.batch, out.tagged = out.batch[:0], out.tagged[:0]
+	if cap(out.batch) > 4*batchBytes {
+		out.batch = nil // one burst must not hold memory for ever
+	}
+	return refused, undelivered
+}

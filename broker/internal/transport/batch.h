@@ -1,0 +1,31 @@
+// Moves many ZeroMQ messages in one call from Go.
+//
+// A batch is a run of records in native byte order, with no padding:
+//
+//	uint32 frames, uint32 mark, then for each frame: uint32 size, bytes
+
+#include <stddef.h>
+#include <stdint.h>
+
+// The marks of a record.
+enum {
+	MARK_NONE,
+	MARK_FRAMES,  // received: cut at max_frames
+	MARK_BYTES,   // received: cut at max_bytes
+	MARK_REFUSED, // not sent: the peer is gone, or its queue is full
+};
+
+typedef struct {
+	size_t max_frames, max_bytes;       // of one message, without its routing frame
+	size_t batch_messages, batch_bytes; // a batch ends once it reaches either
+	char *data;                         // from malloc; the caller frees it
+	size_t size, capacity;
+} inbox;
+
+// batch_receive refills the inbox from a ROUTER without blocking, and puts the
+// byte origin before each routing frame. It returns 1 if it emptied the socket.
+int batch_receive(void *socket, char origin, inbox *in);
+
+// batch_send sends each record without blocking. It marks those that the socket
+// refuses, and returns their number.
+size_t batch_send(void *socket, char *data, size_t size);

@@ -1,0 +1,216 @@
+package transport
+
+import (
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+	"unsafe"
+
+	zmq "github.com/pebbe/zmq4"
+	"github.com/rs/zerolog"
+	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
+
+	"github.com/evalbroker/evalbroker/config"
+)
+
+const (
+	// libzmq queues changes of subscription without a bound, so each subscriber
+	// gets this many a second, and at once as many as a full set of job topics.
+	changesPerSecond = 10_000
+	changesAtOnce    = 100_000
+
+	topicOverhead = 16 // what a subscription counts for beyond its bytes
+
+	// descriptorProperty is the metadata behind ZMQ_SRCFD. A peer cannot set it.
+	descriptorProperty = "__fd"
+)
+
+// events tracks the subscribers of the events listener. libzmq would take any
+// number of them and of their subscriptions, so it hangs up on those past a limit.
+type events struct {
+	publishers []*publisher
+	topics     topics
+	bytes      int64 // of all subscriptions
+	limits     config.Limits
+	log        zerolog.Logger
+}
+
+// A publisher is one XPUB socket.
+type publisher struct {
+	*socket
+	connections *socket             // tells of each connection as it starts and ends
+	subscribers map[int]*subscriber // by descriptor
+}
+
+type subscriber struct {
+	topics  map[string]struct{}
+	bytes   int64
+	changes *rate.Limiter
+}
+
+func newEvents(limits config.Limits, log zerolog.Logger) *events {
+	return &events{topics: newTopics(), limits: limits, log: log}
+}
+
+// HasSubscribers reports whether anyone has subscribed to anything.
+func (s *Sockets) HasSubscribers() bool { return len(s.events.topics.lengths) > 0 }
+
+// Subscribed reports whether anyone would get an event with this topic, as of
+// the last Wait.
+func (s *Sockets) Subscribed(topic string) bool { return s.events.topics.match(topic) }
+
+// Publish buffers a copy of an event. A subscriber that has limits.send_queue
+// messages unread misses it.
+func (s *Sockets) Publish(topic string, body []byte) {
+	for _, p := range s.events.publishers {
+		if len(p.subscribers) > 0 {
+			p.out.add(topic, unsafe.String(unsafe.SliceData(body), len(body)))
+		}
+	}
+}
+
+// close stops the news of connections: with no one to read it, libzmq's I/O
+// thread would block on sending it.
+func (e *events) close() {
+	for _, p := range e.publishers {
+		_ = p.Monitor("", 0)
+	}
+}
+
+func (e *events) serve() {
+	for _, p := range e.publishers {
+		if p.connections.ready {
+			e.readConnections(p)
+		}
+		for n := 0; p.ready && n < batchMessages; n++ {
+			change, metadata, err := p.RecvWithMetadata(zmq.DONTWAIT, descriptorProperty)
+			p.ready = err == nil
+			// Changes without a descriptor are libzmq's own, for a connection that ended.
+			if fd, err := strconv.Atoi(metadata[descriptorProperty]); err == nil {
+				e.readConnections(p) // the descriptor may just have passed to a new subscriber
+				e.apply(p, fd, change)
+			}
+		}
+	}
+}
+
+func (e *events) readConnections(p *publisher) {
+	for {
+		event, _, fd, err := p.connections.RecvEvent(zmq.DONTWAIT)
+		if err != nil {
+			p.connections.ready = false
+			return
+		}
+		e.forget(p, fd)
+		switch {
+		case event != zmq.EVENT_ACCEPTED:
+		case e.count() >= e.limits.Subscribers:
+			e.hangUp(p, fd, "there are already limits.subscribers of them")
+		default:
+			p.subscribers[fd] = &subscriber{topics: map[string]struct{}{}, changes: rate.NewLimiter(changesPerSecond, changesAtOnce)}
+		}
+	}
+}
+
+func (e *events) count() (n int) {
+	for _, p := range e.publishers {
+		n += len(p.subscribers)
+	}
+	return n
+}
+
+// apply takes a frame from a subscriber: 1 to subscribe or 0 to cancel, then a topic.
+func (e *events) apply(p *publisher, fd int, change string) {
+	s := p.subscribers[fd]
+	switch {
+	case s == nil: // it has left, or was hung up on
+	case change == "" || change[0] > 1:
+		e.hangUp(p, fd, "it sent something that is not a subscription")
+	case !s.changes.AllowN(time.Now(), 1):
+		e.hangUp(p, fd, "it changes its subscriptions too fast")
+	case change[0] == 0:
+		e.cancel(s, change[1:])
+	default:
+		e.subscribe(s, change[1:])
+	}
+}
+
+func (e *events) subscribe(s *subscriber, topic string) {
+	if _, has := s.topics[topic]; has {
+		return
+	}
+	s.topics[topic] = struct{}{}
+	e.topics.add(topic)
+	s.bytes += cost(topic)
+	if e.bytes += cost(topic); e.bytes > e.limits.MessageBytes {
+		p, fd := e.greediest()
+		e.hangUp(p, fd, "all subscriptions together passed limits.message_bytes, and it had the most")
+	}
+}
+
+func (e *events) cancel(s *subscriber, topic string) {
+	if _, has := s.topics[topic]; has {
+		delete(s.topics, topic)
+		e.topics.remove(topic)
+		s.bytes -= cost(topic)
+		e.bytes -= cost(topic)
+	}
+}
+
+func cost(topic string) int64 { return int64(len(topic) + topicOverhead) }
+
+func (e *events) greediest() (owner *publisher, descriptor int) {
+	var most int64
+	for _, p := range e.publishers {
+		for fd, s := range p.subscribers {
+			if s.bytes > most {
+				owner, descriptor, most = p, fd, s.bytes
+			}
+		}
+	}
+	return owner, descriptor
+}
+
+func (e *events) forget(p *publisher, fd int) {
+	if s := p.subscribers[fd]; s != nil {
+		for topic := range s.topics {
+			e.cancel(s, topic)
+		}
+		delete(p.subscribers, fd)
+	}
+}
+
+// hangUp ends a connection, for which libzmq has no call. libzmq may have closed
+// the descriptor by now, and the number may be in other use. So this works on a
+// duplicate, and only if that is a connection to the publisher's own port.
+func (e *events) hangUp(p *publisher, fd int, why string) {
+	e.forget(p, fd)
+	e.log.Warn().Msg("disconnected a subscriber: " + why)
+	own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	if _, err := unix.Getpeername(own); err == nil && localPort(own) == p.port() {
+		_ = unix.Shutdown(own, unix.SHUT_RDWR) // fails if the peer hung up first
+	}
+	_ = unix.Close(own)
+}
+
+func (p *publisher) port() int {
+	endpoint, _ := p.GetLastEndpoint()
+	bound, _ := netip.ParseAddrPort(strings.TrimPrefix(endpoint, "tcp://"))
+	return int(bound.Port())
+}
+
+func localPort(fd int) int {
+	address, _ := unix.Getsockname(fd)
+	switch a := address.(type) {
+	case *unix.SockaddrInet4:
+		return a.Port
+	case *unix.SockaddrInet6:
+		return a.Port
+	}
+	return -1
+}

@@ -1,0 +1,250 @@
+package transport
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	zmq "github.com/pebbe/zmq4"
+	"github.com/rs/zerolog"
+
+	"github.com/evalbroker/evalbroker/config"
+)
+
+const (
+	linger    = 500 * time.Millisecond
+	backlog   = 4096             // a fleet reconnects all at once after a restart
+	handshake = 10 * time.Second // then a connection that says nothing gives its descriptor back
+	keepalive = 60               // seconds of silence before TCP checks that the peer's host is there
+
+	// libzmq applies its frame limit to handshakes too, and to encrypted frames.
+	handshakeBytes = 1024
+	curveOverhead  = 33
+)
+
+// libzmq's I/O threads, as affinity masks. Jobs have one to themselves, since the
+// other may be held up by subscribers, or by DNS when it looks for the monitor.
+const (
+	jobThread = 1 << iota
+	watcherThread
+)
+
+// Open binds the listeners and starts to connect to the monitor. An error names
+// the setting at fault.
+func Open(cfg config.Config, log zerolog.Logger) (*Sockets, error) {
+	context, err := zmq.NewContext()
+	if err != nil {
+		return nil, fmt.Errorf("starting ZeroMQ: %w", err)
+	}
+	p, err := newPoller()
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("starting ZeroMQ: %w", err), context.Term())
+	}
+	// Peers cause these lines, and a refused one tries again ten times a second.
+	refusals := log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second})
+	s := &Sockets{context: context, poller: p, inbox: newInbox(cfg.Limits), events: newEvents(cfg.Limits, refusals)}
+	o := opener{Sockets: s, cfg: cfg, log: log}
+	if err := o.open(refusals); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// An opener is what Sockets need only while they are being opened.
+type opener struct {
+	*Sockets
+	cfg config.Config
+	log zerolog.Logger
+}
+
+// A port is one socket to be bound.
+type port struct {
+	section string // of the config file, and the ZAP domain
+	key     string // the setting that gave the number
+	number  int
+	origin  int // plain or curve
+	config.Listener
+}
+
+func portsOf(section string, l config.Listener) []port {
+	switch {
+	case len(l.CurveKeys) == 0:
+		return []port{{section, "port", l.Port, plain, l}}
+	case l.CurvePort == 0:
+		return []port{{section, "port", l.Port, curve, l}}
+	}
+	return []port{{section, "port", l.Port, plain, l}, {section, "curve_port", l.CurvePort, curve, l}}
+}
+
+func (o opener) open(refusals zerolog.Logger) error {
+	if err := o.context.SetIoThreads(2); err != nil {
+		return fmt.Errorf("starting ZeroMQ: %w", err)
+	}
+	// libzmq admits everyone while no handler is there, so it comes before any port.
+	if err := serveZAP(o.context, o.cfg, refusals); err != nil {
+		return fmt.Errorf("starting ZeroMQ: %w", err)
+	}
+	e := &o.endpoints
+	for _, l := range []struct {
+		ports     []port
+		endpoints [2]*string
+		create    func(port) (*socket, error)
+	}{
+		{portsOf("clients", o.cfg.Clients), [2]*string{&e.Clients, &e.CurveClients}, o.router(Clients)},
+		{portsOf("workers", o.cfg.Workers.Listener), [2]*string{&e.Workers, &e.CurveWorkers}, o.router(Workers)},
+		{o.eventPorts(), [2]*string{&e.Events, &e.CurveEvents}, o.publisher},
+	} {
+		for _, p := range l.ports {
+			s, err := l.create(p)
+			if err != nil {
+				return fmt.Errorf("%s: creating its socket: %w", p.section, err)
+			}
+			if *l.endpoints[p.origin], err = o.bind(s, p); err != nil {
+				return err
+			}
+		}
+	}
+	return o.connectMonitor()
+}
+
+func (o opener) eventPorts() []port {
+	if o.cfg.Events.Address == "" {
+		return nil
+	}
+	return portsOf("events", o.cfg.Events)
+}
+
+func (o opener) socket(kind zmq.Type, thread uint64, frameBytes int64) (*socket, error) {
+	z, err := o.context.NewSocket(kind)
+	if err != nil {
+		return nil, err
+	}
+	s, err := o.poller.add(z)
+	if err != nil {
+		return nil, err
+	}
+	return s, errors.Join(
+		s.SetLinger(linger),
+		s.SetAffinity(thread),
+		s.SetSndhwm(min(o.cfg.Limits.SendQueue, math.MaxInt32)),
+		s.SetMaxmsgsize(min(max(frameBytes, handshakeBytes), math.MaxInt32)),
+		s.SetBacklog(backlog),
+		s.SetHandshakeIvl(handshake),
+		s.SetTcpKeepalive(1),
+		s.SetTcpKeepaliveIdle(keepalive),
+	)
+}
+
+func (o opener) router(side Side) func(port) (*socket, error) {
+	return func(p port) (*socket, error) {
+		frameBytes := o.cfg.Limits.FrameBytes
+		if p.origin == curve {
+			frameBytes += curveOverhead
+		}
+		s, err := o.socket(zmq.ROUTER, jobThread, frameBytes)
+		if err != nil {
+			return nil, err
+		}
+		o.sides[side][p.origin] = s
+		return s, errors.Join(s.SetRouterMandatory(1), s.SetRouterHandover(true))
+	}
+}
+
+func (o opener) publisher(p port) (*socket, error) {
+	// The longest topic is that of a job whose ID is escaped byte by byte.
+	s, err := o.socket(zmq.XPUB, watcherThread, 3*int64(o.cfg.Limits.IDBytes)+handshakeBytes)
+	if err != nil {
+		return nil, err
+	}
+	// A ZAP domain also turns away ZMTP 1 and 2, whose messages name no connection.
+	address := "inproc://connections." + strconv.Itoa(p.origin)
+	err = errors.Join(s.SetXpubVerboser(1), s.SetZapDomain(p.section), s.Monitor(address, zmq.EVENT_ACCEPTED|zmq.EVENT_DISCONNECTED))
+	if err != nil {
+		return nil, err
+	}
+	connections, err := o.socket(zmq.PAIR, watcherThread, 0)
+	if err != nil {
+		return nil, err
+	}
+	o.events.publishers = append(o.events.publishers, &publisher{socket: s, connections: connections, subscribers: map[int]*subscriber{}})
+	// With a high-water mark, libzmq's I/O thread would block on a full queue.
+	return s, errors.Join(connections.SetRcvhwm(0), connections.Connect(address))
+}
+
+func (o opener) bind(s *socket, p port) (endpoint string, err error) {
+	if err := o.secure(s, p); err != nil {
+		return "", err
+	}
+	host, err := bindHost(p.Address)
+	if err != nil {
+		return "", fmt.Errorf("%s.address: %w", p.section, err)
+	}
+	address := net.JoinHostPort(host, strconv.Itoa(p.number))
+	if err := errors.Join(s.SetIpv6(strings.Contains(host, ":")), s.Bind("tcp://"+address)); err != nil {
+		return "", fmt.Errorf("%[1]s.address, %[1]s.%[2]s: cannot listen on %[3]s: %[4]w", p.section, p.key, address, err)
+	}
+	if endpoint, err = s.GetLastEndpoint(); err != nil {
+		return "", err
+	}
+	if ip, _ := netip.ParseAddr(host); ip.IsUnspecified() && p.origin == plain && len(p.Allow) == 0 {
+		o.log.Warn().Str("endpoint", endpoint).
+			Msgf("anyone who can reach the %[1]s port may use it: narrow %[1]s.address, or set %[1]s.allow or %[1]s.curve_keys", p.section)
+	}
+	return endpoint, nil
+}
+
+// secure leaves an open port without a ZAP domain, which spares each new
+// connection a round trip to the handler.
+func (o opener) secure(s *socket, p port) error {
+	if p.origin == curve {
+		if err := errors.Join(s.SetCurveServer(1), s.SetCurveSecretkey(o.cfg.Curve.SecretKey)); err != nil {
+			return fmt.Errorf("curve.secret_key: %s.curve_keys needs a key of 40 characters from `evalbroker keygen`, and a libzmq with CURVE: %w", p.section, err)
+		}
+	} else if len(p.Allow) == 0 {
+		return nil
+	}
+	return s.SetZapDomain(p.section)
+}
+
+// bindHost resolves a host name: libzmq binds only to addresses and interfaces.
+func bindHost(address string) (string, error) {
+	if address == "*" {
+		return "0.0.0.0", nil
+	}
+	if _, err := net.InterfaceByName(address); err == nil {
+		return address, nil
+	}
+	ip, err := net.ResolveIPAddr("ip", strings.Trim(address, "[]"))
+	if err != nil {
+		return "", err
+	}
+	return ip.String(), nil
+}
+
+func (o opener) connectMonitor() (err error) {
+	m := o.cfg.Monitor
+	if m.Port == 0 {
+		return nil
+	}
+	if o.monitor, err = o.socket(zmq.ROUTER, watcherThread, 0); err != nil {
+		return fmt.Errorf("monitor: creating its socket: %w", err)
+	}
+	host := strings.Trim(m.Address, "[]")
+	address := net.JoinHostPort(host, strconv.Itoa(m.Port))
+	err = errors.Join(
+		o.monitor.SetImmediate(true), // hold nothing for a monitor that is not there
+		o.monitor.SetRouterHandover(true),
+		o.monitor.SetReconnectIvlMax(time.Second),
+		o.monitor.SetIpv6(strings.Contains(host, ":")),
+		o.monitor.Connect("tcp://"+address),
+	)
+	if err != nil {
+		return fmt.Errorf("monitor.address, monitor.port: cannot connect to %s: %w", address, err)
+	}
+	return nil
+}
