@@ -1,0 +1,124 @@
+// The bodies of the HTTP API, as the Go package protocol/api defines them.
+// Go writes an empty list or map as null, unless it leaves the field out.
+
+/**
+ * @typedef {object} Overview
+ * @property {string} time
+ * @property {string} started_at
+ * @property {boolean} frozen
+ * @property {boolean} paused
+ * @property {string} [store_error]
+ * @property {boolean} frontend_down
+ * @property {number} queued
+ * @property {number} queued_bytes
+ * @property {number} running
+ * @property {number} oldest_seconds
+ * @property {Record<string, number> | null} workers
+ * @property {number} reports
+ * @property {number} parked
+ * @property {number} reservations
+ * @property {Totals} totals
+ */
+
+/**
+ * @typedef {Record<"accepted" | "rejected" | "started" | "succeeded" | "failed" | "cancelled" | "retries" |
+ *   "waited_seconds", number>} Totals
+ */
+
+/** @typedef {{class: string, queued: number, running: number, workers: number, typical_seconds?: number}} Class */
+
+/**
+ * @typedef {object} Tenant
+ * @property {string} name
+ * @property {number} weight
+ * @property {number} queued
+ * @property {number} running
+ * @property {number} [max_queued]
+ * @property {number} [max_running]
+ * @property {number} used_seconds
+ */
+
+/**
+ * @typedef {object} Job
+ * @property {string} id
+ * @property {string} state
+ * @property {string} class
+ * @property {string} tenant
+ * @property {number} priority
+ * @property {string} [worker]
+ * @property {string} [message]
+ * @property {string} submitted_at
+ * @property {string} [finished_at]
+ * @property {Attempt[] | null} attempts
+ * @property {Waiting} [waiting]
+ * @property {string[]} [headers]
+ * @property {string[]} [payload]
+ * @property {string} [result]
+ * @property {{sha256: string, size: number}} [output]
+ * @property {string[]} [holders]
+ * @property {Step[]} [progress]
+ * @property {Link[]} [after]
+ * @property {Link[]} [dependants]
+ * @property {string} [parent]
+ * @property {Link[]} [awaits]
+ */
+
+/**
+ * @typedef {object} Attempt
+ * @property {string} worker
+ * @property {string} started_at
+ * @property {string} [ended_at]
+ * @property {string} status
+ * @property {boolean} counted
+ * @property {string} [message]
+ * @property {Record<string, string[]>} [units]
+ */
+
+/** @typedef {{reason: string, position?: number, estimated_start: string | null, workers?: Record<string, number>}} Waiting */
+/** @typedef {{time: string, step: string[] | null}} Step */
+/** @typedef {{id: string, state: string}} Link */
+/** @typedef {{state?: string, id?: string, tenant?: string, class?: string, worker?: string, headers?: string[]}} Filter */
+
+/**
+ * @typedef {object} Worker
+ * @property {string} name
+ * @property {string} state
+ * @property {string} [reason]
+ * @property {string} protocol
+ * @property {string} hwgroup
+ * @property {string[] | null} headers
+ * @property {number} slots
+ * @property {string[] | null} running
+ * @property {number} [load]
+ * @property {string} joined_at
+ * @property {string} seen_at
+ * @property {string} [departed_at]
+ * @property {string} [until]
+ * @property {Record<string, string>} [resources]
+ * @property {Record<string, string>} [used]
+ * @property {string[]} [reservations]
+ */
+
+/**
+ * @typedef {object} Reservation
+ * @property {string} name
+ * @property {string} worker
+ * @property {string} [token]
+ * @property {Record<string, string>} [needs]
+ * @property {string} ttl
+ * @property {string} expires_at
+ * @property {number} jobs
+ */
+
+/**
+ * @typedef {object} Report
+ * @property {string} id
+ * @property {string} [job]
+ * @property {string} status
+ * @property {string} [message]
+ * @property {string} created_at
+ * @property {boolean} parked
+ * @property {string} [reason]
+ */
+
+export {};

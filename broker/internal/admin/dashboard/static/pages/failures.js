@@ -1,0 +1,111 @@
+// What needs an operator: reports that the frontend has not taken, and failed jobs.
+
+import { get, post } from "../api.js";
+import { h } from "../dom.js";
+import { number, plural } from "../format.js";
+import { href } from "../route.js";
+import { act, ask } from "../ui/dialog.js";
+import { cursorOf, pager, table } from "../ui/table.js";
+import { badge, button, card, chips, heading, jobLink, muted, note, when, workerLink } from "../ui/widgets.js";
+import { retryAll } from "./job-actions.js";
+import { actionColumn } from "./jobs.js";
+
+/** @import { Job, Report } from "../bodies.js" */
+/** @import { Page } from "../route.js" */
+/** @import { Column } from "../ui/table.js" */
+
+const limit = 20;
+
+/** @type {Column<Report>[]} */
+const reportColumns = [
+  {
+    label: "Job",
+    cell: (report) => [report.job ? jobLink(report.job) : muted("an error report"), note(report.message)],
+  },
+  { label: "Status", kind: "s", cell: (report) => badge(report.status) },
+  { label: "Delivery", cell: (report) => (report.parked ? ["Parked", note(report.reason)] : muted("Being tried")) },
+  { label: "Created", kind: "number s", cell: (report) => when(report.created_at) },
+  { label: "Actions", kind: "action two", cell: (report) => report.parked && reportActions(report) },
+];
+
+/** @type {Column<Job>[]} */
+const jobColumns = [
+  { label: "Job", cell: (job) => jobLink(job.id) },
+  { label: "Message", kind: "share", cell: (job) => note(job.message) },
+  { label: "Worker", cell: (job) => workerLink(job.worker) },
+  { label: "Attempts", kind: "number xs", cell: (job) => number(job.attempts?.length ?? 0) },
+  { label: "Failed", kind: "number s", cell: (job) => when(job.finished_at) },
+  actionColumn,
+];
+
+/** @type {Page} */
+export async function failuresPage(params, overview) {
+  const all = params.get("reports") === "all";
+  const [undelivered, failed] = await Promise.all([
+    get("reports", { parked: all ? null : "true", limit, cursor: cursorOf(params, "report") }),
+    get("jobs", { state: "failed", limit, cursor: cursorOf(params) }),
+  ]);
+  const toggle = h(
+    "a",
+    { href: href("failures", { reports: all ? null : "all" }) },
+    all ? "Only the parked" : "All undelivered",
+  );
+  return () => [
+    heading("Failures", `${plural(overview.parked, "report")} parked · ${number(overview.reports)} being delivered`),
+    card(
+      all ? "Undelivered reports" : "Parked reports",
+      h(
+        "div.actions",
+        {},
+        toggle,
+        overview.parked > 0 && button("Replay all", replayAll, { kind: "small", icon: "retry" }),
+      ),
+      table(
+        reportColumns,
+        undelivered.reports,
+        (report) => report.id,
+        all ? "Every report was delivered." : "No report is parked.",
+      ),
+      pager(undelivered.next, "report"),
+    ),
+    card(
+      "Failed jobs",
+      failed.jobs?.length > 0 &&
+        button("Retry all", () => retryAll({ state: "failed" }), { kind: "small", icon: "retry" }),
+      table(
+        jobColumns,
+        failed.jobs,
+        (job) => job.id,
+        failed.next ? "None so far. The next page searches further." : "No job has failed lately.",
+      ),
+      pager(failed.next),
+    ),
+  ];
+}
+
+/** @param {Report} report */
+function reportActions({ id, job }) {
+  const path = `reports/${encodeURIComponent(id)}`;
+  const of = job ?? "the error report";
+  const discard = () =>
+    ask({
+      title: "Discard this report?",
+      text: [job && chips([job]), "The frontend will never get it."],
+      confirm: "Discard",
+      danger: true,
+      run: () => post(`${path}/discard`).then(() => "The report was discarded."),
+    });
+  return [
+    button("Replay", () => act(post(`${path}/replay`), "The report is being sent again."), { kind: "small", of }),
+    button("Discard", discard, { kind: "small danger", of }),
+  ];
+}
+
+function replayAll() {
+  ask({
+    title: "Replay all parked reports?",
+    text: "Each is sent to the frontend again. Those that it still refuses are parked again.",
+    confirm: "Replay",
+    run: () => post("reports/replay").then(({ count }) => `Sending ${plural(count, "report")} again.`),
+  });
+}

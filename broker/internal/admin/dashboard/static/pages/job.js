@@ -1,0 +1,144 @@
+// One job: where it stands, why it waits, what it did, and what it is tied to.
+
+import { get, pathOf } from "../api.js";
+import { h } from "../dom.js";
+import { between, bytes, dateAndTime, duration, number, plural, relative, timeOfDay } from "../format.js";
+import { timeline } from "../ui/timeline.js";
+import {
+  badge,
+  button,
+  card,
+  chips,
+  classLink,
+  facts,
+  heading,
+  jobLink,
+  muted,
+  tenantLink,
+  toneOf,
+  when,
+  workerLink,
+} from "../ui/widgets.js";
+import { cancel, changePriority, isLive, retry } from "./job-actions.js";
+
+/** @import { Job, Link, Step, Waiting } from "../bodies.js" */
+/** @import { Child } from "../dom.js" */
+/** @import { Page } from "../route.js" */
+
+/** @type {Page} */
+export async function jobPage(params) {
+  const job = /** @type {Job} */ (await get(pathOf("jobs", params.get("id") ?? "")));
+  return () => [
+    heading(
+      job.id,
+      [
+        badge(job.state),
+        " ",
+        job.finished_at ? ["finished ", when(job.finished_at)] : ["submitted ", when(job.submitted_at)],
+      ],
+      job.state === "queued" && button("Change priority", () => changePriority(job)),
+      isLive(job.state)
+        ? button("Cancel", () => cancel(job), { kind: "danger", icon: "cancel" })
+        : button("Retry", () => retry(job), { icon: "retry" }),
+    ),
+    h(
+      "div.split",
+      {},
+      h(
+        "div.stack",
+        {},
+        job.waiting && whyItWaits(job.waiting),
+        job.message && card("Message", null, text(job.message)),
+        card("Timeline", muted(plural(job.attempts?.length ?? 0, "attempt")), timeline(job)),
+        job.progress && card("Progress", muted(plural(job.progress.length, "step")), progress(job.progress)),
+        job.result && card("Result", null, text(job.result)),
+      ),
+      h(
+        "div.stack",
+        {},
+        card("Details", null, details(job)),
+        related("Waits for", job.after),
+        related("Nested jobs that it awaits", job.awaits),
+        related("Jobs that wait for it", job.dependants),
+        output(job),
+        job.payload && card("Payload", muted(plural(job.payload.length, "frame")), job.payload.map(text)),
+      ),
+    ),
+  ];
+}
+
+/** @param {string} content */
+const text = (content) => h("pre", {}, content);
+
+/** @param {Waiting} waiting */
+function whyItWaits({ reason, position, estimated_start: start, workers = {} }) {
+  const estimate =
+    start && (between(start) > -1 ? "any moment now" : `${relative(start)}, at about ${timeOfDay(start)}`);
+  return card(
+    "Why it waits",
+    null,
+    h("p.reason", {}, reason),
+    facts({
+      Position: position ? `${number(position)}${position === 1 ? " (next)" : ""}` : null,
+      "Estimated start": estimate
+        ? [estimate, h("small", {}, "An estimate from the recent running times of its class.")]
+        : position && muted("No estimate yet: its class has no recent running times."),
+      Workers: chips(Object.entries(workers).map(([obstacle, count]) => `${number(count)} × ${obstacle}`)),
+    }),
+  );
+}
+
+/** @param {Job} job */
+const details = (job) =>
+  facts({
+    Class: classLink(job.class),
+    Tenant: tenantLink(job.tenant),
+    Priority: number(job.priority),
+    Worker: workerLink(job.worker),
+    Parent: job.parent && jobLink(job.parent),
+    Submitted: dateAndTime(job.submitted_at),
+    Finished: job.finished_at && dateAndTime(job.finished_at),
+    "Total time": duration(between(job.submitted_at, job.finished_at)),
+    Headers: chips(job.headers),
+  });
+
+/** @param {Step[]} steps */
+function progress(steps) {
+  const items = steps.map(({ time, step }) =>
+    h(
+      "li",
+      { class: toneOf(step?.at(-1) ?? "") },
+      h("time", { datetime: time }, timeOfDay(time)),
+      h("span", {}, step?.join(" ")),
+    ),
+  );
+  return h("div.scroll.follow", { tabindex: 0, role: "log", "aria-label": "Steps" }, h("ol.steps", {}, items));
+}
+
+/** @type {(title: string, links?: Link[]) => Child} */
+function related(title, links) {
+  if (!links) return null;
+  const items = links.map(({ id, state }) => h("li", { key: id }, jobLink(id), badge(state)));
+  return card(title, muted(plural(links.length, "job")), h("ul.links.scroll", {}, items));
+}
+
+/** @param {Job} job */
+function output({ output, holders }) {
+  if (!output) return null;
+  return card(
+    "Output",
+    null,
+    facts({
+      Size: bytes(output.size),
+      "SHA-256": h("span.mono", {}, output.sha256),
+      "Held by": holders?.map(workerLink) ?? muted("no connected worker"),
+    }),
+    h(
+      "p.hint",
+      {},
+      "The files stay on the workers. Download them with ",
+      h("code", {}, "evalbroker fetch ID DIR"),
+      ".",
+    ),
+  );
+}

@@ -1,0 +1,50 @@
+// Signing in and out. The token is sent once; the broker answers with a cookie that scripts cannot read.
+
+import { messageOf, post, remove, statusOf } from "../api.js";
+import { h } from "../dom.js";
+import { redraw, refresh } from "../route.js";
+import { act, field, submitted } from "../ui/dialog.js";
+import { icon } from "../ui/icons.js";
+
+const signedIn = "evalbroker.signed-in";
+
+let refusal = "";
+
+const onsubmit = submitted(async ({ token = "" }) => {
+  try {
+    await post("session", { token: token.trim() });
+    localStorage.setItem(signedIn, "yes");
+    refusal = "";
+    refresh();
+  } catch (error) {
+    refusal = statusOf(error) === 401 ? "That is not this broker's token." : messageOf(error);
+    redraw();
+  }
+});
+
+export const signIn = () =>
+  h(
+    "main.sign-in",
+    {},
+    h(
+      "form.card",
+      { onsubmit },
+      h("img", { src: "logo.svg", alt: "" }),
+      h("h1", {}, "Sign in"),
+      field({
+        name: "token",
+        label: "Token",
+        type: "password",
+        required: true,
+        hint: "The broker's http.token setting.",
+      }),
+      h("p.error", { role: "alert" }, refusal),
+      h("button.button.primary", {}, "Sign in"),
+    ),
+  );
+
+export function signOutButton() {
+  const signOut = () => remove("session").then(() => localStorage.removeItem(signedIn));
+  const props = { type: "button", title: "Sign out", onclick: () => act(signOut(), "Signed out.") };
+  return localStorage.getItem(signedIn) && h("button", props, icon("leave"), h("span.label", {}, "Sign out"));
+}

@@ -1,0 +1,85 @@
+// The frame around every page: the menu, the banners and the switch for live updates.
+
+import { h } from "../dom.js";
+import { compact } from "../format.js";
+import { signOutButton } from "../pages/session.js";
+import { href } from "../route.js";
+import { banners } from "./banners.js";
+import { icon } from "./icons.js";
+
+/** @import { Overview } from "../bodies.js" */
+/** @import { Child } from "../dom.js" */
+/** @import { Outage } from "./banners.js" */
+/** @import { Icon } from "./icons.js" */
+
+/** @typedef {{page: string, overview?: Overview, outage?: Outage, live: boolean, toggleLive: () => void}} Frame */
+
+/** @param {Overview} overview */
+export function connectedWorkers({ workers }) {
+  return ["idle", "busy", "draining", "quarantined"].reduce((sum, state) => sum + (workers?.[state] ?? 0), 0);
+}
+
+/** @type {(frame: Frame, content: Child) => Child} */
+export function shell(frame, content) {
+  const { page, overview, outage } = frame;
+  const skip = () => document.querySelector("main")?.focus();
+  return h(
+    "div.shell",
+    {},
+    h("button.button.skip", { type: "button", onclick: skip }, "Skip to the content"),
+    h(
+      "aside",
+      {},
+      h("a.brand", { href: href("overview") }, h("img", { src: "logo.svg", alt: "" }), "evalbroker"),
+      menu(page === "job" ? "jobs" : page, overview),
+      tools(frame),
+    ),
+    h(
+      "main",
+      { tabindex: -1 },
+      banners(overview, outage),
+      h("div.page", { key: page, class: outage && "old" }, content),
+    ),
+  );
+}
+
+/** @type {(current: string, overview?: Overview) => Child} */
+function menu(current, overview) {
+  /** @type {(page: Icon, label: string, count?: number, tone?: string) => Child} */
+  const item = (page, label, count, tone) =>
+    h(
+      "a",
+      { href: href(page), "aria-current": page === current && "page" },
+      icon(page),
+      label,
+      count ? h("span.count", { class: tone }, compact(count)) : null,
+    );
+  return h(
+    "nav.menu",
+    { "aria-label": "Main" },
+    item("overview", "Overview"),
+    item("queues", "Queues", overview?.queued),
+    item("jobs", "Jobs"),
+    item("workers", "Workers", overview && connectedWorkers(overview)),
+    item("reservations", "Reservations", overview?.reservations),
+    item("failures", "Failures", overview?.parked, "bad"),
+  );
+}
+
+/** @param {Frame} frame */
+function tools({ live, outage, toggleLive }) {
+  const light = h("span.light", { class: !live ? "plain" : outage ? "bad" : "good" });
+  const title = live ? "Stop updating the page" : "Keep the page up to date";
+  return h(
+    "div.tools",
+    {},
+    h(
+      "a",
+      { href: "api/v1/backup", download: true, title: "Download a backup" },
+      icon("download"),
+      h("span.label", {}, "Backup"),
+    ),
+    signOutButton(),
+    h("button", { type: "button", onclick: toggleLive, title }, light, live ? "Live" : "Not updating"),
+  );
+}
