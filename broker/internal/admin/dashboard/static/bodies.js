@@ -121,4 +121,6 @@
  * @property {string} [reason]
  */
 
+/** @typedef {{count: number, skipped?: number, reason?: string}} Tally */
+
 export {};

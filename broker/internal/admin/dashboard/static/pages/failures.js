@@ -4,7 +4,7 @@ import { get, post } from "../api.js";
 import { h } from "../dom.js";
 import { number, plural } from "../format.js";
 import { href } from "../route.js";
-import { act, ask } from "../ui/dialog.js";
+import { act, ask, tallied } from "../ui/dialog.js";
 import { cursorOf, pager, table } from "../ui/table.js";
 import { badge, button, card, chips, heading, jobLink, muted, note, when, workerLink } from "../ui/widgets.js";
 import { retryAll } from "./job-actions.js";
@@ -106,6 +106,6 @@ function replayAll() {
     title: "Replay all parked reports?",
     text: "Each is sent to the frontend again. Those that it still refuses are parked again.",
     confirm: "Replay",
-    run: () => post("reports/replay").then(({ count }) => `Sending ${plural(count, "report")} again.`),
+    run: () => post("reports/replay").then(tallied("Replayed", "report")),
   });
 }

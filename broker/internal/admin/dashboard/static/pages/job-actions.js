@@ -2,9 +2,9 @@
 
 import { pathOf, post } from "../api.js";
 import { h } from "../dom.js";
-import { lines, plural } from "../format.js";
+import { lines } from "../format.js";
 import { go } from "../route.js";
-import { ask } from "../ui/dialog.js";
+import { ask, tallied } from "../ui/dialog.js";
 import { button, chips } from "../ui/widgets.js";
 
 /** @import { Filter, Job } from "../bodies.js" */
@@ -90,8 +90,7 @@ export function cancelAll(filter) {
     fields: [reasonField],
     confirm: "Cancel the jobs",
     danger: true,
-    run: ({ reason }) =>
-      post("jobs/cancel", { filter, reason }).then(({ count }) => `Cancelled ${plural(count, "job")}.`),
+    run: ({ reason }) => post("jobs/cancel", { filter, reason }).then(tallied("Cancelled", "job")),
   });
 }
 
@@ -101,6 +100,6 @@ export function retryAll(filter) {
     title: "Retry all jobs that match?",
     text: scope(filter, filter.state ? "job" : "succeeded, failed or cancelled job"),
     confirm: "Retry the jobs",
-    run: () => post("jobs/retry", { filter }).then(({ count }) => `Queued ${plural(count, "job")} again.`),
+    run: () => post("jobs/retry", { filter }).then(tallied("Retried", "job")),
   });
 }

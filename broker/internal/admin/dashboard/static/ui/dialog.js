@@ -2,9 +2,11 @@
 
 import { messageOf } from "../api.js";
 import { h, patch } from "../dom.js";
+import { plural } from "../format.js";
 import { refresh } from "../route.js";
 import { button } from "./widgets.js";
 
+/** @import { Tally } from "../bodies.js" */
 /** @import { Child } from "../dom.js" */
 
 /**
@@ -84,6 +86,20 @@ export function ask({ title, text, fields = [], confirm, danger, run }) {
   draw("");
   dialog.showModal();
 }
+
+/**
+ * Says what a change to many did. If the broker skipped some, the dialog stays open to say why.
+ * @param {string} verb
+ * @param {string} noun
+ * @returns {(tally: Tally) => string}
+ */
+export const tallied =
+  (verb, noun) =>
+  ({ count, skipped, reason }) => {
+    const done = `${verb} ${plural(count, noun)}.`;
+    if (skipped) throw new Error(`${done} Skipped ${plural(skipped, noun)}, the first because: ${reason}`);
+    return done;
+  };
 
 /**
  * Makes a change that needs no question.
