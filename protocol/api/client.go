@@ -1,0 +1,138 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// A Client calls the HTTP API. It is safe for concurrent use, and sends no
+// request twice. A refusal is an [*Error].
+type Client struct {
+	// URLs are the brokers, such as http://127.0.0.1:9659. Of several, each call
+	// goes to the one that leads.
+	URLs  []string
+	Token string       // the broker's http.token, if it has one
+	HTTP  *http.Client // nil means [http.DefaultClient]
+}
+
+// leader asks all brokers at once, so that a hung one delays nothing.
+func (c *Client) leader(ctx context.Context) (string, error) {
+	switch len(c.URLs) {
+	case 0:
+		return "", errors.New("the client has no URL")
+	case 1:
+		return c.URLs[0], nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	type answer struct {
+		base string
+		err  error
+	}
+	answers := make(chan answer, len(c.URLs))
+	for _, base := range c.URLs {
+		go func() {
+			body, err := c.send(ctx, http.MethodGet, base, "/leader", nil)
+			if err == nil {
+				_, err = io.Copy(io.Discard, io.LimitReader(body, maxErrorBytes))
+				_ = body.Close()
+			}
+			answers <- answer{base, err}
+		}()
+	}
+	message := "no broker leads"
+	for range c.URLs {
+		a := <-answers
+		if a.err == nil {
+			return a.base, nil
+		}
+		message += fmt.Sprintf("; %s: %v", a.base, a.err)
+	}
+	return "", &Error{Status: http.StatusServiceUnavailable, Message: message}
+}
+
+const maxErrorBytes = 64 << 10
+
+func (c *Client) send(ctx context.Context, method, base, path string, body []byte) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(base, "/")+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if c.Token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	client := c.HTTP
+	if client == nil {
+		client = http.DefaultClient
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode < http.StatusMultipleChoices {
+		return resp.Body, nil
+	}
+	defer resp.Body.Close()
+	refusal := &Error{Status: resp.StatusCode}
+	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
+	if json.Unmarshal(text, refusal) != nil || refusal.Message == "" { // A proxy or another program answered.
+		refusal.Message = fmt.Sprintf("%s answered %s: %.200q", req.URL.Host, resp.Status, bytes.TrimSpace(text))
+	}
+	return nil, refusal
+}
+
+// open sends a request to the leader, and returns the body of its answer.
+func (c *Client) open(ctx context.Context, method, path string, in any) (io.ReadCloser, error) {
+	base, err := c.leader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var body []byte
+	if in != nil {
+		if body, err = json.Marshal(in); err != nil {
+			return nil, err
+		}
+	}
+	return c.send(ctx, method, base, "/api/v1"+path, body)
+}
+
+func call[T any](ctx context.Context, c *Client, method, path string, in any) (out T, err error) {
+	body, err := c.open(ctx, method, path, in)
+	if err != nil {
+		return out, err
+	}
+	defer body.Close()
+	if err := json.NewDecoder(body).Decode(&out); err != nil {
+		return out, fmt.Errorf("reading the answer to %s %s: %w", method, path, err)
+	}
+	return out, nil
+}
+
+func get[T any](ctx context.Context, c *Client, path string) (T, error) {
+	return call[T](ctx, c, http.MethodGet, path, nil)
+}
+
+func post[T any](ctx context.Context, c *Client, path string, in any) (T, error) {
+	return call[T](ctx, c, http.MethodPost, path, in)
+}
+
+// query encodes the values that are not empty.
+func query(values url.Values) string {
+	for key, v := range values {
+		if len(v) == 1 && v[0] == "" {
+			delete(values, key)
+		}
+	}
+	return "?" + values.Encode()
+}
