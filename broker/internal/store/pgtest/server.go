@@ -1,0 +1,182 @@
+// Package pgtest runs a real PostgreSQL on loopback for tests, as root or as a
+// plain user. It touches no server that it did not start.
+package pgtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Password is that of the role in every URL. No message should hold it.
+const Password = "not-for-the-log"
+
+const role = "evalbroker"
+
+// A Server is a PostgreSQL cluster that lasts as long as a test.
+type Server struct {
+	bin, dir  string
+	port      int
+	owner     *syscall.Credential // nil unless the test runs as root, which PostgreSQL refuses
+	process   *os.Process
+	exited    chan struct{}
+	databases atomic.Int64
+}
+
+// Start makes a cluster and starts it. It fails the test if PostgreSQL is missing.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	s := &Server{bin: binaries(t), port: freePort(t)}
+	var err error
+	s.dir, err = os.MkdirTemp("", "pgtest-") // only its maker can enter t.TempDir
+	must(t, err)
+	t.Cleanup(func() {
+		s.Stop(t)
+		must(t, os.RemoveAll(s.dir))
+	})
+	if os.Geteuid() == 0 {
+		s.owner = nobody(t)
+		must(t, os.Chown(s.dir, int(s.owner.Uid), int(s.owner.Gid)))
+	}
+	initdb := s.command("initdb", "-D", "data", "-U", "postgres", "--auth=trust", "--no-sync", "--no-locale", "-E", "UTF8")
+	if out, err := initdb.CombinedOutput(); err != nil {
+		t.Fatalf("initdb: %v\n%s", err, out)
+	}
+	rules := "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 password\n"
+	must(t, os.WriteFile(filepath.Join(s.dir, "data", "pg_hba.conf"), []byte(rules), 0o600))
+	s.Resume(t)
+	Exec(t, s.AdminURL(), "CREATE ROLE "+role+" LOGIN PASSWORD '"+Password+"'")
+	return s
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func binaries(t testing.TB) string {
+	t.Helper()
+	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 { // Debian keeps it off the PATH
+		return filepath.Dir(found[len(found)-1])
+	}
+	path, err := exec.LookPath("initdb")
+	if err != nil {
+		t.Fatalf("these tests need the PostgreSQL server; install the postgresql package, or put initdb on the PATH: %v", err)
+	}
+	return filepath.Dir(path)
+}
+
+func nobody(t testing.TB) *syscall.Credential {
+	account, err := user.Lookup("nobody")
+	must(t, err)
+	uid, err := strconv.ParseUint(account.Uid, 10, 32)
+	must(t, err)
+	gid, err := strconv.ParseUint(account.Gid, 10, 32)
+	must(t, err)
+	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+}
+
+// freePort picks one below the kernel's own range, so that no other test is
+// handed it while the server is stopped.
+func freePort(t testing.TB) int {
+	var err error
+	for range 100 {
+		var l net.Listener
+		port := 20000 + rand.IntN(10000)
+		if l, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port)); err == nil {
+			must(t, l.Close())
+			return port
+		}
+	}
+	t.Fatal(err)
+	return 0
+}
+
+func (s *Server) command(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(s.bin, name), args...)
+	cmd.Dir = s.dir
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner}
+	dieWithParent(cmd.SysProcAttr)
+	return cmd
+}
+
+// Resume starts a stopped server on the same port, and waits until it answers.
+func (s *Server) Resume(t testing.TB) {
+	t.Helper()
+	log, err := os.Create(filepath.Join(s.dir, "log"))
+	must(t, err)
+	cmd := s.command("postgres", "-D", "data", "-p", strconv.Itoa(s.port), "-h", "127.0.0.1", "-k", "")
+	cmd.Stderr = log
+	must(t, cmd.Start())
+	must(t, log.Close())
+	exited := make(chan struct{})
+	s.process, s.exited = cmd.Process, exited
+	go func() { _ = cmd.Wait(); close(exited) }()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	for {
+		conn, err := pgx.Connect(ctx, s.AdminURL())
+		if err == nil {
+			must(t, conn.Close(ctx))
+			return
+		}
+		select {
+		case <-time.After(10 * time.Millisecond):
+			continue
+		case <-exited:
+		case <-ctx.Done():
+		}
+		text, _ := os.ReadFile(log.Name())
+		t.Fatalf("PostgreSQL did not start: %v\n%s", err, text)
+	}
+}
+
+// Stop ends the server as a crash would, with no checkpoint.
+func (s *Server) Stop(t testing.TB) {
+	t.Helper()
+	if s.process == nil {
+		return
+	}
+	if err := s.process.Signal(syscall.SIGQUIT); err != nil {
+		t.Errorf("stopping PostgreSQL: %v", err)
+	}
+	<-s.exited
+	s.process = nil
+}
+
+// AdminURL connects as the superuser.
+func (s *Server) AdminURL() string {
+	return fmt.Sprintf("postgres://postgres@127.0.0.1:%d/postgres?sslmode=disable", s.port)
+}
+
+// NewDatabase returns the URL of an empty database, as its unprivileged owner.
+func (s *Server) NewDatabase(t testing.TB) string {
+	t.Helper()
+	name := fmt.Sprintf("store%d", s.databases.Add(1))
+	Exec(t, s.AdminURL(), "CREATE DATABASE "+name+" OWNER "+role)
+	return fmt.Sprintf("postgres://%s:%s@127.0.0.1:%d/%s?sslmode=disable", role, Password, s.port, name)
+}
+
+// Exec runs SQL on a connection of its own, or fails the test.
+func Exec(t testing.TB, url, sql string) {
+	t.Helper()
+	conn, err := pgx.Connect(t.Context(), url)
+	must(t, err)
+	_, err = conn.Exec(t.Context(), sql)
+	must(t, errors.Join(err, conn.Close(t.Context())))
+}

@@ -1,0 +1,160 @@
+// Package postgres is the engine that several brokers share. It owns three
+// tables, and the lease that says which broker leads.
+//
+// The lease decides when a standby takes over; it is not what keeps the records
+// safe. That is the fence: one row that each commit updates first, and only if
+// it still holds the leader's epoch and a lower serial than the commit's own.
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/rs/zerolog"
+)
+
+// patience bounds a request that the lease does not bound already.
+const patience = 5 * time.Second
+
+// A DB is a database that holds a store. It keeps no connection of its own.
+type DB struct {
+	config *pgx.ConnConfig
+	lease  time.Duration
+	holder string // this process, for people
+	log    zerolog.Logger
+}
+
+// Open creates the store's tables if they are missing. It refuses a newer format.
+func Open(ctx context.Context, url string, lease time.Duration, log zerolog.Logger) (*DB, error) {
+	db, err := parse(url)
+	if err != nil {
+		return nil, err
+	}
+	db.lease, db.log = lease, log
+	if err := db.with(ctx, func(conn *pgx.Conn) error { return migrate(ctx, conn) }); err != nil {
+		return nil, db.named(err)
+	}
+	return db, nil
+}
+
+func parse(url string) (*DB, error) {
+	config, err := pgx.ParseConfig(url)
+	if err != nil {
+		// pgx quotes the URL, and cannot find the password in a malformed one.
+		if parseErr, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+			parseErr.ConnString = "..."
+		}
+		if strings.Contains(err.Error(), "failed to parse") {
+			err = errors.New("write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")
+		}
+		return nil, fmt.Errorf("the PostgreSQL URL is not valid: %w", err)
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = patience
+	}
+	if config.ValidateConnect == nil {
+		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = "evalbroker"
+	}
+	host, _ := os.Hostname() // only a label
+	return &DB{config: config, holder: fmt.Sprintf("%s (pid %d)", host, os.Getpid())}, nil
+}
+
+// named says which database an error is about, without the password.
+func (db *DB) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("database %s on %s: %w", db.config.Database, db.config.Host, err)
+}
+
+// sessionSQL sets what the statements rely on, whatever the server's defaults.
+// A plan made while the table is small must still use the index when it is large.
+const sessionSQL = `
+SET default_transaction_isolation = 'read committed';
+SET lock_timeout = '500ms';
+SET plan_cache_mode = force_generic_plan;
+SET enable_seqscan = off;
+SET jit = off;
+SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
+
+func (db *DB) connect(ctx context.Context) (*pgx.Conn, error) {
+	conn, err := pgx.ConnectConfig(ctx, db.config)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := conn.Exec(ctx, sessionSQL); err != nil {
+		hangUp(conn)
+		return nil, err
+	}
+	return conn, nil
+}
+
+func hangUp(conn *pgx.Conn) {
+	if conn == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+	defer cancel()
+	_ = conn.Close(ctx) // the socket is closed even if the goodbye is not sent
+}
+
+// with runs f on a connection of its own.
+func (db *DB) with(ctx context.Context, f func(*pgx.Conn) error) error {
+	conn, err := db.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer hangUp(conn)
+	return f(conn)
+}
+
+// A link is a connection that is dropped at any error and made again on demand.
+// It is for one goroutine at a time.
+type link struct {
+	db      *DB
+	conn    *pgx.Conn
+	prepare func(context.Context, *pgx.Conn) error // for each new connection; may be nil
+}
+
+func (l *link) do(ctx context.Context, timeout time.Duration, f func(context.Context, *pgx.Conn) error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if l.conn == nil {
+		if l.conn, err = l.db.connect(ctx); err == nil && l.prepare != nil {
+			err = l.prepare(ctx, l.conn)
+		}
+	}
+	if err == nil {
+		err = f(ctx, l.conn)
+	}
+	if err != nil {
+		l.drop()
+	}
+	return err
+}
+
+func (l *link) drop() {
+	hangUp(l.conn)
+	l.conn = nil
+}
+
+// Replicated reports whether a commit waits for a standby server. If it does
+// not, a failover of the database can lose jobs that were accepted.
+func (db *DB) Replicated(ctx context.Context) (replicated bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	err = db.with(ctx, func(conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, `SELECT current_setting('synchronous_standby_names') <> ''
+			AND current_setting('synchronous_commit') <> 'local'`).Scan(&replicated)
+	})
+	return replicated, db.named(err)
+}

@@ -1,0 +1,158 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/evalbroker/evalbroker/broker/internal/store"
+)
+
+// A Term is one broker's time as the leader, and its [store.Store] meanwhile.
+type Term struct {
+	db    *DB
+	epoch int64
+
+	ctx  context.Context // ends with the term, for a cause that wraps store.ErrDeposed
+	end  context.CancelCauseFunc
+	once sync.Once
+
+	keeper     link // keep's, and then Close's
+	kept       chan struct{}
+	renewalErr atomic.Pointer[error]
+
+	writing sync.Mutex
+	writer  link
+	serial  int64 // of the last write that was sent
+	landed  int64 // of the last one that is known to have landed
+}
+
+func (db *DB) startTerm(epoch int64, asked time.Time) *Term {
+	t := &Term{db: db, epoch: epoch, kept: make(chan struct{})}
+	t.ctx, t.end = context.WithCancelCause(context.Background())
+	t.keeper = link{db: db, prepare: prepareKeeper}
+	t.writer = link{db: db, prepare: t.settle}
+	go t.keep(asked)
+	return t
+}
+
+// Deposed is closed once another broker may lead. The term is then over for
+// good: close it, and call [DB.Lead] again.
+func (t *Term) Deposed() <-chan struct{} { return t.ctx.Done() }
+
+func (t *Term) depose(cause error) {
+	t.once.Do(func() {
+		t.end(cause)
+		t.db.log.Warn().Err(t.db.named(cause)).Msg("deposed")
+	})
+}
+
+// during runs f with a context that also ends with the term.
+func (t *Term) during(ctx context.Context, f func(context.Context) error) error {
+	if t.ctx.Err() != nil {
+		return t.db.named(context.Cause(t.ctx))
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(t.ctx, cancel)()
+	err := f(ctx)
+	if errors.Is(err, store.ErrDeposed) {
+		t.depose(err)
+	}
+	if err != nil && t.ctx.Err() != nil {
+		err = context.Cause(t.ctx)
+	}
+	return t.db.named(err)
+}
+
+// Load reads the records in one statement, on a connection of its own.
+func (t *Term) Load(ctx context.Context, visit func(store.Record) error) error {
+	return t.during(ctx, func(ctx context.Context) error {
+		return t.db.with(ctx, func(conn *pgx.Conn) error { return scan(ctx, conn, visit, store.Damaged) })
+	})
+}
+
+// Commit applies the batch in one statement and one round trip.
+func (t *Term) Commit(ctx context.Context, batch []store.Record) error {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	const slowestBytesPerSecond = 1 << 20
+	c := columnsOf(batch)
+	timeout := patience + time.Duration(c.bytes/slowestBytesPerSecond)*time.Second
+	return t.during(ctx, func(ctx context.Context) error {
+		return t.writer.do(ctx, timeout, func(ctx context.Context, conn *pgx.Conn) error {
+			return t.write(ctx, conn, c)
+		})
+	})
+}
+
+// The delete goes by row address so that its only plan is an index probe a key.
+const commitSQL = `
+WITH fence AS (
+	UPDATE evalbroker_store SET serial = $2 WHERE epoch = $1 AND serial < $2 AND serial >= $3 RETURNING 1
+), gone AS (
+	DELETE FROM evalbroker_records WHERE EXISTS (SELECT FROM fence) AND ctid = ANY (ARRAY(
+		SELECT (SELECT ctid FROM evalbroker_records r WHERE r.kind = d.kind AND r.key = d.key)
+		FROM unnest($4::smallint[], $5::bigint[]) AS d (kind, key)))
+), put AS (
+	INSERT INTO evalbroker_records (kind, key, checksum, value)
+	SELECT * FROM unnest($6::smallint[], $7::bigint[], $8::integer[], $9::bytea[]) WHERE EXISTS (SELECT FROM fence)
+	ON CONFLICT (kind, key) DO UPDATE SET checksum = excluded.checksum, value = excluded.value
+)
+SELECT EXISTS (SELECT FROM fence)`
+
+var errRolledBack = fmt.Errorf("%w: the database has lost commits that it had confirmed, as after a failover without synchronous replication", store.ErrDeposed)
+
+func (t *Term) write(ctx context.Context, conn *pgx.Conn, c *columns) error {
+	t.serial++
+	var passed bool
+	err := conn.QueryRow(ctx, commitSQL, t.epoch, t.serial, t.landed,
+		c.goneKinds, c.goneKeys, c.kinds, c.keys, c.checksums, c.values).Scan(&passed)
+	if err != nil {
+		return err
+	}
+	if passed {
+		t.landed = t.serial
+		return nil
+	}
+	var epoch int64 // only for the message: the term is over either way
+	if conn.QueryRow(ctx, `SELECT epoch FROM evalbroker_store`).Scan(&epoch) == nil && epoch <= t.epoch {
+		return errRolledBack
+	}
+	return errLeaseLost
+}
+
+// settle starts each of the writer's connections after the first. It ends the
+// session that may still run an earlier commit, and raises the serial with an
+// empty one. From then on the earlier commit has either landed or never will.
+func (t *Term) settle(ctx context.Context, conn *pgx.Conn) error {
+	if t.serial == 0 {
+		return nil
+	}
+	_, err := conn.Exec(ctx, evictSQL+` AND pid IN (SELECT pid FROM pg_locks WHERE relation = 'evalbroker_store'::regclass)
+		AND (SELECT epoch = $2 AND expires > clock_timestamp() FROM evalbroker_lease)`, time.Duration(0), t.epoch)
+	if err != nil {
+		return err
+	}
+	return t.write(ctx, conn, &columns{})
+}
+
+// Close ends the term and releases the lease, so that a standby leads at once.
+// If the database cannot be reached, the lease is left to expire.
+func (t *Term) Close() error {
+	t.once.Do(func() { t.end(store.ErrDeposed) })
+	<-t.kept
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	t.writer.drop()
+	if err := t.setLease(context.Background(), t.db.lease/2, 0); err != nil && !errors.Is(err, store.ErrDeposed) {
+		t.db.log.Warn().Err(t.db.named(err)).Msg("cannot release the lease; it will expire")
+	}
+	t.keeper.drop()
+	return nil
+}
