@@ -2,11 +2,14 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/broker/internal/store/bolt"
 	"github.com/evalbroker/evalbroker/broker/internal/store/memory"
+	"github.com/evalbroker/evalbroker/broker/internal/store/postgres"
 	"github.com/evalbroker/evalbroker/config"
 )
 
@@ -24,4 +27,100 @@ func openStore(_ context.Context, cfg config.Store) (store.Store, error) {
 		return s, nil
 	}
 	return nil, fmt.Errorf("store.engine: %q is neither %s nor %s", cfg.Engine, config.EngineDisk, config.EngineMemory)
+}
+
+// A StoreSummary says what a reading of a whole store found.
+type StoreSummary struct {
+	Records int      // whole ones, of every kind
+	Jobs    int      // live and finished
+	Reports int      // undelivered and parked
+	Damage  []string // what is wrong, a sentence each; empty for a sound store
+}
+
+// CheckStore reads all of a store that no broker is using, and changes nothing.
+// Damage is in the summary, and is not an error.
+func CheckStore(ctx context.Context, at config.Store) (StoreSummary, error) {
+	r := &storeReader{at: at, tolerant: true}
+	err := r.Load(ctx, func(store.Record) error { return nil })
+	return r.summary, err
+}
+
+// CopyStore copies a store to an empty one of either engine, whole or not at
+// all. It refuses a damaged source, and a source or target that is in use.
+func CopyStore(ctx context.Context, from, to config.Store) (StoreSummary, error) {
+	return (&storeReader{at: from}).copyTo(ctx, to)
+}
+
+// SalvageStore is [CopyStore] for a damaged source. It copies the records that
+// are whole, and the summary's Damage says what it left.
+func SalvageStore(ctx context.Context, from, to config.Store) (StoreSummary, error) {
+	return (&storeReader{at: from, tolerant: true}).copyTo(ctx, to)
+}
+
+var errNotLasting = errors.New("only the disk and postgres engines have a store to work on; name a directory or a PostgreSQL URL")
+
+// A storeReader loads a store that no broker is using, and sums it up.
+type storeReader struct {
+	at       config.Store
+	tolerant bool // of damage
+	summary  StoreSummary
+	err      error
+}
+
+func (r *storeReader) copyTo(ctx context.Context, to config.Store) (StoreSummary, error) {
+	err := errNotLasting
+	switch to.Engine {
+	case config.EngineDisk:
+		err = bolt.Import(ctx, to.Path, r)
+	case config.EnginePostgres:
+		err = postgres.Import(ctx, to.URL, r)
+	}
+	if r.err != nil {
+		err = r.err // without the target's name in front
+	}
+	return r.summary, err
+}
+
+// Load leaves out a status whose request is lost, since it is of no job.
+func (r *storeReader) Load(ctx context.Context, visit func(store.Record) error) error {
+	var requests []uint64
+	var orphans []string
+	var targetErr error
+	findings, err := r.inspect(ctx, func(record store.Record) error {
+		switch record.Kind {
+		case store.Request:
+			requests = append(requests, record.Key)
+			r.summary.Jobs++
+		case store.Status:
+			if _, found := slices.BinarySearch(requests, record.Key); !found {
+				orphans = append(orphans, record.Name()+" has lost its request")
+				return nil
+			}
+		case store.Report:
+			r.summary.Reports++
+		default:
+		}
+		r.summary.Records++
+		targetErr = visit(record)
+		return targetErr
+	})
+	if targetErr != nil {
+		return targetErr
+	}
+	r.summary.Damage = slices.Concat(findings, orphans)
+	if err == nil && !r.tolerant && len(r.summary.Damage) > 0 {
+		err = store.Damaged(r.summary.Damage[0])
+	}
+	r.err = err
+	return err
+}
+
+func (r *storeReader) inspect(ctx context.Context, visit func(store.Record) error) (findings []string, err error) {
+	switch r.at.Engine {
+	case config.EngineDisk:
+		return bolt.Inspect(ctx, r.at.Path, visit)
+	case config.EnginePostgres:
+		return postgres.Inspect(ctx, r.at.URL, visit)
+	}
+	return nil, errNotLasting
 }
