@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -108,17 +109,10 @@ func parseDone(frames []string) (Message, error) {
 	if m.ID == "" {
 		return nil, errors.New("done has no job ID")
 	}
-	err := eachField(from(frames, 4), func(key, value string) (err error) {
-		switch key {
-		case "token":
-			m.Token, err = parseToken(value)
-		case "result":
-			m.Result = value
-		case "output":
-			m.Output, err = parseOutput(value)
-		}
-		return err
-	})
+	var err error
+	for i := 4; i < len(frames); i++ { // A bad field must not hide the token.
+		err = cmp.Or(err, eachField(frames[i:i+1], m.read))
+	}
 	if m.Status != StatusOK && m.Status != StatusFailed && m.Status != StatusInternalError {
 		err = fmt.Errorf("status %s is not OK, FAILED or INTERNAL_ERROR", quote(string(m.Status)))
 	}
@@ -127,4 +121,16 @@ func parseDone(frames []string) (Message, error) {
 		return Done{ID: m.ID, Status: StatusInternalError, Message: err.Error(), Token: m.Token}, err
 	}
 	return m, nil
+}
+
+func (m *Done) read(key, value string) (err error) {
+	switch key {
+	case "token":
+		m.Token, err = parseToken(value)
+	case "result":
+		m.Result = value
+	case "output":
+		m.Output, err = parseOutput(value)
+	}
+	return err
 }

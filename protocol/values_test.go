@@ -1,0 +1,118 @@
+package protocol
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+// expect checks a value as it prints, or that the error has the text after "!".
+func expect(t *testing.T, input, want string, got any, err error) {
+	t.Helper()
+	if why, bad := strings.CutPrefix(want, "!"); bad && (err == nil || !strings.Contains(err.Error(), why)) ||
+		!bad && (err != nil || fmt.Sprint(got) != want) {
+		t.Errorf("%q: got %v, %v; want %s", input, got, err, want)
+	}
+}
+
+func TestAmounts(t *testing.T) {
+	for text, want := range map[string]string{
+		"0": "0", "10": "10", "0.5": "0.5", ".25": "0.25", "2.": "2", "010": "10", "0.0010": "0.001",
+		"4GiB": "4GiB", "4 gib": "4GiB", "1.5GiB": "1536MiB", "1kB": "1000", "1KiB": "1024", "1024TiB": "1024TiB",
+		"": "!such as", "-1": "!not negative", "1e3": "!such as", "1,5": "!such as", "4G": "!such as", "1/2": "!such as",
+		"0.0001": "!three decimals", "1025TiB": "!at most 1024TiB",
+	} {
+		got, err := ParseAmount(text)
+		expect(t, text, want, got, err)
+	}
+}
+
+func TestUnits(t *testing.T) {
+	for text, want := range map[string]string{
+		"0,1": "[0 1]", " a , b ": "[a b]", "8-10,x": "[8 9 10 x]", "GPU-1f": "[GPU-1f]",
+		"": "!between commas", "a,,b": "!between commas", "a b": "!between commas",
+		"3-1": "!backwards", "0-2,1": "!twice", "0-999999999": "!at most 65536",
+	} {
+		got, err := ParseUnits(text)
+		expect(t, text, want, got, err)
+	}
+}
+
+func TestOptions(t *testing.T) {
+	headers := wire("meta.priority=-3|meta.tenant=t|meta.timeout=30s|meta.delay=1m0s|meta.needs.cpu=0.5|meta.avoid=a=1|meta.avoid=a=2|" +
+		"meta.prefer=b=1|meta.reservation=r|meta.after=x|meta.after=y|meta.copies=2|meta.parent=p")
+	want := Options{
+		-3, "t", 30 * time.Second, time.Minute, map[string]Amount{"cpu": 500},
+		[]string{"a=1", "a=2"}, []string{"b=1"}, "r", []string{"x", "y"}, 2, "p",
+	}
+	if got := want.Headers(); !reflect.DeepEqual(got, headers) {
+		t.Errorf("wrote %q", got)
+	}
+	got, err := ParseOptions(append(headers, "env=c", "priority=high", "meta.label=1", "meta.label=2"))
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("read %+v, %v", got, err)
+	}
+}
+
+func TestBadOptionsNameTheirForm(t *testing.T) {
+	for headers, want := range map[string]string{
+		"meta.priority=high":              `"meta.priority=high": want a whole number`,
+		"meta.priority=1|meta.priority=1": "twice",
+		"meta.copies=0":                   "from 1 to 8",
+		"meta.timeout=30":                 "such as 30s",
+		"meta.delay=-1s":                  "from 0s",
+		"meta.tenant=":                    "a tenant's name",
+		"meta.after=":                     "a job ID",
+		"meta.avoid=gpu":                  "not key=value",
+		"meta.needs=cpu":                  "meta.needs.<resource>=AMOUNT",
+		"meta.needs.cpu=-1":               "not negative",
+	} {
+		got, err := ParseOptions(wire(headers))
+		expect(t, headers, "!"+want, got, err)
+	}
+}
+
+func TestEvents(t *testing.T) {
+	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	for want, event := range map[string]Event{
+		`job/a%2Fb/ {"type":"finished","time":"2026-01-02T03:04:05Z","job":"a/b","state":"failed"}`: {
+			Type: JobFinished, Time: at, Job: "a/b", State: Failed,
+		},
+		`worker/changed {"type":"changed","time":"2026-01-02T03:04:05Z","worker":"w","resources":{"cpu":"0.5"}}`: {
+			Type: WorkerChanged, Time: at, Worker: "w", Resources: map[string]Amount{"cpu": 500},
+		},
+	} {
+		data, err := json.Marshal(event)
+		expect(t, string(event.Type), want, event.Topic()+" "+string(data), err)
+		var back Event
+		if err := json.Unmarshal(data, &back); err != nil || !reflect.DeepEqual(back, event) {
+			t.Errorf("%s came back as %+v, %v", data, back, err)
+		}
+	}
+}
+
+func TestATicketIsForOneMethodOutputAndWorker(t *testing.T) {
+	a, b := Transfer{Secret: "a"}, Transfer{Secret: "b"}
+	tickets := map[string]bool{a.Ticket("GET", sum): true, a.Ticket("PUT", sum): true, a.Ticket("GET", sum[1:]): true, b.Ticket("GET", sum): true}
+	if len(tickets) != 4 || !tickets[a.Ticket("GET", sum)] {
+		t.Errorf("got %v", tickets)
+	}
+}
+
+func TestCurveKeys(t *testing.T) {
+	key := strings.Repeat("%nSc0", 8) // each group is the largest that fits 32 bits
+	for curve, want := range map[Curve]string{
+		{}:                         "plain",
+		{key, key}:                 "CURVE to " + key,
+		{ServerKey: key}:           "!needs a secret key",
+		{SecretKey: key}:           "!needs the broker's public key",
+		{key[1:], key}:             "!public key has 39 characters",
+		{key, key[:39] + "~"}:      "!secret key is not Z85 at character 40",
+		{key, "%nSc1" + key[5:40]}: "!secret key is not Z85 at character 5",
+	} {
+		expect(t, curve.ServerKey, want, curve, curve.Validate())
+	}
+}
