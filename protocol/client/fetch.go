@@ -1,0 +1,39 @@
+package client
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/internal/transfer"
+)
+
+// ErrNoOutput marks a job that left no files, or whose files no worker holds now.
+var ErrNoOutput = transfer.ErrNoHolder
+
+// Fetch downloads the files that a job left, straight from a worker that holds
+// them. It creates dir if need be, overwrites nothing, and puts nothing there
+// until the checksum is verified. If progress is not nil, it hears how many of
+// the bytes have come. The count starts again when a holder fails.
+func (c *Client) Fetch(ctx context.Context, id, dir string, progress func(done, total int64)) error {
+	if id == "" {
+		return errNoID
+	}
+	answer, err := c.ask(ctx, protocol.Locate{ID: id}, subject{aboutOutput, id})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.closed, cancel)()
+	located := answer.(protocol.Located)
+	err = transfer.Fetch(ctx, located, dir, func(done int64) {
+		if progress != nil {
+			progress(done, located.Output.Size)
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("the output of job %s: %w", id, err)
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package client
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/internal/link"
+)
+
+// A subject is what an answer is about. Answers on one subject come in the
+// order of their requests, which is all that pairs them.
+type subject struct {
+	kind int
+	id   string
+}
+
+const (
+	aboutVerdict = iota
+	aboutCommand
+	aboutStats
+	aboutOutcome
+	aboutOutput
+)
+
+// A reply has room for its one answer, so a caller that has left blocks nobody.
+type reply chan protocol.Message
+
+// A session hands the answers on one connection to those who asked.
+type session struct {
+	conn     *link.Conn
+	patience time.Duration
+	ended    chan struct{} // closed after the last answer is handed over
+
+	mu      sync.Mutex
+	pending map[subject][]reply
+}
+
+func newSession(conn *link.Conn, patience time.Duration) *session {
+	s := &session{conn: conn, patience: patience, ended: make(chan struct{}), pending: map[subject][]reply{}}
+	go func() {
+		defer close(s.ended)
+		for frames := range conn.Received() {
+			// What cannot be read may come from a later version.
+			if m, err := protocol.ParseToClient(frames); err == nil {
+				s.route(m)
+			}
+		}
+	}()
+	return s
+}
+
+func (s *session) close() {
+	s.conn.Close()
+	<-s.ended
+}
+
+func (s *session) request(m protocol.Message, about subject) reply {
+	r := make(reply, 1)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pending[about] = append(s.pending[about], r)
+	s.send(m)
+	return r
+}
+
+// send fails only on a connection that has ended, which the waiting caller sees.
+func (s *session) send(m protocol.Message) { _ = s.conn.Send(m) }
+
+// forget is for outcomes alone. Other replies must keep their place in line.
+func (s *session) forget(about subject, r reply) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keep(about, slices.DeleteFunc(s.pending[about], func(other reply) bool { return other == r }))
+}
+
+// await gives up on a broker that is connected but silent, and closes the
+// session: once an answer is missing, the later ones would go to the wrong callers.
+func (s *session) await(ctx context.Context, r reply) (protocol.Message, error) {
+	select {
+	case m := <-r:
+		return m, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-time.After(s.patience):
+		s.close()
+	case <-s.ended:
+	}
+	if len(r) > 0 {
+		return <-r, nil
+	}
+	return nil, errLost
+}
+
+func (s *session) route(m protocol.Message) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch m := m.(type) {
+	case protocol.Ack:
+		s.answer(subject{kind: aboutCommand}, m)
+	case protocol.Accept:
+		s.answer(subject{kind: aboutVerdict}, m)
+	case protocol.Reject:
+		_ = s.answer(subject{kind: aboutVerdict}, m) || s.answer(subject{kind: aboutCommand}, m)
+	case protocol.Stats:
+		s.answer(subject{kind: aboutStats}, m)
+	case protocol.Located:
+		s.answer(subject{aboutOutput, m.ID}, m)
+	case protocol.Outcome:
+		about := subject{aboutOutcome, m.ID}
+		for _, r := range s.pending[about] {
+			r <- m
+		}
+		delete(s.pending, about)
+	}
+}
+
+// answer hands m to the first in line, and says whether there was one.
+func (s *session) answer(about subject, m protocol.Message) bool {
+	line := s.pending[about]
+	if len(line) == 0 {
+		return false
+	}
+	line[0] <- m
+	s.keep(about, line[1:])
+	return true
+}
+
+func (s *session) keep(about subject, line []reply) {
+	if len(line) == 0 {
+		delete(s.pending, about)
+	} else {
+		s.pending[about] = line
+	}
+}
