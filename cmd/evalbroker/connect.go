@@ -3,12 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/evalbroker/evalbroker/config"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -58,25 +58,12 @@ func (f *connectFlags) resolve() (addresses []string, curve protocol.Curve, err 
 	if f.serverKey == "" {
 		return addresses, curve, nil
 	}
-	curve.ServerKey = bareKey(f.serverKey)
-	if curve.SecretKey, err = readSecretKey(f.secretKeyFile); err != nil {
+	curve.ServerKey = strings.TrimSpace(f.serverKey)
+	if curve.SecretKey, err = config.ReadKey(f.secretKeyFile); err != nil {
 		return nil, curve, fmt.Errorf("--secret-key-file: %w", err)
 	}
 	if err := curve.Validate(); err != nil {
-		return nil, curve, fmt.Errorf("--server-key and --secret-key-file %s: %w", f.secretKeyFile, err)
+		return nil, curve, fmt.Errorf("--server-key: %w", err)
 	}
 	return addresses, curve, nil
 }
-
-func readSecretKey(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, 4096))
-	return bareKey(string(text)), err
-}
-
-// bareKey drops what editors and copying add around a key. None of it is Z85.
-func bareKey(text string) string { return strings.Trim(text, "\ufeff \t\r\n\"'") }

@@ -21,7 +21,23 @@ const (
 
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		configCommand(),
+		storeCommand(),
+		keygenCommand(),
+		demoCommand(),
+		submitCommand(),
+		watchCommand(),
+		fetchCommand(),
+		workerCommand(),
 		versionCommand(),
+
+		statusCommand(), classesCommand(), tenantsCommand(), eventsCommand(),
+		jobsCommand(), jobCommand(), cancelCommand(), retryCommand(), priorityCommand(),
+		workersCommand(), drainCommand(), resumeCommand(),
+		pauseCommand(), freezeCommand(), unfreezeCommand(),
+		reportsCommand(), replayCommand(), discardCommand(),
+		reservationsCommand(), reserveCommand(), renewCommand(), releaseCommand(),
+		backupCommand(),
 	}
 }
 

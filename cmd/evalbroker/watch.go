@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/terminal"
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/monitor"
+)
+
+const eventClock = "15:04:05.000"
+
+type watchFlags struct {
+	connect                         connectFlags
+	timeout                         time.Duration
+	json, jobs, workers, heartbeats bool
+}
+
+func watchCommand() *cobra.Command {
+	var f watchFlags
+	cmd := &cobra.Command{
+		Use:     "watch [ID]",
+		Short:   "Print the events of one job, or of all jobs and workers",
+		GroupID: groupJobs,
+		Long: `Print events as they happen, until interrupted.
+
+With an ID, watch ends when that job does, and exits with 1 unless it succeeded.
+Events are not stored, so a job that has finished already shows nothing. A script
+that needs an outcome uses submit --wait.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: f.run,
+	}
+	f.connect.register(cmd, eventsPort)
+	flags := cmd.Flags()
+	flags.DurationVar(&f.timeout, "connect-timeout", defaultConnectTimeout, "how long to try for the first connection; 0 is for ever")
+	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON")
+	flags.BoolVar(&f.jobs, "jobs", false, "show the events of jobs, and not those of workers")
+	flags.BoolVar(&f.workers, "workers", false, "show the events of workers, and of no job but ID")
+	flags.BoolVar(&f.heartbeats, "heartbeats", false, "show the fleet's heartbeats too")
+	return cmd
+}
+
+func (f *watchFlags) run(cmd *cobra.Command, args []string) error {
+	if slices.Contains(args, "") {
+		return usageError("the job ID is empty")
+	}
+	m, err := f.subscribe(cmd, f.topics(args))
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+	for {
+		event, err := m.Next(cmd.Context())
+		switch {
+		case errors.Is(err, context.Canceled):
+			return nil
+		case err != nil:
+			return err
+		case event.Type == protocol.WorkerHeartbeat && !f.heartbeats:
+			continue
+		}
+		if err := f.print(cmd.OutOrStdout(), event); err != nil {
+			return err
+		}
+		if len(args) == 1 && (event.Type == protocol.JobFinished || event.Type == protocol.JobRejected) {
+			if event.State != protocol.Succeeded {
+				return exitError{code: exitFailure}
+			}
+			return nil
+		}
+	}
+}
+
+func (f *watchFlags) topics(args []string) (topics []monitor.Topic) {
+	everything := len(args) == 0 && !f.jobs && !f.workers
+	if len(args) == 1 {
+		topics = append(topics, monitor.Job(args[0]))
+	} else if everything || f.jobs {
+		topics = append(topics, monitor.AllJobs)
+	}
+	if everything || f.workers || f.heartbeats {
+		topics = append(topics, monitor.Workers)
+	}
+	return topics
+}
+
+func (f *watchFlags) subscribe(cmd *cobra.Command, topics []monitor.Topic) (*monitor.Monitor, error) {
+	addresses, curve, err := f.connect.resolve()
+	if err != nil {
+		return nil, exitError{exitUsage, err}
+	}
+	ctx := cmd.Context()
+	if f.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, f.timeout)
+		defer cancel()
+	}
+	m, err := monitor.Subscribe(ctx, monitor.Options{Addresses: addresses, Curve: curve, Unreachable: outageNotice(cmd)}, topics...)
+	if err != nil && ctx.Err() == nil {
+		return nil, exitError{exitUsage, err}
+	}
+	return m, err
+}
+
+func (f *watchFlags) print(out io.Writer, e protocol.Event) error {
+	if f.json {
+		return printJSONLine(out, e)
+	}
+	_, err := fmt.Fprintln(out, e.Time.Local().Format(eventClock), describeEvent(e))
+	return err
+}
+
+func describeEvent(e protocol.Event) string {
+	var words []string
+	switch {
+	case e.Job != "":
+		words = []string{"job", e.Job, string(e.Type)}
+		if e.State != "" {
+			words[2] = string(e.State)
+		}
+		if words = append(words, e.Step...); e.Worker != "" {
+			words = append(words, "on", e.Worker)
+		}
+	case e.Type == protocol.WorkerHeartbeat:
+		running := 0
+		for _, w := range e.Workers {
+			running += w.Running
+		}
+		words = []string{fmt.Sprintf("heartbeat workers=%d running=%d", len(e.Workers), running)}
+	default:
+		words = []string{"worker", e.Worker, string(e.Type)}
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Resources)) {
+		words = append(words, name+"="+e.Resources[name].String())
+	}
+	return terminal.Clean(strings.TrimSuffix(strings.Join(words, " ")+": "+e.Message, ": "))
+}
