@@ -22,6 +22,12 @@ const (
 	handshake = 10 * time.Second // then a connection that says nothing gives its descriptor back
 	keepalive = 60               // seconds of silence before TCP checks that the peer's host is there
 
+	// receiveQueue is the messages held from one peer before TCP makes it wait. It is
+	// far above what a peer needs, because libzmq aborts if a connection that is made
+	// to wait is reset with a ZMTP heartbeat unread. For that reason too, the broker
+	// sends no heartbeats.
+	receiveQueue = 10_000
+
 	// libzmq applies its frame limit to handshakes too, and to encrypted frames.
 	handshakeBytes = 1024
 	curveOverhead  = 33
@@ -79,6 +85,12 @@ func portsOf(section string, l config.Listener) []port {
 		return []port{{section, "port", l.Port, curve, l}}
 	}
 	return []port{{section, "port", l.Port, plain, l}, {section, "curve_port", l.CurvePort, curve, l}}
+}
+
+// exposed reports whether anyone on any network could use the port, bound to host.
+func (p port) exposed(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsUnspecified() && p.origin == plain && len(p.Allow) == 0
 }
 
 func (o opener) open(refusals zerolog.Logger) error {
@@ -151,7 +163,7 @@ func (o opener) router(side Side) func(port) (*socket, error) {
 			return nil, err
 		}
 		o.sides[side][p.origin] = s
-		return s, errors.Join(s.SetRouterMandatory(1), s.SetRouterHandover(true))
+		return s, errors.Join(s.SetRouterMandatory(1), s.SetRouterHandover(true), s.SetRcvhwm(receiveQueue))
 	}
 }
 
@@ -191,7 +203,7 @@ func (o opener) bind(s *socket, p port) (endpoint string, err error) {
 	if endpoint, err = s.GetLastEndpoint(); err != nil {
 		return "", err
 	}
-	if ip, _ := netip.ParseAddr(host); ip.IsUnspecified() && p.origin == plain && len(p.Allow) == 0 {
+	if p.exposed(host) {
 		o.log.Warn().Str("endpoint", endpoint).
 			Msgf("anyone who can reach the %[1]s port may use it: narrow %[1]s.address, or set %[1]s.allow or %[1]s.curve_keys", p.section)
 	}
