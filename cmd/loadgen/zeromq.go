@@ -1,0 +1,207 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// zeromqServer drives a broker that speaks the ReCodEx protocol.
+type zeromqServer struct {
+	options
+	clientPort, workerPort, httpPort, eventPort int
+	monitorPort, frontendPort                   int // ours; the frontend's is 0 for no reports
+	database                                    *database
+}
+
+const (
+	busyGroup = "group1"
+	idleGroup = "idle-group"
+	storeDir  = "state"
+)
+
+var (
+	workerHeaders = []string{"env=c", "env=java", "env=python3", "threads=1"}
+	steps         = [][]string{{"DOWNLOADED"}, {"STARTED"}, {"TASK", "compile", "COMPLETED"}, {"ENDED"}, {"UPLOADED"}, {"FINISHED"}}
+)
+
+// The workers that take jobs do not ping, so none may expire during a trial.
+const configTemplate = `clients: {address: 127.0.0.1, port: %d}
+workers: {address: 127.0.0.1, port: %d, max_liveness: 100000}
+monitor: {address: 127.0.0.1, port: %d}
+http: {address: 127.0.0.1, port: %d}
+events: {address: 127.0.0.1, port: %d}
+logger: {file: %q, level: err}
+store: {%s}
+`
+
+func (z *zeromqServer) command(dir string) ([]string, error) {
+	if z.kind == relay {
+		return []string{"relay", strconv.Itoa(z.clientPort), strconv.Itoa(z.workerPort)}, nil
+	}
+	store := "engine: memory"
+	if z.database != nil {
+		store = fmt.Sprintf("engine: postgres, url: %q", z.database.url)
+	} else if z.durable {
+		store = fmt.Sprintf("engine: disk, path: %q", filepath.Join(dir, storeDir))
+	}
+	config := fmt.Sprintf(configTemplate, z.clientPort, z.workerPort, z.monitorPort, z.httpPort, z.eventPort, filepath.Join(dir, "broker"), store)
+	if z.frontendPort != 0 {
+		config += fmt.Sprintf("notifier: {address: \"http://127.0.0.1\", port: %d, username: load, password: load}\n", z.frontendPort)
+	}
+	file := filepath.Join(dir, "config.yml")
+	return []string{"-c", file}, os.WriteFile(file, []byte(config), 0o600)
+}
+
+func (z *zeromqServer) prepare(ctx context.Context) error { return reach(ctx, z.clientPort) }
+
+func (z *zeromqServer) client(ctx context.Context) (client, error) {
+	conn, err := dialZMTP(ctx, z.clientPort)
+	return zeromqClient{conn, z.workload == "mixed"}, err
+}
+
+// liveJobs asks how many jobs are queued or running.
+func (z *zeromqServer) liveJobs(ctx context.Context) (n int, err error) {
+	conn, err := dialZMTP(ctx, z.clientPort)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.close()
+	stats, err := conn.ask("get-runtime-stats", "evaluated-jobs")
+	for i := 0; err == nil && i+1 < len(stats); i += 2 {
+		if stats[i] == "queued-jobs" || stats[i] == "jobs-in-progress" {
+			var count int
+			count, err = strconv.Atoi(stats[i+1])
+			n += count
+		}
+	}
+	return n, err
+}
+
+type zeromqClient struct {
+	*zmtp
+	varied bool // spread jobs over tenants and priorities
+}
+
+func (c zeromqClient) submit(id string) {
+	const group, env = "hwgroup=" + busyGroup + "|group2", "env=python3"
+	if c.varied {
+		// Tenants come and go: each has a hundred jobs.
+		c.send("eval", id, group, env, "meta.tenant="+id[:len(id)-2], "meta.priority="+id[len(id)-1:], "", archiveURL+id, resultURL+id)
+		return
+	}
+	c.send("eval", id, group, env, "", archiveURL+id, resultURL+id)
+}
+
+func (c zeromqClient) awaitAccept() error {
+	if _, err := c.expect("ack"); err != nil {
+		return err
+	}
+	_, err := c.expect("accept")
+	return err
+}
+
+func (z *zeromqServer) worker(ctx context.Context) (worker, error) {
+	return z.register(ctx, busyGroup, z.slots)
+}
+
+// register connects a ReCodEx worker, or with slots a newer one.
+func (z *zeromqServer) register(ctx context.Context, group string, slots int) (*zeromqWorker, error) {
+	conn, err := dialZMTP(ctx, z.workerPort)
+	if err != nil {
+		return nil, err
+	}
+	w := &zeromqWorker{zmtp: conn, progress: z.progress}
+	hello := protocol.Init{HWGroup: group, Headers: workerHeaders, Description: "load"}
+	if slots > 0 {
+		hello.Instance, hello.Name, hello.Slots = rand.Text(), "load-"+strings.ToLower(rand.Text()), slots
+	}
+	conn.send(hello.Frames()...)
+	conn.send("ping")
+	// The pong shows that the broker has taken the init. Jobs may come before it.
+	for {
+		m, err := w.read()
+		if err != nil || m == (protocol.Pong{}) {
+			return w, err
+		}
+	}
+}
+
+type zeromqWorker struct {
+	*zmtp
+	progress bool
+	held     protocol.Run
+	waiting  []protocol.Run
+}
+
+func (w *zeromqWorker) next() (string, error) {
+	w.complete()
+	for len(w.waiting) == 0 {
+		if _, err := w.read(); err != nil {
+			return "", err
+		}
+	}
+	w.held = w.waiting[0]
+	w.waiting = w.waiting[:copy(w.waiting, w.waiting[1:])]
+	return w.held.ID, nil
+}
+
+func (w *zeromqWorker) complete() {
+	if w.held.ID == "" {
+		return
+	}
+	if w.progress {
+		for _, step := range steps {
+			w.send(protocol.Progress{ID: w.held.ID, Step: step}.Frames()...)
+		}
+	}
+	w.send(protocol.Done{ID: w.held.ID, Status: protocol.StatusOK, Token: w.held.Token}.Frames()...)
+	w.held = protocol.Run{}
+}
+
+// read flushes before it may block, and puts a job that arrives in a slot.
+func (w *zeromqWorker) read() (protocol.Message, error) {
+	if w.r.Buffered() == 0 {
+		if err := w.flush(); err != nil {
+			return nil, err
+		}
+	}
+	frames, err := w.receive()
+	if err != nil {
+		return nil, err
+	}
+	m, err := protocol.ParseToWorker(frames)
+	switch m := m.(type) {
+	case protocol.Run:
+		w.waiting = append(w.waiting, m)
+	case protocol.Reject, protocol.Intro, protocol.Cancel:
+		err = fmt.Errorf("a worker got %q", frames)
+	}
+	return m, err
+}
+
+// leave completes the held job and says bye, which gives back those still waiting.
+func (w *zeromqWorker) leave() error {
+	defer w.close()
+	w.complete()
+	w.send(protocol.Bye{}.Frames()...)
+	if err := w.flush(); err != nil {
+		return err
+	}
+	// Closing with input unread would reset the connection, and might lose the bye.
+	if err := w.conn.(*net.TCPConn).CloseWrite(); err != nil {
+		return err
+	}
+	_, _ = io.Copy(io.Discard, w.r)
+	return nil
+}
