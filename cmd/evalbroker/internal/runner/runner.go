@@ -1,0 +1,169 @@
+// Package runner runs a command for each job of a worker. It owns the job's
+// processes, environment and descriptors, and knows nothing of the broker.
+//
+// Every command is started by a keeper: a copy of this program that outlives a
+// killed worker just long enough to kill all that the job has started. A keeper
+// serves one job after another, so a job costs only its own process.
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/evalbroker/evalbroker/protocol/worker"
+)
+
+const (
+	exitInternal = 75 // EX_TEMPFAIL
+	unitsPrefix  = "EVALBROKER_UNITS_"
+)
+
+// A Runner runs one command, for any number of jobs at once.
+type Runner struct {
+	path    string
+	command []string
+
+	mu   sync.Mutex
+	idle []*keeper
+}
+
+// New finds the program of a command, as a shell would.
+func New(command []string) (*Runner, error) {
+	path, err := exec.LookPath(command[0])
+	if err != nil {
+		return nil, fmt.Errorf("cannot run the command: %w", err)
+	}
+	return &Runner{path: path, command: command}, nil
+}
+
+// Close ends the keepers. No job may be running.
+func (r *Runner) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, k := range r.idle {
+		k.close()
+	}
+	r.idle = nil
+}
+
+// Handle is a [worker.Handler].
+func (r *Runner) Handle(ctx context.Context, job *worker.Job) (string, error) {
+	inputs, err := job.InputDir()
+	if err != nil {
+		return "", err
+	}
+	output, err := job.OutputDir()
+	if err != nil {
+		return "", err
+	}
+	env := []string{"EVALBROKER_JOB_ID=" + job.ID, "EVALBROKER_INPUTS=" + inputs, "EVALBROKER_OUTPUT=" + output}
+	for name, units := range job.Units {
+		env = append(env, unitsPrefix+strings.ToUpper(name)+"="+strings.Join(units, ","))
+	}
+	// The byte past the limit shows the worker that the result was cut.
+	order := order{Path: r.path, Args: slices.Concat(r.command, job.Payload), Env: env, StdoutBytes: job.ResultBytes + 1}
+	if slices.ContainsFunc(slices.Concat(job.Payload, env), func(text string) bool { return strings.Contains(text, "\x00") }) {
+		return "", errors.New("the job's ID or payload has a NUL byte, which a command cannot be given")
+	}
+	end, err := r.run(ctx, order, func(line string) {
+		step := parseStep(line)
+		job.Progress(step[0], step[1:]...)
+	})
+	if err != nil {
+		return "", worker.Internal(err)
+	}
+	return end.Stdout, end.failure()
+}
+
+func (r *Runner) run(ctx context.Context, o order, progress func(line string)) (*exit, error) {
+	k, err := r.hire(o)
+	if err != nil {
+		return nil, fmt.Errorf("starting the job's keeper: %w", err)
+	}
+	keep := context.AfterFunc(ctx, k.dismiss)
+	end, err := k.await(progress)
+	if keep() && err == nil && !end.Survivors {
+		r.mu.Lock()
+		r.idle = append(r.idle, k)
+		r.mu.Unlock()
+	} else {
+		k.close()
+	}
+	return end, err
+}
+
+// hire gives an order to an idle keeper that is still alive, or else to a new one.
+func (r *Runner) hire(o order) (*keeper, error) {
+	for k := r.takeIdle(); k != nil; k = r.takeIdle() {
+		if k.orders.Encode(o) == nil {
+			return k, nil
+		}
+		k.close()
+	}
+	k, err := startKeeper(inherited())
+	if err != nil {
+		return nil, err
+	}
+	if err := k.orders.Encode(o); err != nil {
+		k.close()
+		return nil, err
+	}
+	return k, nil
+}
+
+func (r *Runner) takeIdle() *keeper {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.idle) == 0 {
+		return nil
+	}
+	k := r.idle[len(r.idle)-1]
+	r.idle = r.idle[:len(r.idle)-1]
+	return k
+}
+
+// inherited leaves out what describes another job, as when a worker runs inside one.
+func inherited() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return strings.HasPrefix(name, unitsPrefix) || name == "EVALBROKER_JOB_ID" || name == "EVALBROKER_INPUTS" || name == "EVALBROKER_OUTPUT"
+	})
+}
+
+// parseStep keeps a line as one step, unless it is a ReCodEx TASK NAME STATE.
+func parseStep(line string) []string {
+	if words := strings.Fields(line); len(words) >= 3 && words[0] == "TASK" {
+		last := len(words) - 1
+		return []string{"TASK", strings.Join(words[1:last], " "), words[last]}
+	}
+	return []string{line}
+}
+
+func (e *exit) failure() error {
+	switch {
+	case e.Errno == syscall.E2BIG:
+		return errors.New("the payload is too long for this system's command line; pass large data as a file")
+	case e.Errno != 0:
+		return worker.Internal(fmt.Errorf("starting the command: %w", e.Errno))
+	case e.Status.Exited() && e.Status.ExitStatus() == 0:
+		return nil
+	}
+	message := fmt.Sprintf("exit status %d", e.Status.ExitStatus())
+	if e.Status.Signaled() {
+		message = fmt.Sprintf("killed by signal %d (%v)", e.Status.Signal(), e.Status.Signal())
+	}
+	if tail := strings.TrimSpace(strings.ToValidUTF8(e.Stderr, "\ufffd")); tail != "" {
+		message += ": " + tail
+	}
+	if e.Status.ExitStatus() == exitInternal {
+		return worker.Internal(errors.New(message))
+	}
+	return errors.New(message)
+}

@@ -1,0 +1,119 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// An attempt is held from its run until the broker has recorded its done.
+type attempt struct {
+	protocol.Attempt
+	cancel    context.CancelFunc
+	started   time.Time
+	cancelled bool // by the broker, which then tells monitors itself
+
+	done  *protocol.Done // nil while it runs
+	steps []string       // the last progress, until it is sent
+	sent  time.Time
+}
+
+func (s *session) start(run protocol.Run) {
+	key := protocol.Attempt{Token: run.Token, ID: run.ID}
+	if s.attempts[key] != nil || s.quitting != nil {
+		return
+	}
+	if run.Token == 0 && len(s.attempts) > 0 {
+		s.backlog = append(s.backlog, run)
+		return
+	}
+	ctx, cancel := context.WithCancel(s.jobs)
+	a := &attempt{Attempt: key, cancel: cancel, started: time.Now()}
+	s.attempts[key] = a
+	s.running++
+	s.log.Debug().Str("job", run.ID).Msg("job started")
+	s.broker.send(protocol.Progress{ID: run.ID, Step: []string{stepStarted}})
+	go s.execute(ctx, a, run)
+}
+
+func (s *session) finish(end ending) {
+	a := end.attempt
+	a.cancel()
+	s.running--
+	done, steps := end.done(s.broker.terms.Load().ResultBytes)
+	a.done, a.steps = &done, steps
+	s.lastEnding = time.Now()
+	event := s.log.Info().Str("job", a.ID).Str("status", string(done.Status)).Str("took", time.Since(a.started).Round(time.Millisecond).String())
+	if done.Message != "" {
+		event = event.Str("reason", done.Message)
+	}
+	event.Msg("job ended")
+	// A job that the worker killed on its way out is given back by the bye, for free.
+	killed := s.jobs.Err() != nil && done.Status == protocol.StatusInternalError
+	if killed || s.attempts[a.Attempt] != a {
+		s.forget(a)
+		return
+	}
+	s.report(a)
+}
+
+// report sends an attempt's done, if there is a connection.
+func (s *session) report(a *attempt) {
+	if s.conn == nil {
+		return
+	}
+	if !a.cancelled {
+		for _, step := range a.steps {
+			s.broker.send(protocol.Progress{ID: a.ID, Step: []string{step}})
+		}
+	}
+	if s.conn.Send(*a.done) != nil {
+		return
+	}
+	a.steps, a.sent = nil, time.Now()
+	if a.Token == 0 { // The ReCodEx broker acknowledges nothing.
+		s.forget(a)
+	}
+}
+
+// repeat reports each finished attempt whose done is at least this old.
+func (s *session) repeat(age time.Duration) {
+	for _, a := range s.attempts {
+		if a.done != nil && time.Since(a.sent) >= age {
+			s.report(a)
+		}
+	}
+}
+
+func (s *session) cancel(key protocol.Attempt) {
+	a := s.attempts[key]
+	if a == nil { // Its run was lost with a connection, and the broker waits for a done.
+		s.broker.send(protocol.Done{ID: key.ID, Token: key.Token, Status: protocol.StatusInternalError, Message: cancelledMessage})
+		return
+	}
+	a.cancelled = true
+	a.cancel()
+}
+
+// recorded also ends an attempt that still runs, since the broker has no use for it.
+func (s *session) recorded(key protocol.Attempt) {
+	if a := s.attempts[key]; a != nil {
+		a.cancel()
+		s.forget(a)
+	}
+}
+
+func (s *session) forget(a *attempt) {
+	if s.attempts[a.Attempt] == a {
+		delete(s.attempts, a.Attempt)
+	}
+	if a.done != nil && a.done.Output.Sum != "" {
+		s.files.cache.Release(a.done.Output.Sum)
+	}
+	for len(s.attempts) == 0 && len(s.backlog) > 0 {
+		next := s.backlog[0]
+		s.backlog = s.backlog[1:]
+		s.start(next)
+	}
+}

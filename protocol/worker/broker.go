@@ -1,0 +1,92 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/internal/link"
+)
+
+// A broker is the broker as jobs see it from their own goroutines. Only the
+// session changes its connection and its terms.
+type broker struct {
+	conn  atomic.Pointer[link.Conn] // nil until a connection has carried an init
+	terms atomic.Pointer[protocol.Welcome]
+
+	mu      sync.Mutex
+	waiting map[question]map[chan protocol.Message]bool
+}
+
+// A question is a locate or a replicate that is not yet answered.
+type question struct {
+	replicate bool
+	sum       string
+}
+
+func newBroker() *broker {
+	b := &broker{waiting: map[question]map[chan protocol.Message]bool{}}
+	b.agree(protocol.Welcome{})
+	return b
+}
+
+// agree takes a broker's terms, and the usual ones where it states none.
+func (b *broker) agree(w protocol.Welcome) {
+	b.terms.Store(&protocol.Welcome{
+		PingInterval: cmp.Or(w.PingInterval, time.Second),
+		MaxLiveness:  cmp.Or(w.MaxLiveness, 4),
+		Grace:        cmp.Or(w.Grace, time.Minute),
+		ResultBytes:  cmp.Or(w.ResultBytes, 256<<10),
+		OutputBytes:  cmp.Or(w.OutputBytes, 4<<30),
+	})
+}
+
+// send is for messages that may be lost, or that the caller repeats.
+func (b *broker) send(m protocol.Message) {
+	if conn := b.conn.Load(); conn != nil {
+		_ = conn.Send(m)
+	}
+}
+
+// ask repeats a message until the answer comes. It waits out any absence of the
+// broker, which must not cost a job an attempt.
+func (b *broker) ask(ctx context.Context, q question, m protocol.Message) (protocol.Message, error) {
+	answer := make(chan protocol.Message, 1)
+	b.mu.Lock()
+	if b.waiting[q] == nil {
+		b.waiting[q] = map[chan protocol.Message]bool{}
+	}
+	b.waiting[q][answer] = true
+	b.mu.Unlock()
+	defer b.forget(q, answer)
+	for {
+		b.send(m)
+		select {
+		case reply := <-answer:
+			return reply, nil
+		case <-time.After(b.terms.Load().PingInterval):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (b *broker) forget(q question, answer chan protocol.Message) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if delete(b.waiting[q], answer); len(b.waiting[q]) == 0 {
+		delete(b.waiting, q)
+	}
+}
+
+func (b *broker) answer(q question, m protocol.Message) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for answer := range b.waiting[q] {
+		answer <- m
+	}
+	delete(b.waiting, q)
+}

@@ -1,0 +1,100 @@
+package worker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/time/rate"
+
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/internal/transfer"
+)
+
+const cancelledMessage = "cancelled"
+
+// An ending is what an attempt's goroutine hands back to the session.
+type ending struct {
+	attempt *attempt
+	result  string
+	output  protocol.Output
+	err     error
+}
+
+// execute takes an attempt from its inputs to its output, on its own goroutine.
+func (s *session) execute(ctx context.Context, a *attempt, run protocol.Run) {
+	base := filepath.Join(s.files.jobs, strings.ToLower(rand.Text()[:12]))
+	job := &Job{
+		ID: run.ID, Payload: run.Payload, Units: run.Units, ResultBytes: s.broker.terms.Load().ResultBytes,
+		ctx: ctx, broker: s.broker, limiter: rate.NewLimiter(progressRate, progressBurst),
+		inputs: folder{path: base + "-inputs"}, output: folder{path: base + "-output"},
+	}
+	end := ending{attempt: a, err: Internal(errors.New("the handler ended its goroutine without returning"))}
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.log.Error().Str("job", run.ID).Str("stack", string(debug.Stack())).Msgf("the handler panicked: %v", cause)
+			end.err = Internal(fmt.Errorf("the handler panicked: %v", cause))
+		}
+		if ctx.Err() != nil && end.err != nil {
+			end.err = Internal(errors.New(cancelledMessage))
+		}
+		s.removeFolders(job)
+		s.ended <- end
+	}()
+	if err := s.files.bringInputs(ctx, job, run.Inputs); err != nil {
+		end.err = err
+		return
+	}
+	end.result, end.err = s.handler(ctx, job)
+	if end.err == nil && run.Token != 0 {
+		end.output, end.err = s.files.keepOutput(ctx, job, run.Copies)
+	}
+}
+
+func (s *session) removeFolders(job *Job) {
+	for _, f := range []*folder{&job.inputs, &job.output} {
+		if !f.exists() {
+			continue
+		}
+		if err := transfer.RemoveAll(f.path); err != nil {
+			s.log.Warn().Str("job", job.ID).Err(err).Msg("cannot remove a job's folder")
+		}
+	}
+}
+
+// done returns the message that reports an ending, and the steps that go before it.
+func (e ending) done(limit int64) (done protocol.Done, steps []string) {
+	done = protocol.Done{ID: e.attempt.ID, Token: e.attempt.Token, Status: protocol.StatusOK, Output: e.output}
+	steps = []string{stepFinished}
+	if e.err != nil {
+		done.Status, done.Message, steps = protocol.StatusFailed, cut(e.err.Error(), limit), []string{stepFailed, stepFinished}
+	}
+	if errors.As(e.err, new(internalError)) {
+		done.Status, steps = protocol.StatusInternalError, []string{stepAborted}
+	}
+	if done.Token != 0 {
+		done.Result = cut(e.result, limit)
+		if e.err == nil && len(done.Result) < len(e.result) {
+			done.Message = fmt.Sprintf("the result was cut to the broker's limits.result_bytes, %d", limit)
+		}
+	}
+	return done, steps
+}
+
+// cut shortens text to limit bytes, and leaves no half of a character.
+func cut(text string, limit int64) string {
+	if int64(len(text)) <= limit {
+		return text
+	}
+	for end := limit; end >= 0 && end > limit-utf8.UTFMax; end-- {
+		if utf8.RuneStart(text[end]) {
+			return text[:end]
+		}
+	}
+	return text[:limit]
+}

@@ -1,0 +1,134 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/internal/transfer"
+)
+
+// files brings a job its inputs, and keeps and copies its output.
+type files struct {
+	jobs   string // the folder in which running jobs have theirs
+	broker *broker
+	cache  *transfer.Cache
+	server *outputServer
+}
+
+func openFiles(dir *workDir, broker *broker, config Config) (*files, error) {
+	cache, err := transfer.OpenCache(dir.outputs, broker.send)
+	if err != nil {
+		return nil, err
+	}
+	server := &outputServer{cache: cache, broker: broker, bind: config.TransferBind, advertise: config.TransferAddress}
+	if server.bind != "" {
+		err = server.listen(context.Background(), server.bind)
+	}
+	return &files{dir.jobs, broker, cache, server}, err
+}
+
+func (f *files) bringInputs(ctx context.Context, job *Job, inputs []protocol.Input) error {
+	brought := map[string]bool{}
+	for _, input := range inputs {
+		if brought[input.ID] {
+			continue
+		}
+		brought[input.ID] = true
+		dir, err := job.InputDir()
+		if err != nil {
+			return err
+		}
+		download := func() error { return f.download(ctx, input.Output) }
+		if err := f.cache.Unpack(ctx, input.Output, filepath.Join(dir, transfer.Folder(input.ID)), download); err != nil {
+			return Internal(fmt.Errorf("getting the output of job %q: %w", input.ID, err))
+		}
+	}
+	return nil
+}
+
+// download keeps asking for as long as the broker needs to notice a dead holder.
+// Once it knows of none, the failure costs the job no attempt.
+func (f *files) download(ctx context.Context, output protocol.Output) error {
+	terms := f.broker.terms.Load()
+	var earlier error
+	for try := 0; ; try++ {
+		reply, err := f.broker.ask(ctx, question{sum: output.Sum}, protocol.Locate{Sum: output.Sum})
+		if err != nil {
+			return err
+		}
+		located := reply.(protocol.Located)
+		located.Output = output
+		err = f.cache.Download(ctx, located)
+		if errors.Is(err, transfer.ErrNoHolder) && earlier != nil {
+			return fmt.Errorf("%w (before that, %w)", err, earlier)
+		}
+		if err == nil || errors.Is(err, transfer.ErrNoHolder) || try > terms.MaxLiveness+1 {
+			return err
+		}
+		earlier = err
+		pause(ctx, terms.PingInterval)
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+// keepOutput returns an output that the caller must release from the cache, or zero.
+func (f *files) keepOutput(ctx context.Context, job *Job, copies int) (protocol.Output, error) {
+	if !job.output.exists() {
+		return protocol.Output{}, nil
+	}
+	output, err := f.cache.Pack(ctx, job.output.path, f.broker.terms.Load().OutputBytes)
+	switch {
+	case errors.Is(err, transfer.ErrRefused):
+		return output, err
+	case err != nil:
+		return output, Internal(fmt.Errorf("storing the output: %w", err))
+	case output.Sum == "" || copies <= 1:
+		return output, nil
+	}
+	if err := f.replicate(ctx, output, copies); err != nil {
+		f.cache.Release(output.Sum)
+		f.broker.send(protocol.Have{Sums: []string{output.Sum}}) // so that the broker has it dropped
+		return protocol.Output{}, Internal(err)
+	}
+	return output, nil
+}
+
+// replicate counts only its own pauses against the grace: not the time that the
+// broker is away, nor the time that a large copy takes.
+func (f *files) replicate(ctx context.Context, output protocol.Output, copies int) error {
+	terms := f.broker.terms.Load()
+	holders := map[string]bool{}
+	for waited := time.Duration(0); ; waited += terms.PingInterval {
+		reply, err := f.broker.ask(ctx, question{replicate: true, sum: output.Sum}, protocol.Replicate{Output: output})
+		if err != nil {
+			return err
+		}
+		why := errors.New("no further worker can take one")
+		for _, target := range reply.(protocol.Targets).Workers {
+			if holders[target.Address] {
+				continue
+			}
+			if err := f.cache.Push(ctx, output, target); err != nil {
+				why = err
+				continue
+			}
+			if holders[target.Address] = true; 1+len(holders) == copies {
+				return nil
+			}
+		}
+		if waited >= terms.Grace {
+			return fmt.Errorf("the output has %d of %d copies after workers.grace, %v: %w", 1+len(holders), copies, terms.Grace, why)
+		}
+		pause(ctx, terms.PingInterval)
+	}
+}
