@@ -176,10 +176,7 @@ func (s *Store) Load(ctx context.Context, visit func(store.Record) error) error 
 // Close folds the journal, so that the bbolt file alone is the whole store. If
 // that fails nothing is lost: the next Open replays the journal.
 func (s *Store) Close() error {
-	if s.folding != nil {
-		<-s.folding // a fold that failed is repeated below
-		s.folding = nil
-	}
+	_ = s.awaitFold(context.Background()) // a fold that failed is repeated below
 	err := s.fold(s.last, nil, false)
 	return inDirectory(s.dir.path, errors.Join(err, s.tree.close(), s.journal.close(), s.dir.unlock()))
 }

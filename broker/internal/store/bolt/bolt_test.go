@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -36,9 +37,7 @@ func openSmall(t storetest.T, dir string) *Store {
 // crash lets go of a store as a killed process would.
 func crash(t storetest.T, s *Store) {
 	t.Helper()
-	if s.folding != nil {
-		<-s.folding
-	}
+	_ = s.awaitFold(context.Background()) // a fold may fail on a full disk
 	must(t, errors.Join(s.tree.close(), s.journal.close(), s.dir.unlock()))
 }
 
