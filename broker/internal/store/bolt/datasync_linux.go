@@ -8,7 +8,7 @@ import (
 // datasync leaves out the file's modification time, which costs a second write.
 func datasync(f *os.File) error {
 	for {
-		switch err := syscall.Fdatasync(int(f.Fd())); err { //nolint:errorlint // a bare errno
+		switch err := syscall.Fdatasync(int(f.Fd())); err {
 		case nil:
 			return nil
 		case syscall.EINTR:

@@ -53,7 +53,7 @@ func (in *inspection) readTree(path string, keep func(store.Record)) error {
 	} else if err != nil {
 		return err
 	}
-	defer f.Close() //nolint:errcheck // only read
+	defer f.Close()
 	info, err := f.Stat()
 	if err != nil {
 		return err

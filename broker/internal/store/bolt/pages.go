@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io"
+	"slices"
 )
 
 // bbolt trusts its pages: on a damaged one it may fault, loop forever or hand
@@ -101,7 +102,7 @@ func (w *walk) read(id uint64) ([]byte, error) {
 			return nil, errors.New("is used twice")
 		}
 	}
-	page = append(page, make([]byte, (end-id-1)*pageSize)...)
+	page = slices.Grow(page, int(end-id-1)*pageSize)[:(end-id)*pageSize]
 	if _, err := w.file.ReadAt(page[pageSize:], int64(id+1)*pageSize); err != nil {
 		return nil, fmt.Errorf("cannot be read: %w", err)
 	}
