@@ -1,6 +1,7 @@
 package link
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -81,6 +82,8 @@ func (s *sockets) create(subscriber bool) error {
 
 func (s *sockets) configure(topics []string) error {
 	err := errors.Join(
+		// The identities that a ROUTER makes up are consecutive, so one peer could guess another's.
+		s.data.SetIdentity(rand.Text()),
 		s.data.SetSndhwm(0),
 		// libzmq aborts the process if a ping times out while its receive queue
 		// is full (zeromq/libzmq#3937), so that queue has no limit.
