@@ -38,6 +38,9 @@ func loadJobs(path string, stdin io.Reader, defaults jobSpec) ([]client.Job, err
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	lines, problems := parseJobLines(data, defaults)
+	if len(lines) == 0 && len(problems) == 0 {
+		return nil, fmt.Errorf("%s has no jobs", name)
+	}
 	for i, problem := range problems {
 		problems[i] = fmt.Errorf("%s: %w", name, problem)
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,26 +17,26 @@ import (
 
 // A jobSpec is a job as flags or a line of a file give it.
 type jobSpec struct {
-	ID          string                     `json:"id"`
-	Headers     []string                   `json:"headers"`
-	Payload     []string                   `json:"payload"`
-	Priority    int                        `json:"priority"`
-	Tenant      string                     `json:"tenant"`
-	Timeout     string                     `json:"timeout"`
-	Delay       string                     `json:"delay"`
-	Needs       map[string]protocol.Amount `json:"needs"`
-	Avoid       []string                   `json:"avoid"`
-	Prefer      []string                   `json:"prefer"`
-	Reservation string                     `json:"reservation"`
-	After       []string                   `json:"after"`
-	Copies      int                        `json:"copies"`
+	ID          string                `json:"id"`
+	Headers     []string              `json:"headers"`
+	Payload     []string              `json:"payload"`
+	Priority    wholeNumber           `json:"priority"`
+	Tenant      string                `json:"tenant"`
+	Timeout     string                `json:"timeout"`
+	Delay       string                `json:"delay"`
+	Needs       map[string]specAmount `json:"needs"`
+	Avoid       []string              `json:"avoid"`
+	Prefer      []string              `json:"prefer"`
+	Reservation string                `json:"reservation"`
+	After       []string              `json:"after"`
+	Copies      wholeNumber           `json:"copies"`
 }
 
 func (s *jobSpec) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&s.ID, "id", "", "the job's `ID` (default a random one)")
 	flags.StringArrayVar(&s.Headers, "header", nil, "`key=value` that the worker must have; repeatable")
-	flags.IntVar(&s.Priority, "priority", 0, "higher goes first")
+	flags.IntVar((*int)(&s.Priority), "priority", 0, "higher goes first")
 	flags.StringVar(&s.Tenant, "tenant", "", "`name` of the tenant whose fair share the job uses")
 	flags.StringVar(&s.Timeout, "timeout", "", "fail the job if it runs longer than this `duration`")
 	flags.StringVar(&s.Delay, "delay", "", "start no sooner than this `duration` from now")
@@ -44,7 +45,7 @@ func (s *jobSpec) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&s.Prefer, "prefer", nil, "use a free worker with this `key=value` if there is one; repeatable")
 	flags.StringVar(&s.Reservation, "reservation", "", "`name` of the reservation to run in")
 	flags.StringArrayVar(&s.After, "after", nil, "`ID` of a job that must succeed first; repeatable")
-	flags.IntVar(&s.Copies, "copies", 0, "workers that must hold the output before the job is done")
+	flags.IntVar((*int)(&s.Copies), "copies", 0, "workers that must hold the output before the job is done")
 }
 
 // fromFlags completes the spec with what the flags could not put in it directly.
@@ -60,7 +61,7 @@ func (s jobSpec) fromFlags(cmd *cobra.Command, payload []string) (jobSpec, error
 	if err != nil {
 		return s, fmt.Errorf("--needs: %w", err)
 	}
-	s.Needs, s.Payload = options.Needs, payload
+	s.Needs, s.Payload = convertAmounts[specAmount](options.Needs), payload
 	return s, nil
 }
 
@@ -77,8 +78,8 @@ func (s jobSpec) job() (client.Job, error) {
 	if err != nil {
 		return client.Job{}, err
 	}
-	o.Priority, o.Tenant, o.Needs, o.Avoid, o.Prefer = s.Priority, s.Tenant, s.Needs, s.Avoid, s.Prefer
-	o.Reservation, o.After, o.Copies = s.Reservation, s.After, s.Copies
+	o.Priority, o.Tenant, o.Needs, o.Avoid, o.Prefer = int(s.Priority), s.Tenant, convertAmounts[protocol.Amount](s.Needs), s.Avoid, s.Prefer
+	o.Reservation, o.After, o.Copies = s.Reservation, s.After, int(s.Copies)
 	for name := range s.Needs {
 		if strings.Contains(name, "=") {
 			return client.Job{}, errors.New(strconv.Quote(name) + " is not a resource's name")
@@ -98,4 +99,36 @@ func (s jobSpec) overlay(read func(*jobSpec) error) (jobSpec, error) {
 	line.Headers, line.After = slices.Concat(s.Headers, line.Headers), slices.Concat(s.After, line.After)
 	line.Avoid, line.Prefer = slices.Concat(s.Avoid, line.Avoid), slices.Concat(s.Prefer, line.Prefer)
 	return line, err
+}
+
+// A wholeNumber is read from any JSON number that is one, since exporters write 5 as 5.0 or 5e0.
+type wholeNumber int
+
+func (n *wholeNumber) UnmarshalJSON(data []byte) error {
+	return json.Unmarshal(plainNumber(data), (*int)(n))
+}
+
+// A specAmount is an amount that JSON may give with an exponent.
+type specAmount protocol.Amount
+
+func (a *specAmount) UnmarshalJSON(data []byte) error {
+	return (*protocol.Amount)(a).UnmarshalJSON(plainNumber(data))
+}
+
+// plainNumber spells a number with no exponent or spare zeros, and leaves other values alone.
+func plainNumber(data []byte) []byte {
+	if n, err := strconv.ParseFloat(string(data), 64); err == nil {
+		return strconv.AppendFloat(nil, n, 'f', -1, 64)
+	}
+	return data
+}
+
+func convertAmounts[To, From ~int64](amounts map[string]From) (converted map[string]To) {
+	if len(amounts) > 0 {
+		converted = make(map[string]To, len(amounts))
+	}
+	for name, amount := range amounts {
+		converted[name] = To(amount)
+	}
+	return converted
 }

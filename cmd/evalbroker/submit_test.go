@@ -41,6 +41,7 @@ func TestJobFileIsReadHoweverItWasSaved(t *testing.T) {
 		"CR":          strings.ReplaceAll(clean, "\n", "\r"),
 		"empty lines": "\n" + strings.ReplaceAll(clean, "\n", " \n\t\n"),
 		"indented":    strings.ReplaceAll(clean, ", ", ",\n  "),
+		"exponents":   strings.NewReplacer("0.5", "5E-1", "-1", "-1.0e0").Replace(clean),
 		"capitals":    strings.ReplaceAll(clean, `"id"`, `"ID"`),
 	} {
 		if got, err := loadJobText(text, jobSpec{}); err != nil || !reflect.DeepEqual(got, want) {
@@ -50,7 +51,7 @@ func TestJobFileIsReadHoweverItWasSaved(t *testing.T) {
 }
 
 func TestFlagsAreDefaultsForEachLineAlone(t *testing.T) {
-	defaults := jobSpec{Headers: []string{"env=c"}, Priority: 5, Tenant: "t", Needs: map[string]protocol.Amount{"cpu": 1000}}
+	defaults := jobSpec{Headers: []string{"env=c"}, Priority: 5, Tenant: "t", Needs: map[string]specAmount{"cpu": 1000}}
 	jobs, err := loadJobText(`{"headers": ["os=x"], "priority": 0, "needs": {"gpu": 1}}`+"\n{}", defaults)
 	if err != nil {
 		t.Fatal(err)
@@ -68,6 +69,8 @@ func TestBadJobFilesNameTheLine(t *testing.T) {
 		"{}\r\n{\"id\": \"a\"},":               "line 2: not a JSON object",
 		`[{"id": "a"}]`:                        "line 1: want one object a line",
 		`null`:                                 "line 1: want one object a line",
+		" \n":                                  "standard input has no jobs",
+		`{"priority": 1.5}`:                    "priority: want a whole number, not this number 1.5",
 		`{"id": 12}`:                           "id: want a string, not this number",
 		`{"headers": {"env": "c"}}`:            `headers: want a list such as ["env=c"]`,
 		`{"timeout": 30}`:                      `timeout: want a duration such as "30s"`,
