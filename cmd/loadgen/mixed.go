@@ -69,8 +69,8 @@ func (t *trial) visit(feeding context.Context) error {
 
 func (t *trial) watchResources() (figures, error) {
 	start, before, series := time.Now(), t.completed.Load(), map[string][]float64{}
-	for i := range time.Duration(mixedSamples) {
-		pause(t.ctx, time.Until(start.Add((i+1)*t.duration/mixedSamples)))
+	for i := range mixedSamples {
+		pause(t.ctx, time.Until(start.Add(time.Duration(i+1)*t.duration/mixedSamples)))
 		now, err := t.resources()
 		if err != nil {
 			return nil, err

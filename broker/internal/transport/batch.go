@@ -2,6 +2,7 @@ package transport
 
 // #cgo pkg-config: libzmq
 // #include <stdlib.h>
+// #include <zmq.h>
 // #include "batch.h"
 import "C"
 
@@ -29,6 +30,15 @@ const word = 4
 // calls cross into C six times for each frame that they receive.
 func handleOf(s *zmq.Socket) unsafe.Pointer {
 	return reflect.ValueOf(s).Elem().FieldByName("soc").UnsafePointer()
+}
+
+// copyOnReceive makes libzmq copy each frame out of its read buffer. Otherwise
+// every read takes a new buffer of over 8 KB, which one small frame then pins.
+// The option is a draft, so the header may not name it, and it is no harm if a
+// libzmq refuses it.
+func copyOnReceive(c *zmq.Context) {
+	const zeroCopyRecv = 10 // ZMQ_ZERO_COPY_RECV
+	C.zmq_ctx_set(reflect.ValueOf(c).Elem().FieldByName("ctx").UnsafePointer(), zeroCopyRecv, 0)
 }
 
 // An inbox receives batches, with one call into C and one allocation for each.

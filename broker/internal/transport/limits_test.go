@@ -2,6 +2,7 @@ package transport
 
 import (
 	"errors"
+	"io"
 	"net"
 	"os"
 	"strings"
@@ -94,6 +95,21 @@ func TestAFixedIdentityReconnectsWhileItsOldConnectionHangs(t *testing.T) {
 	dial(t, r.Endpoints().Workers).greet("DEALER", "w1").frame(0, "init")
 	old := r.next(Workers).peer
 	same(t, []string{r.echo(Workers, r.connect(zmq.DEALER, r.Endpoints().Workers, identity("w1")))}, old)
+}
+
+// A bulk submitter is killed while the loop is busy. See receiveQueue.
+func TestAResetBehindUnreadMessagesAndHeartbeatsHarmsNoOne(t *testing.T) {
+	r := open(t, freePorts())
+	w := dial(t, r.Endpoints().Clients).greet("DEALER", "")
+	const message, ping, pong = "\x00\x01x", "\x04\x07\x04PING\x00\x00", "\x04\x05\x04PONG"
+	const unread = 5000
+	w.write([]byte(strings.Repeat(message, unread) + ping))
+	answer := make([]byte, len(pong))
+	_, err := io.ReadFull(w, answer)
+	check(t, errors.Join(err, w.Conn.(*net.TCPConn).SetLinger(0), w.Close()))
+	same(t, []string{string(answer)}, pong)
+	r.until("its messages", func() bool { return len(r.got[Clients]) == unread })
+	r.echo(Workers, r.connect(zmq.DEALER, r.Endpoints().Workers))
 }
 
 func TestRecoveryFromRunningOutOfDescriptors(t *testing.T) {

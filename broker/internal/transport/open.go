@@ -94,6 +94,7 @@ func (p port) exposed(host string) bool {
 }
 
 func (o opener) open(refusals zerolog.Logger) error {
+	copyOnReceive(o.context)
 	if err := o.context.SetIoThreads(2); err != nil {
 		return fmt.Errorf("starting ZeroMQ: %w", err)
 	}
