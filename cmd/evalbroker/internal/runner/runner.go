@@ -150,6 +150,8 @@ func (e *exit) failure() error {
 	switch {
 	case e.Errno == syscall.E2BIG:
 		return errors.New("the payload is too long for this system's command line; pass large data as a file")
+	case e.Errno == syscall.ENOENT || e.Errno == syscall.ENOEXEC:
+		return worker.Internal(fmt.Errorf("starting the command: %w; a script needs a first line of #! and an installed program, with no BOM or CRLF", e.Errno))
 	case e.Errno != 0:
 		return worker.Internal(fmt.Errorf("starting the command: %w", e.Errno))
 	case e.Status.Exited() && e.Status.ExitStatus() == 0:
