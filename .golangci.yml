@@ -1,0 +1,108 @@
+version: "2"
+
+run:
+  timeout: 20m
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocheckcompilerdirectives
+    - makezero
+    - nilnesserr
+    - nolintlint
+    - unconvert
+    - wastedassign
+    - zerologlint
+  exclusions:
+    presets:
+      - std-error-handling # Close, Flush and printing
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+
+    # Imports run one way: cmd → broker → core → sched → registry → protocol.
+    # The adapters stand beside core, which does not know them. A trailing $ allows
+    # a package without those below it.
+    depguard:
+      rules:
+        protocol:
+          files: ["**/protocol/*.go", "**/protocol/api/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/evalbroker/evalbroker/protocol$]
+        libraries:
+          files: ["**/protocol/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/evalbroker/evalbroker/protocol]
+          deny:
+            - pkg: github.com/evalbroker/evalbroker
+              desc: the libraries of clients, workers and monitors depend on no part of the broker
+        config-and-registry:
+          files: ["**/config/*.go", "**/registry/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/evalbroker/evalbroker/protocol$]
+          deny:
+            - pkg: github.com/evalbroker/evalbroker
+              desc: config and registry import only protocol
+        below-core:
+          files: ["**/broker/internal/{codec,job,sched}/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/evalbroker/evalbroker/broker/internal/codec
+            - github.com/evalbroker/evalbroker/broker/internal/job
+            - github.com/evalbroker/evalbroker/config
+            - github.com/evalbroker/evalbroker/protocol$
+            - github.com/evalbroker/evalbroker/protocol/api
+            - github.com/evalbroker/evalbroker/registry
+          deny:
+            - pkg: github.com/evalbroker/evalbroker
+              desc: jobs and queues know neither core nor an adapter
+        core:
+          files: ["**/broker/internal/core/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/evalbroker/evalbroker/broker/internal/codec
+            - github.com/evalbroker/evalbroker/broker/internal/job
+            - github.com/evalbroker/evalbroker/broker/internal/sched
+            - github.com/evalbroker/evalbroker/broker/internal/store$
+            - github.com/evalbroker/evalbroker/config
+            - github.com/evalbroker/evalbroker/protocol$
+            - github.com/evalbroker/evalbroker/protocol/api
+            - github.com/evalbroker/evalbroker/registry
+          deny:
+            - pkg: github.com/evalbroker/evalbroker
+              desc: core knows the store's contract, and no adapter
+        pure:
+          files: ["**/broker/internal/{codec,core,job,sched}/*.go", "**/registry/*.go", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/pebbe/zmq4, desc: the state machine has no sockets}
+            - {pkg: net/http, desc: the state machine has no sockets}
+            - {pkg: os, desc: the state machine does no I/O}
+            - {pkg: sync, desc: one goroutine owns the state machine}
+        adapters:
+          files: ["**/broker/internal/{admin,browser,report,store,transport}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/evalbroker/evalbroker/broker$, desc: package broker wires the adapters}
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core, desc: adapters reach core through the loop}
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/sched, desc: adapters reach core through the loop}
+        viper:
+          files: ["$all", "!**/config/*.go"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/spf13/viper, desc: only config reads settings}
+
+formatters:
+  enable:
+    - gofmt
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,82 @@
+# build, demo, test, lint and the rest first install the system packages that they lack.
+
+GOLANGCI_LINT_VERSION := v2.15.0
+NFPM_VERSION          := v2.48.0
+
+TOOLS         := $(CURDIR)/bin/tools
+GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
+NFPM          := bin/tools/nfpm-$(NFPM_VERSION)
+DASHBOARD     := broker/internal/admin/dashboard
+NEED          := sh deploy/install-deps.sh
+
+# The tag, or else a version that sorts by the commit's time.
+VERSION  ?= $(shell git describe --tags --match 'v[0-9]*' --exact-match 2>/dev/null || \
+	TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format='v0.0.0+git%cd.%h' 2>/dev/null || echo v0.0.0)
+FUZZTIME ?= 30s
+SEEDS    ?= 10000
+
+# Without a C compiler at its first run, go would turn cgo off and hide why zmq4 does not build.
+export CGO_ENABLED := 1
+
+.PHONY: build run demo test lint soak bench fuzz package clean help deps
+.NOTPARALLEL:
+
+build: deps ## Build bin/evalbroker
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/evalbroker ./cmd/evalbroker
+
+run: build ## Run a broker; ARGS='-c FILE' gives it a config file
+	bin/evalbroker serve $(ARGS)
+
+demo: build ## Run jobs on a small fleet, and kill a worker on the way
+	bin/evalbroker demo $(ARGS)
+
+test: ## Run every test, with the race detector
+	@$(NEED) build test
+	go test -race -timeout 30m $(ARGS) ./...
+
+lint: $(GOLANGCI_LINT) ## Check the Go code and the dashboard
+	@$(NEED) build lint
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+	cd $(DASHBOARD) && npm ci --no-audit --no-fund && npm run lint
+
+soak: deps ## Simulate faults under SEEDS seeds
+	go test ./broker/internal/sim -run TestSimulation -timeout 0 -seeds $(SEEDS)
+
+bench: build ## Measure the broker beside each peer that is installed
+	go run ./cmd/loadgen table -bin bin/evalbroker $(ARGS)
+
+fuzz: deps ## Run each fuzz target for FUZZTIME
+	@set -e; packages=$$(go list ./...); for package in $$packages; do \
+		targets=$$(go test -list '^Fuzz' $$package) || { echo "$$targets"; exit 1; }; \
+		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			go test $$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+		done; \
+	done
+
+package: deps $(NFPM) ## Build a .deb and an .rpm into dist/
+	rm -rf dist && mkdir -p dist/files
+	go build -trimpath -ldflags '-s -X main.version=$(VERSION)' -o dist/files/evalbroker ./cmd/evalbroker
+	for shell in bash zsh fish; do dist/files/evalbroker completion $$shell >dist/files/completion.$$shell || exit; done
+	for format in deb rpm; do \
+		VERSION='$(VERSION)' ARCH=$$(go env GOARCH) $(NFPM) package -f deploy/package/nfpm.yml -p $$format -t dist || exit; \
+	done
+	rm -r dist/files
+
+clean: ## Remove what make built
+	rm -rf bin dist $(DASHBOARD)/node_modules
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+deps:
+	@$(NEED) build
+
+$(GOLANGCI_LINT):
+	CGO_ENABLED=0 GOBIN='$(TOOLS)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	mv bin/tools/golangci-lint $@
+
+$(NFPM):
+	CGO_ENABLED=0 GOBIN='$(TOOLS)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	mv bin/tools/nfpm $@

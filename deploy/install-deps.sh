@@ -1,0 +1,103 @@
+#!/bin/sh
+# Installs the system packages that are missing for each purpose named:
+#
+#   install-deps.sh [build] [test] [lint]
+#
+# It installs on Debian and Ubuntu, and names the packages elsewhere.
+set -eu
+PATH=$PATH:/usr/sbin:/sbin
+
+have() { command -v "$1" >/dev/null 2>&1; }
+
+have_postgres() {
+	have initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1
+}
+
+# lacks DEBIAN FEDORA HOMEBREW notes a missing package by its name on each system.
+debian='' fedora='' homebrew=''
+lacks() { debian="$debian $1" fedora="$fedora $2" homebrew="$homebrew${3:+ $3}"; }
+
+find_missing() {
+	for purpose; do
+		case $purpose in
+		build)
+			have "${CC:-cc}" || have gcc || lacks 'gcc libc6-dev' gcc ''
+			have pkg-config || lacks pkg-config pkgconf-pkg-config pkgconf
+			pkg-config --exists libzmq 2>/dev/null || lacks libzmq3-dev zeromq-devel zeromq
+			;;
+		test)
+			have_postgres || lacks postgresql postgresql-server postgresql
+			have haproxy || lacks haproxy haproxy haproxy
+			have chromium || lacks chromium chromium chromium
+			have promtool || lacks promtool prometheus prometheus
+			;;
+		lint)
+			have npm || lacks npm npm node
+			;;
+		*)
+			echo "usage: $0 [build] [test] [lint]" >&2
+			exit 2
+			;;
+		esac
+	done
+}
+
+# Tests start servers of their own, so the packages' services are neither started nor enabled.
+apt_install() {
+	policy=/usr/sbin/policy-rc.d
+	if [ ! -e $policy ]; then
+		trap 'rm -f $policy' EXIT
+		trap 'exit 1' HUP INT TERM
+		printf '#!/bin/sh\nexit 101\n' >$policy
+		chmod +x $policy
+	fi
+	apt-get update -qq
+	packages='' services=''
+	for package; do
+		# Before Debian 13, promtool is part of prometheus.
+		if [ "$package" = promtool ] && ! apt-cache show promtool 2>/dev/null | grep -q '^Package:'; then
+			package=prometheus
+		fi
+		packages="$packages $package"
+		case $package in
+		postgresql | haproxy | prometheus) services="$services $package" ;;
+		esac
+	done
+	# shellcheck disable=SC2086 # a list of words
+	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages
+	if [ -n "$services" ] && [ -d /run/systemd/system ]; then
+		# shellcheck disable=SC2086
+		systemctl disable $services
+	fi
+}
+
+if [ "${1-}" = --as-root ]; then
+	shift
+	apt_install "$@"
+	exit
+fi
+
+find_missing "$@"
+[ -n "$debian" ] || exit 0
+
+if ! have apt-get; then
+	cat >&2 <<-END
+		Some packages are missing. Install them, then run make again.
+		  Debian, Ubuntu: apt-get install$debian
+		  Fedora, RHEL:   dnf install$fedora
+		  macOS:          xcode-select --install${homebrew:+; brew install$homebrew}
+	END
+	exit 1
+fi
+
+sudo=''
+if [ "$(id -u)" -ne 0 ]; then
+	if ! have sudo; then
+		echo "Some packages are missing. As root, run: apt-get install$debian" >&2
+		exit 1
+	fi
+	sudo=sudo
+fi
+echo "Installing missing packages with ${sudo:+sudo }apt-get:$debian" >&2
+# shellcheck disable=SC2086
+$sudo sh "$0" --as-root $debian
