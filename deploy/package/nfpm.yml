@@ -1,0 +1,34 @@
+# Read by make package, which builds dist/files and sets VERSION and ARCH.
+name: evalbroker
+version: ${VERSION}
+arch: ${ARCH}
+section: net
+maintainer: evalbroker <root@localhost>
+description: |-
+  Durable ZeroMQ job broker
+  It matches jobs to workers, keeps every accepted job until it has an outcome,
+  and replaces the ReCodEx broker with the same config file.
+
+contents:
+  - {src: dist/files/evalbroker, dst: /usr/bin/evalbroker, file_info: {mode: 0755}}
+  - {src: deploy/evalbroker.service, dst: /usr/lib/systemd/system/evalbroker.service, file_info: {mode: 0644}}
+  # The folder will hold secrets, so only the broker's group may enter it.
+  - {dst: /etc/evalbroker, type: dir, file_info: {mode: 0750, group: evalbroker}}
+  - {src: deploy/config.yml, dst: /etc/evalbroker/config.yml, type: config|noreplace, file_info: {mode: 0640, group: evalbroker}}
+  - {src: dist/files/completion.bash, dst: /usr/share/bash-completion/completions/evalbroker}
+  - {src: dist/files/completion.fish, dst: /usr/share/fish/vendor_completions.d/evalbroker.fish}
+  - {src: dist/files/completion.zsh, dst: /usr/share/zsh/vendor-completions/_evalbroker, packager: deb}
+  - {src: dist/files/completion.zsh, dst: /usr/share/zsh/site-functions/_evalbroker, packager: rpm}
+  - {src: docs, dst: /usr/share/doc/evalbroker/docs, type: tree}
+
+scripts:
+  preinstall: deploy/package/preinstall.sh
+  postinstall: deploy/package/postinstall.sh
+  preremove: deploy/package/preremove.sh
+
+overrides:
+  deb:
+    depends: [libc6, libzmq5, passwd]
+    recommends: [ca-certificates]
+  rpm:
+    depends: ["libzmq.so.5()(64bit)", /usr/sbin/useradd]
