@@ -270,7 +270,7 @@ func TestAWorkDirHasOneWorkerAndKeepsItsName(t *testing.T) {
 	handler, _ := gated()
 	config := worker.Config{WorkDir: t.TempDir()}
 	stale, theirs := config.WorkDir+"/evalbroker-jobs/stale", config.WorkDir+"/jobs"
-	must(t, os.MkdirAll(stale, 0o500), os.Mkdir(theirs, 0o700))
+	must(t, os.MkdirAll(stale+"/full", 0o700), os.Chmod(stale, 0o500), os.Mkdir(theirs, 0o700))
 	r := start(t, config, handler)
 	before := r.welcome(patient)
 	if _, err := os.Stat(stale); err == nil {
