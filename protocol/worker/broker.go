@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/internal/link"
 )
@@ -18,6 +20,7 @@ type broker struct {
 	terms atomic.Pointer[protocol.Welcome]
 
 	mu      sync.Mutex
+	steps   *rate.Limiter // of all jobs' progress
 	waiting map[question]map[chan protocol.Message]bool
 }
 
@@ -28,7 +31,7 @@ type question struct {
 }
 
 func newBroker() *broker {
-	b := &broker{waiting: map[question]map[chan protocol.Message]bool{}}
+	b := &broker{steps: rate.NewLimiter(workerRate, workerBurst), waiting: map[question]map[chan protocol.Message]bool{}}
 	b.agree(protocol.Welcome{})
 	return b
 }
@@ -49,6 +52,14 @@ func (b *broker) send(m protocol.Message) {
 	if conn := b.conn.Load(); conn != nil {
 		_ = conn.Send(m)
 	}
+}
+
+// allowStep locks because a limiter lets too much through when its callers' clock
+// readings reach it out of order.
+func (b *broker) allowStep() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.steps.Allow()
 }
 
 // ask repeats a message until the answer comes. It waits out any absence of the

@@ -30,8 +30,13 @@ type internalError struct{ error }
 
 func (e internalError) Unwrap() error { return e.error }
 
-// Progress is bounded so that a chatty job cannot hold up pings and outcomes.
-const progressBurst, progressRate = 5000, 500
+// Progress is bounded so that it cannot hold up pings and outcomes, or fill the
+// broker's receive queue, which libzmq may not survive (zeromq/libzmq#3937). One
+// job gets only a part, so that it cannot silence the others.
+const (
+	jobBurst, jobRate       = 1000, 200
+	workerBurst, workerRate = 2000, 500
+)
 
 // The steps that the worker sends for every job.
 const (
@@ -57,12 +62,12 @@ type Job struct {
 }
 
 // Progress tells monitors of a step, such as "compiled", or "TASK", name,
-// "COMPLETED". A step is dropped while the broker is away, past 500 a second
-// (after the first 5000), or if it is the worker's to send: STARTED, FAILED,
-// ABORTED or FINISHED.
+// "COMPLETED". A step is dropped while the broker is away, past 200 a second
+// after the first 1000 (500 and 2000 for all jobs together), or if it is the
+// worker's to send: STARTED, FAILED, ABORTED or FINISHED.
 func (j *Job) Progress(step string, details ...string) {
 	reserved := slices.Contains([]string{"", stepStarted, stepFailed, stepAborted, stepFinished}, step)
-	if !reserved && j.ctx.Err() == nil && j.limiter.Allow() {
+	if !reserved && j.ctx.Err() == nil && j.limiter.Allow() && j.broker.allowStep() {
 		j.broker.send(protocol.Progress{ID: j.ID, Step: append([]string{step}, details...)})
 	}
 }

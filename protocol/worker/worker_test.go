@@ -230,7 +230,7 @@ func TestTheReCodExBrokerGetsOneJobAtATime(t *testing.T) {
 }
 
 func TestAFloodOfProgressIsThinned(t *testing.T) {
-	const flood = 200_000
+	const jobs, flood = 30, 2000
 	r := start(t, worker.Config{}, func(_ context.Context, job *worker.Job) (string, error) {
 		for range flood {
 			job.Progress("again")
@@ -238,13 +238,16 @@ func TestAFloodOfProgressIsThinned(t *testing.T) {
 		return "", nil
 	})
 	r.welcome(patient)
-	r.send(run(first))
-	steps := 0
-	for until[protocol.Progress](r).Step[0] != "FINISHED" {
-		steps++
+	began := time.Now()
+	for token := range protocol.Token(jobs) {
+		r.send(protocol.Run{ID: "j", Token: token + 1})
 	}
-	if steps < 5000 || steps > flood/2 {
-		t.Errorf("%d steps arrived", steps)
+	steps := map[string]int{}
+	for steps["FINISHED"] < jobs {
+		steps[until[protocol.Progress](r).Step[0]]++
+	}
+	if most := 2000 + int(500*time.Since(began).Seconds()); steps["again"] < 2000 || steps["again"] > most {
+		t.Errorf("got %v, want from 2000 to %d steps", steps, most)
 	}
 }
 
