@@ -35,7 +35,7 @@ func Handler() http.Handler {
 		header := w.Header()
 		header.Set("Content-Security-Policy", policy)
 		header.Set("X-Content-Type-Options", "nosniff")
-		header.Set("Referrer-Policy", "no-referrer")
+		header.Set("Referrer-Policy", "same-origin")
 		// Browsers ask again on each load, so an upgrade never mixes old modules with new.
 		header.Set("Cache-Control", "no-cache")
 		header.Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))

@@ -82,6 +82,12 @@ function scope(filter, jobs) {
     : h("strong", {}, `No filter is set, so this covers every ${jobs}.`);
 }
 
+/**
+ * The broker refuses an empty filter, lest it be a mistake. Here the operator was asked.
+ * @param {Filter} filter
+ */
+const explicit = (filter) => ({ ...filter, id: filter.id ?? "*" });
+
 /** @param {Filter} filter */
 export function cancelAll(filter) {
   ask({
@@ -90,7 +96,7 @@ export function cancelAll(filter) {
     fields: [reasonField],
     confirm: "Cancel the jobs",
     danger: true,
-    run: ({ reason }) => post("jobs/cancel", { filter, reason }).then(tallied("Cancelled", "job")),
+    run: ({ reason }) => post("jobs/cancel", { filter: explicit(filter), reason }).then(tallied("Cancelled", "job")),
   });
 }
 
@@ -98,8 +104,8 @@ export function cancelAll(filter) {
 export function retryAll(filter) {
   ask({
     title: "Retry all jobs that match?",
-    text: scope(filter, filter.state ? "job" : "succeeded, failed or cancelled job"),
+    text: scope(filter, filter.state ? "job" : "failed or cancelled job"),
     confirm: "Retry the jobs",
-    run: () => post("jobs/retry", { filter }).then(tallied("Retried", "job")),
+    run: () => post("jobs/retry", { filter: explicit(filter) }).then(tallied("Retried", "job")),
   });
 }

@@ -25,7 +25,7 @@ const rows = 6;
 export async function overviewPage(_, overview) {
   const [points, { classes }, { workers }] = await Promise.all([
     record(overview),
-    get("classes"),
+    get("classes", { limit: rows }),
     get("workers", { limit: rows }),
   ]);
   const { accepted, rejected } = overview.totals;
@@ -38,7 +38,7 @@ export async function overviewPage(_, overview) {
     h(
       "div.halves",
       {},
-      card("Longest queues", h("a", { href: href("queues") }, "All queues"), classTable(classes?.slice(0, rows), true)),
+      card("Longest queues", h("a", { href: href("queues") }, "All queues"), classTable(classes, true)),
       card("Workers", h("a", { href: href("workers") }, "All workers"), fleetTable(workers)),
     ),
   ];

@@ -11,20 +11,24 @@ import { card, classLink, heading, meter, muted, tenantLink } from "../ui/widget
 /** @import { Page } from "../route.js" */
 /** @import { Column } from "../ui/table.js" */
 
+const limit = 100;
 const nothing = "No job is queued or running.";
 
 /** @type {Page} */
 export async function queuesPage(_, overview) {
-  const [{ classes }, { tenants }] = await Promise.all([get("classes"), get("tenants")]);
+  const [{ classes }, { tenants }] = await Promise.all([get("classes", { limit }), get("tenants", { limit })]);
   return () => [
     heading(
       "Queues",
       `${number(overview.queued)} queued · ${number(overview.running)} running · the longest queues first`,
     ),
-    card("Classes", muted("Jobs that ask the same of a worker"), classTable(classes, false)),
-    card("Tenants", muted("Worker time is shared by weight"), tenantTable(tenants)),
+    card("Classes", muted("Jobs that ask the same of a worker"), classTable(classes, false), cut(classes)),
+    card("Tenants", muted("Worker time is shared by weight"), tenantTable(tenants), cut(tenants)),
   ];
 }
+
+/** @param {unknown[]} rows */
+const cut = (rows) => rows.length === limit && h("p.hint", {}, `These are the ${limit} longest.`);
 
 /** @type {(count: number, cap?: number) => Child} */
 const capped = (count, cap) => [number(count), cap ? muted(` / ${number(cap)}`) : null];
