@@ -42,6 +42,9 @@ func Load(path string) (cfg Config, warnings []string, err error) {
 		problems = append(cfg.problems(), checkCertificate(cfg.HTTP)...)
 	}
 	warnings = append(l.describe(unknown), l.strayVariables()...)
+	if path != "" && len(l.inFile) == 0 {
+		warnings = append(warnings, path+": the file has no settings")
+	}
 	if len(problems) > 0 {
 		return Config{}, warnings, errors.New(strings.Join(l.describe(problems), "\n"))
 	}
@@ -50,9 +53,10 @@ func Load(path string) (cfg Config, warnings []string, err error) {
 
 // A loader knows where each key's value came from.
 type loader struct {
-	viper *viper.Viper
-	path  string
-	known []string // canonical keys
+	viper  *viper.Viper
+	path   string
+	inFile []string // its keys, sorted
+	known  []string // canonical keys
 }
 
 func (l *loader) readFile() error {
@@ -67,6 +71,7 @@ func (l *loader) readFile() error {
 		}
 		return fmt.Errorf("%s: %w", l.path, err)
 	}
+	l.inFile = slices.Sorted(slices.Values(l.viper.AllKeys()))
 	return nil
 }
 
@@ -145,7 +150,7 @@ func inEnvironment(key string) bool { return os.Getenv(variable(key)) != "" }
 
 // strayKeys finds the file's keys that no setting read, and the sections that hold a value in place of keys.
 func (l *loader) strayKeys() (unknown, misplaced []problem) {
-	for _, key := range slices.Sorted(slices.Values(l.viper.AllKeys())) {
+	for _, key := range l.inFile {
 		isSection := slices.ContainsFunc(l.known, func(known string) bool { return strings.HasPrefix(known, key+".") })
 		isRead := slices.ContainsFunc(l.known, func(known string) bool { return strings.HasPrefix(key+".", known+".") })
 		switch {

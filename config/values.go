@@ -102,7 +102,7 @@ func choice(field *string, aliases map[string]string, choices ...string) value {
 		return s, nil
 	}, func(s string) error {
 		if !slices.Contains(choices, s) {
-			return fmt.Errorf("%.60q is not one of %s", s, strings.Join(choices, ", "))
+			return fmt.Errorf("%+.60q is not one of %s", s, strings.Join(choices, ", "))
 		}
 		return nil
 	})
@@ -234,6 +234,9 @@ func list[T any](field *[]T, split func(string) []string, item func(*T) value) v
 			case string:
 				for _, s := range split(raw) {
 					items = append(items, s)
+				}
+				if len(items) == 0 { // a template's empty variable must not lift an allow-list
+					return errors.New("it is empty; write [] for a list with no entries")
 				}
 			default:
 				return errors.New("want a list, with - before each entry")

@@ -40,7 +40,7 @@ func parseYAML(text string) (any, error) {
 		case errors.Is(err, io.EOF):
 			return parsed, nil
 		case err != nil:
-			return nil, syntaxError(err)
+			return nil, syntaxError(err, text)
 		case document.Content[0].Tag == "!!null":
 			continue
 		case parsed != nil:
@@ -50,12 +50,12 @@ func parseYAML(text string) (any, error) {
 			return nil, err
 		}
 		if err := document.Decode(&parsed); err != nil {
-			return nil, syntaxError(err)
+			return nil, syntaxError(err, text)
 		}
 	}
 }
 
-func syntaxError(err error) error {
+func syntaxError(err error, text string) error {
 	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
 		return errors.New(typeErr.Errors[0])
 	}
@@ -65,8 +65,12 @@ func syntaxError(err error) error {
 		reason = "a value starts with * and is no alias"
 	case strings.Contains(reason, "UTF-8"), strings.Contains(reason, "control characters"):
 		return fmt.Errorf("%s; save the file as UTF-8", reason)
+	case strings.Contains(text, "\u00a0"):
+		return fmt.Errorf("%s; the text has a no-break space, which YAML does not take for a space", reason)
+	case strings.HasPrefix(text, "```"):
+		return errors.New("line 1: remove the Markdown fence (```) around the text")
 	}
-	return fmt.Errorf(`%s; indent with spaces, and quote values with special characters, such as "*"`, reason)
+	return fmt.Errorf(`%s; indent with spaces, not tabs, and quote values with special characters, such as "*"`, reason)
 }
 
 // keepText marks every value as a string, and gives keys their one spelling.
