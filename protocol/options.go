@@ -12,6 +12,9 @@ import (
 // MetaPrefix starts the headers that take no part in matching.
 const MetaPrefix = "meta."
 
+// MaxPriority is the highest priority, and its negative is the lowest.
+const MaxPriority = 1_000_000
+
 // Options say how a job is scheduled. They travel as meta. headers, which the
 // ReCodEx broker tolerates. The zero value is a job with no options.
 type Options struct {
@@ -72,7 +75,7 @@ func ParseOptions(headers []string) (Options, error) {
 func (o *Options) read(name, value string) (single bool, err error) {
 	switch name {
 	case "priority":
-		o.Priority, err = parseBetween(value, -1_000_000, 1_000_000)
+		o.Priority, err = parseBetween(value, -MaxPriority, MaxPriority)
 	case "copies":
 		o.Copies, err = parseBetween(value, 1, 8)
 	case "timeout":

@@ -1,0 +1,116 @@
+package core
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+var errNoWorker = fmt.Errorf("no capable worker: %w", ErrConflict)
+
+// checkRoom says why the broker takes no new job now, or none of this size.
+func (c *Core) checkRoom(eval protocol.Eval) error {
+	if c.control.frozen {
+		return refuse(ErrUnavailable, "The broker is frozen.")
+	}
+	if err := c.storeTrouble(); err != nil {
+		return err
+	}
+	if err := c.checkTexts(eval.ID, eval.Headers); err != nil {
+		return err
+	}
+	limits, size := c.cfg.Limits, int64(len(eval.ID))
+	for _, list := range [][]string{eval.Headers, eval.Payload} {
+		for _, frame := range list {
+			size += int64(len(frame))
+		}
+	}
+	switch {
+	case size > limits.MessageBytes:
+		return refuse(ErrLimit, "The job has more than %d bytes (limits.message_bytes).", limits.MessageBytes)
+	case len(eval.Headers)+len(eval.Payload) > limits.Frames:
+		return refuse(ErrLimit, "The job has more than %d frames (limits.frames).", limits.Frames)
+	case c.queued.Len() >= limits.QueuedJobs:
+		return refuse(ErrLimit, "The queue is full at %d jobs (limits.queued_jobs).", limits.QueuedJobs)
+	case c.queuedBytes+size > limits.QueuedBytes:
+		return refuse(ErrLimit, "The queue is full at %d bytes (limits.queued_bytes).", limits.QueuedBytes)
+	case c.reports.pending.Len() >= limits.Reports:
+		return refuse(ErrLimit, "The frontend has not taken the last %d reports (limits.reports).", limits.Reports)
+	}
+	return nil
+}
+
+// checkTexts holds the ID or name, and the headers, of a job or worker to their limits.
+func (c *Core) checkTexts(name string, headers []string) error {
+	limits := c.cfg.Limits
+	if len(headers) > limits.Headers {
+		return refuse(ErrLimit, "There are more than %d headers (limits.headers).", limits.Headers)
+	}
+	for _, list := range [][]string{{name}, headers} {
+		for _, text := range list {
+			if len(text) > limits.IDBytes {
+				return refuse(ErrLimit, "%s is longer than %d bytes (limits.id_bytes).", quote(text), limits.IDBytes)
+			}
+		}
+	}
+	return nil
+}
+
+// checkKind opens a kind, and says why the broker takes no job of it.
+func (c *Core) checkKind(k *kind) error {
+	if k.queue == nil {
+		if err := c.openWithinLimits(k); err != nil {
+			return err
+		}
+	}
+	if t := k.queue.Tenant(); t.MaxQueued > 0 && t.Queued >= t.MaxQueued {
+		return refuse(ErrLimit, "The tenant %s has %d jobs queued (max_queued in scheduling.tenants).", quote(t.Name), t.Queued)
+	}
+	if k.Reservation != "" {
+		return c.checkReserved(k)
+	}
+	if !k.queue.Feasible() {
+		return refuse(errNoWorker, "%s", c.whyInfeasible(k))
+	}
+	return nil
+}
+
+func (c *Core) openWithinLimits(k *kind) error {
+	limits := c.cfg.Limits
+	if demands, tenants := c.sched.Size(); demands >= limits.Classes || tenants >= limits.Tenants {
+		c.sweepKindsBut(k)
+	}
+	hadDemands, hadTenants := c.sched.Size()
+	c.openKind(k)
+	switch demands, tenants := c.sched.Size(); {
+	case demands > max(hadDemands, limits.Classes):
+		c.sweepKinds()
+		return refuse(ErrLimit, "Live jobs have %d different requirements already (limits.classes).", limits.Classes)
+	case tenants > max(hadTenants, limits.Tenants):
+		c.sweepKinds()
+		return refuse(ErrLimit, "%d tenants have live jobs already (limits.tenants).", limits.Tenants)
+	}
+	return nil
+}
+
+// whyInfeasible names the resource that no matching worker has enough of, or
+// else the headers, in the words of the ReCodEx broker.
+func (c *Core) whyInfeasible(k *kind) string {
+	if len(k.Needs) > 0 {
+		for _, pool := range c.sched.Pools() {
+			if pool.Profile.Mismatch(k.headers, k.Avoid) == "" {
+				_, short := pool.Profile.Amounts(k.Needs)
+				return fmt.Sprintf("No worker for these headers has enough %s: the job needs %v.", short, k.Needs[short])
+			}
+		}
+	}
+	var text strings.Builder
+	text.WriteString("No worker available for given headers: ")
+	for _, list := range [][]string{k.headers, protocol.Options{Avoid: k.Avoid}.Headers()} {
+		for _, header := range list {
+			text.WriteString(header + "; ")
+		}
+	}
+	return text.String()
+}

@@ -1,0 +1,197 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/evalbroker/evalbroker/broker/internal/job"
+	"github.com/evalbroker/evalbroker/broker/internal/sched"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// reconcile makes the broker's view of a worker's jobs agree with its init.
+func (c *Core) reconcile(w *worker, m protocol.Init) {
+	listed := m.Running
+	if !w.newer() {
+		if listed = nil; m.CurrentJob != "" {
+			listed = []protocol.Attempt{{ID: m.CurrentJob}}
+		}
+	}
+	w.doubted = false
+	for _, a := range slices.Clone(w.held) {
+		if a.sent && !slices.ContainsFunc(listed, a.is) {
+			c.missing(w, a, len(listed) > 0)
+		}
+	}
+	for _, which := range listed {
+		if i := slices.IndexFunc(w.held, func(a *attempt) bool { return a.sent && a.is(which) }); i < 0 {
+			c.claim(w, which)
+		} else {
+			c.reclaim(w.held[i])
+		}
+	}
+}
+
+func (a *attempt) is(which protocol.Attempt) bool {
+	return a.ID == which.ID && (which.Token == 0 || which.Token == a.Token)
+}
+
+// missing deals with an attempt that its worker's init left out. The two may have
+// crossed on the wire, and a ReCodEx worker names only the first job of those it has.
+func (c *Core) missing(w *worker, a *attempt, busy bool) {
+	switch {
+	case c.now-a.sentAt <= c.window() || busy && !w.newer():
+		w.doubted = true
+	case w.newer():
+		c.takeBack(a, "The job never reached its worker.")
+	default:
+		c.lose(a, "The worker "+quote(w.Name)+" no longer has the job.")
+	}
+}
+
+// reclaim deals with an attempt that its worker lists again.
+func (c *Core) reclaim(a *attempt) {
+	switch w, t := a.worker, a.task; {
+	case a.current():
+	case t == nil || !t.live():
+		c.cancelOnceStored(a)
+	case t.attempt == nil:
+		c.free(a)
+		c.claim(w, a.Attempt)
+	}
+}
+
+// claim deals with a job that a worker says it has, and that the broker did not think
+// it had. A ReCodEx worker gives no token.
+func (c *Core) claim(w *worker, which protocol.Attempt) {
+	t := c.jobs[which.ID]
+	if t == nil && c.isStranger(which) {
+		t = c.found(which.ID)
+	}
+	var record *job.Attempt
+	if t != nil {
+		record = t.recordOf(w, which.Token)
+	}
+	switch {
+	case record != nil && record.End.Reported() && w.newer(): // its done is known, and will come again
+	case t == nil || !t.live() || !t.accepted || record == nil && !t.adoptableBy(w):
+		c.cancelOnceStored(c.occupy(w, which, t, record, nil))
+	case w.newer() && t.attempt != nil && t.attempt.sent && t.attempt.Token != which.Token && t.attempt.worker != nil:
+		a := c.occupy(w, which, t, record, nil) // both go on, and the first to finish wins
+		a.task = t
+		t.keepTrackOf(a)
+	default:
+		c.adopt(w, t, which, record)
+	}
+}
+
+// isStranger says whether a job that the broker does not know could be one that it
+// never knew. A token of this store's own means that the job finished long ago.
+func (c *Core) isStranger(which protocol.Attempt) bool {
+	return uint64(which.Token) < c.control.firstSeq && c.running.Len() < c.cfg.Limits.QueuedJobs
+}
+
+// found makes a job of an ID that a worker brought along, so that its result is reported.
+func (c *Core) found(id string) *task {
+	k, _ := c.kindFor(nil, nil, false)
+	c.openKind(k)
+	t := c.create(job.NewRequest(&c.encoder, job.Found, c.wall, protocol.Eval{ID: id}, nil), k)
+	t.accepted = true
+	return t
+}
+
+// recordOf returns the attempt that a worker continues, or nil.
+func (t *task) recordOf(w *worker, token protocol.Token) *job.Attempt {
+	for i := range slices.Backward(t.attempts()) {
+		r := &t.status.Attempts[i]
+		unsent := t.attempt != nil && !t.attempt.sent && t.attempt.Token == r.Token
+		if !unsent && (r.Token == token || token == 0 && r.Worker == w.Name && !r.End.Reported()) {
+			return r
+		}
+	}
+	return nil
+}
+
+// adoptableBy says whether a worker with no attempt of its own may be running this
+// run of the ID, and not an earlier one.
+func (t *task) adoptableBy(w *worker) bool {
+	switch t.request.Origin() {
+	case job.Found:
+		return true
+	case job.Resubmitted:
+		return !w.newer() && t.dispatched() && w.Anonymous()
+	default:
+		return !w.newer()
+	}
+}
+
+// occupy notes that a worker is busy with a job. The attempt counts for no job yet.
+func (c *Core) occupy(w *worker, which protocol.Attempt, t *task, record *job.Attempt, tenant *sched.Tenant) *attempt {
+	var needs map[string]protocol.Amount
+	var units map[string][]string
+	var within *reservation
+	if record != nil {
+		needs, units, within = t.kind.Needs, record.Units, c.reservationOf(t)
+	}
+	a := c.give(w, which, nil, c.sched.Start(w.member, tenant, w.Allocate(needs, units, within.on(w))))
+	a.sent, a.sentAt = true, c.now
+	return a
+}
+
+func (c *Core) cancelOnceStored(a *attempt) {
+	if a.worker.newer() && c.storeTrouble() == nil {
+		c.onceStored(func() { c.cancelAttempt(a) })
+	}
+}
+
+// adopt makes a worker's job the job's current attempt, and sends nothing.
+func (c *Core) adopt(w *worker, t *task, which protocol.Attempt, record *job.Attempt) {
+	continued := job.Attempt{Token: which.Token, Worker: w.Name, Started: c.wall}
+	if record != nil {
+		continued.Token, continued.Started, continued.Units = record.Token, record.Started, record.Units
+		if record.Counted { // the worker had not died after all
+			t.status.Failures--
+		}
+	} else if which.Token == 0 {
+		continued.Token = protocol.Token(c.next())
+	}
+	c.stopWaiting(t)
+	if t.attempt != nil {
+		c.detach(t, job.EndReturned, "The job turned up on the worker "+quote(w.Name)+".")
+	}
+	s := t.touch()
+	s.Attempts = slices.DeleteFunc(s.Attempts, func(r job.Attempt) bool { return r.Token == continued.Token })
+	s.Begin(continued)
+	a := c.occupy(w, protocol.Attempt{Token: continued.Token, ID: t.id}, t, s.Last(), t.kind.queue.Tenant())
+	a.task, t.attempt = t, a
+	c.setState(t, job.Running)
+	c.armTimeout(a, c.window()) // its done may have waited for the broker
+	c.log.Info().Str("job", t.id).Str("worker", w.Name).Msg("job claimed by its worker")
+}
+
+// orphan leaves a running job for its worker to claim, for as long as the grace.
+func (c *Core) orphan(a *attempt) {
+	if !a.current() || !a.sent {
+		c.takeBack(a, "")
+		return
+	}
+	c.stopLending(a)
+	c.free(a)
+	name := a.record().Worker
+	c.dropUnclaimed(a, name)
+	c.unclaimed[name] = append(c.unclaimed[name], a)
+	c.rearm(&a.timer, c.cfg.Workers.Grace, func() {
+		c.takeBack(a, fmt.Sprintf("No worker claimed the job within %v (workers.grace).", c.cfg.Workers.Grace))
+	})
+}
+
+func (c *Core) dropUnclaimed(a *attempt, name string) {
+	if a.worker != nil || len(c.unclaimed) == 0 {
+		return
+	}
+	if rest := slices.DeleteFunc(c.unclaimed[name], func(o *attempt) bool { return o == a }); len(rest) > 0 {
+		c.unclaimed[name] = rest
+	} else {
+		delete(c.unclaimed, name)
+	}
+}

@@ -1,0 +1,115 @@
+package core
+
+import (
+	"github.com/evalbroker/evalbroker/broker/internal/job"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// finish gives a live job its one outcome, and stores that together with its report.
+// An attempt that is still current ends as given.
+func (c *Core) finish(t *task, state job.State, end job.End, message string) {
+	c.vacate(t, end)
+	s := t.touch()
+	s.State, s.Finished, s.Message = state, c.wall, message
+	c.save(t)
+	c.report(t)
+	c.open.outcomes = append(c.open.outcomes, t)
+	c.wakeDependants(t)
+}
+
+func (c *Core) fail(t *task, message string) { c.finish(t, job.Failed, job.EndReturned, message) }
+
+// abort finishes a job from outside, and cancels the nested jobs that it waits for.
+func (c *Core) abort(t *task, state job.State, end job.End, message string) {
+	children := t.awaited()
+	c.finish(t, state, end, message)
+	c.forEach(children, func(child *task) {
+		if child.live() {
+			c.abort(child, job.Cancelled, job.EndCancelled, "The job "+quote(t.id)+", which waited for this one, was stopped.")
+		}
+	})
+}
+
+// vacate takes a live job out of all that it waits for or holds.
+func (c *Core) vacate(t *task, end job.End) {
+	c.stopWaiting(t)
+	if t.attempt != nil {
+		c.detach(t, end, "")
+	}
+	c.unbind(t)
+}
+
+// announce tells everyone of an outcome that is stored.
+func (c *Core) announce(t *task) {
+	if t.gone {
+		return
+	}
+	s := t.status
+	c.show(t, s.State)
+	c.countOutcome(s.State)
+	if !t.announced {
+		c.endProgress(t.id)
+	}
+	for _, a := range t.tied().others {
+		c.cancelAttempt(a)
+	}
+	if t.ties != nil {
+		t.others, t.blames = nil, nil
+	}
+	c.answerWaiters(t)
+	c.log.Info().Str("job", t.id).Str("outcome", string(s.State.Name())).Msg("job finished")
+	c.emit(protocol.Event{Type: protocol.JobFinished, Job: t.id, State: s.State.Name(), Message: s.Message})
+	c.remember(t)
+}
+
+// cancelAttempt stops an attempt that is of no more use, if its worker can do that.
+// Only a stored outcome may lead here: after a crash, the done that follows would count.
+func (c *Core) cancelAttempt(a *attempt) {
+	if a.worker != nil && a.worker.newer() {
+		c.toWorker(a.worker.Peer, protocol.Cancel{Attempt: a.Attempt}.Frames())
+	}
+}
+
+func (c *Core) find(id string) (*task, error) {
+	if t := c.jobs[id]; t != nil {
+		return t, nil
+	}
+	return nil, refuse(ErrNotFound, "No job has the ID %s.", quote(id))
+}
+
+// Cancel ends a live job. The frontend is told that it failed, and why.
+func (c *Core) Cancel(id, reason string) error {
+	t, err := c.find(id)
+	if err != nil {
+		return err
+	}
+	if !t.live() {
+		return refuse(ErrConflict, "The job %s has finished: it is %s.", quote(id), t.state().Name())
+	}
+	message := "An operator cancelled the job."
+	if reason != "" {
+		message = "An operator cancelled the job: " + reason
+	}
+	c.abort(t, job.Cancelled, job.EndCancelled, cut(message, c.cfg.Limits.ResultBytes))
+	return nil
+}
+
+// Retry starts a new run of a finished job.
+func (c *Core) Retry(id string) error {
+	previous, err := c.find(id)
+	switch {
+	case err != nil:
+		return err
+	case !previous.shown.Final():
+		return refuse(ErrConflict, "The job %s is %s, and only a finished job can be retried.", quote(id), previous.shown.Name())
+	case previous.request.Origin() == job.Found:
+		return refuse(ErrConflict, "The job %s was not submitted to this broker, so its payload is unknown.", quote(id))
+	}
+	t, err := c.admit(previous.request.Eval(), previous)
+	if err != nil {
+		return err
+	}
+	// Like every change by an operator, it stays in force if its commit fails.
+	c.accept(verdict{task: t, previous: previous})
+	return nil
+}

@@ -1,0 +1,83 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/evalbroker/evalbroker/broker/internal/job"
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
+
+// mostDoublings bounds how long repeated quarantines grow.
+const mostDoublings = 5
+
+// A record is the evidence against a worker.
+type record struct {
+	streak      uint64 // changes when the worker finishes a job, or is quarantined
+	evidence    int    // jobs that failed on it in this streak, and succeeded elsewhere
+	quarantines int    // since it last finished a job
+}
+
+func (r *record) clear() { *r = record{streak: r.streak + 1} }
+
+// A blame is a job's internal error on a worker. It is evidence only if the job then
+// succeeds elsewhere, so a broken class of jobs sidelines no one.
+type blame struct {
+	worker *worker
+	streak uint64
+}
+
+func (t *task) blame(w *worker) {
+	if b := (blame{w, w.record.streak}); !slices.Contains(t.tie().blames, b) {
+		t.blames = append(t.blames, b)
+	}
+}
+
+// weighEvidence runs when a worker, which may be unknown, has finished a job.
+func (c *Core) weighEvidence(t *task, finisher *worker, state job.State) {
+	if finisher != nil {
+		finisher.record.clear()
+	}
+	needed := c.cfg.Scheduling.QuarantineAfter
+	if state != job.Succeeded || needed == 0 {
+		return
+	}
+	for _, b := range t.tied().blames {
+		w := b.worker
+		if w.state == "" || w.state == api.WorkerQuarantined || b.streak != w.record.streak {
+			continue
+		}
+		if w.record.evidence++; w.record.evidence >= needed && !w.member.Indispensable() {
+			c.quarantine(w, t)
+		}
+	}
+}
+
+func (c *Core) quarantine(w *worker, latest *task) {
+	long := c.cfg.Scheduling.QuarantineFor << min(w.record.quarantines, mostDoublings)
+	reason := fmt.Sprintf("%d jobs in a row failed on it and then succeeded elsewhere, the latest being %s.", w.record.evidence, quote(latest.id))
+	w.record = record{streak: w.record.streak + 1, quarantines: w.record.quarantines + 1}
+	key := nameKey(w.Name)
+	if len(c.connected(w.Name)) > 1 { // its namesakes are not to blame
+		key = w.key
+	}
+	c.changeMark(key, func(m *mark) { m.until, m.reason = c.wall.Add(long), reason })
+	c.log.Error().Str("worker", w.Name).Str("reason", reason).Dur("for", long).Msg("worker quarantined")
+	c.reportError(fmt.Sprintf("The worker %s is quarantined for %v. %s", quote(w.Name), long, reason))
+}
+
+func (c *Core) lift(key string) {
+	c.changeMark(key, func(m *mark) { m.until, m.reason = time.Time{}, "" })
+}
+
+// liftIndispensable frees each quarantined worker that has become the last for some job.
+func (c *Core) liftIndispensable() {
+	for _, w := range slices.Clone(c.quarantined) {
+		alone := c.states[api.WorkerIdle]+c.states[api.WorkerBusy] == 0 && c.now >= c.graceEnd
+		if _, m := c.marksOf(w); m != nil && (alone || w.member.Indispensable()) {
+			c.log.Warn().Str("worker", w.Name).Msg("quarantine lifted, since no other worker can stand in")
+			c.lift(m.key)
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
+
+// whyWaiting gives the reason for a queued job's wait that takes no search.
+func (c *Core) whyWaiting(t *task) string {
+	switch t.waits {
+	case forDependencies:
+		return fmt.Sprintf("It waits for %d of the jobs that it comes after.", t.unmet)
+	case forInputs:
+		return "No connected worker holds one of its inputs."
+	case forDelay:
+		return fmt.Sprintf("It is delayed by %v.", t.kind.Delay)
+	case forBackoff:
+		return "It rests before a retry, since every capable worker has failed it."
+	case forHolders:
+		return "It failed without its inputs, and waits to see whether their holders are alive."
+	case forProbe:
+		return "It failed, and waits for a check of the frontend."
+	case forFrontend:
+		return "It failed while the frontend was down, and waits for that to come back."
+	case forNothing:
+		return "Its outcome is being stored."
+	default:
+	}
+	switch tenant := t.kind.queue.Tenant(); {
+	case c.control.paused:
+		return "The broker is paused."
+	case c.storeErr != nil:
+		return "The broker's store is failing."
+	case t.waits == forReservation:
+		return "It waits for its turn in the reservation " + quote(t.kind.Reservation) + "."
+	case tenant.Capped():
+		return fmt.Sprintf("Its tenant runs the %d jobs that it may.", tenant.MaxRunning)
+	case !t.inQueue().Manned():
+		return "No capable worker is connected, and one has until the end of the grace to come back."
+	}
+	return "It waits for a free worker."
+}
+
+// explainWait adds the job's position, its estimated start and what keeps each worker from it.
+func (c *Core) explainWait(t *task, view *api.Waiting) {
+	slots := 1
+	switch t.waits {
+	case forDelay, forBackoff:
+		view.EstimatedStart = new(c.wallAt(t.timer.at))
+		return
+	case forReservation:
+		if r := c.reservationOf(t); r != nil {
+			view.Position = r.position(t)
+		}
+	case forWorker:
+		view.Position, view.Workers, slots = t.inQueue().Position(t.seq), c.obstacles(t), t.inQueue().Slots()
+		view.Reason += describe(view.Workers)
+	default:
+		return
+	}
+	if typical := t.kind.class.typical; typical > 0 && slots > 0 && c.placing() {
+		// Busy slots come free at even intervals, and the first is half of one away.
+		wait := (float64(view.Position) - 0.5) * typical.Seconds() / float64(slots)
+		view.EstimatedStart = new(c.wallAt(c.now + time.Duration(min(wait, 1e9)*float64(time.Second))))
+	}
+}
+
+func (r *reservation) position(t *task) int {
+	position := 1
+	r.jobs.Scan(func(seq uint64, ahead *task) bool {
+		if seq < t.seq && ahead.attempt == nil {
+			position++
+		}
+		return seq < t.seq
+	})
+	return position
+}
+
+// obstacles counts the connected workers by why each does not take a job.
+func (c *Core) obstacles(t *task) map[string]int {
+	counts := map[string]int{}
+	unfit := map[*profile]string{}
+	var shunned []string
+	if t.status != nil && !t.rested {
+		shunned = t.status.Shunned()
+	}
+	for _, w := range c.workers {
+		why, known := unfit[w.profile]
+		if !known {
+			why = w.Profile.Mismatch(t.kind.headers, t.kind.Avoid)
+			if _, short := w.Profile.Amounts(t.kind.Needs); why == "" && short != "" {
+				why = "has too little " + short
+			}
+			unfit[w.profile] = why
+		}
+		counts[cmp.Or(why, w.obstacle(shunned))]++
+	}
+	return counts
+}
+
+func (w *worker) obstacle(shunned []string) string {
+	switch {
+	case slices.Contains(shunned, w.key):
+		return "has failed it"
+	case w.unreachable:
+		return "unreachable"
+	case !w.takesJobs():
+		return string(w.state)
+	case w.member.Held():
+		return "kept for a large job"
+	case len(w.Reservations()) > 0:
+		return "reserved"
+	}
+	return string(w.state)
+}
+
+func describe(counts map[string]int) string {
+	if len(counts) == 0 {
+		return ""
+	}
+	reasons := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], strings.Compare(a, b)) })
+	for i, reason := range reasons {
+		reasons[i] = fmt.Sprintf("%s (%d)", reason, counts[reason])
+	}
+	return " Workers: " + strings.Join(reasons, ", ") + "."
+}

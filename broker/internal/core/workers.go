@@ -1,0 +1,171 @@
+package core
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/evalbroker/evalbroker/broker/internal/sched"
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/api"
+	"github.com/evalbroker/evalbroker/registry"
+)
+
+// A worker is a registered connection, with its ties to the rest of the core.
+type worker struct {
+	*registry.Worker
+	key     string // what outlasts a reconnect, if anything does: see workerKey
+	member  *sched.Member
+	profile *profile
+	state   api.WorkerState // empty once it is removed
+	held    []*attempt
+	load    float64
+
+	joinedAt, askedAt time.Duration
+	leaving           bool
+	unreachable       bool // a job could not be sent to it
+	doubted           bool // its last init left out a job that it should hold
+
+	record   record
+	transfer protocol.Transfer
+	outputs  map[*output]time.Duration // since when it holds each
+}
+
+// workerKey tells workers apart. A newer worker's name is unique. A ReCodEx worker's
+// is not, so all that is sure of it is its connection.
+func workerKey(w *registry.Worker) string {
+	if w.Instance != "" {
+		return nameKey(w.Name)
+	}
+	return "peer:" + w.Peer
+}
+
+func nameKey(name string) string { return "name:" + name }
+
+func (w *worker) newer() bool { return w.Instance != "" }
+
+// FromWorker takes a message from the workers' socket. If the message was cut short,
+// tooLarge names the setting that it passed.
+func (c *Core) FromWorker(peer string, frames []string, tooLarge string) {
+	w := c.workers[peer]
+	if w != nil {
+		c.hear(w)
+	}
+	if len(frames) > 0 && frames[0] == "init" {
+		frames = cloneAll(frames) // they are kept for as long as the worker
+	}
+	message, err := protocol.ParseFromWorker(frames)
+	if tooLarge != "" {
+		err = errors.New("the message is larger than " + tooLarge + " allows")
+		done, isDone := message.(protocol.Done)
+		if message = nil; isDone {
+			message = protocol.Done{ID: done.ID, Token: done.Token, Status: protocol.StatusInternalError, Message: "unreadable done: " + err.Error()}
+		}
+	}
+	if err != nil {
+		c.malformed("worker", err)
+	}
+	switch m := message.(type) {
+	case protocol.Done:
+		c.done(peer, w, m)
+	case protocol.Ping:
+		c.ping(peer, w, m)
+	case protocol.Progress:
+		c.progress(m.ID, m.Step)
+	case protocol.Init:
+		c.register(peer, w, m)
+	default:
+		if w != nil {
+			c.fromRegistered(w, message, frames)
+		}
+	}
+}
+
+func (c *Core) fromRegistered(w *worker, message protocol.Message, frames []string) {
+	switch m := message.(type) {
+	case protocol.Bye:
+		c.leave(w)
+	case protocol.Have:
+		for _, sum := range m.Sums {
+			c.holds(w, sum)
+		}
+	case protocol.Lack:
+		for _, sum := range m.Sums {
+			c.lacks(w, c.outputs[sum])
+		}
+	case protocol.Locate:
+		c.toWorker(w.Peer, c.locate(m, w).Frames())
+	case protocol.Replicate:
+		c.toWorker(w.Peer, c.targets(m.Output.Sum, w).Frames())
+	default:
+		if len(frames) > 0 && frames[0] == "done" {
+			c.ask(w) // it has stopped, but did not say which job
+		}
+	}
+}
+
+// leave takes a bye. The jobs that the worker still held cost nothing.
+func (c *Core) leave(w *worker) {
+	c.log.Info().Str("worker", w.Name).Msg("worker left")
+	c.emitWorker(protocol.WorkerLeft, w, "")
+	c.remove(w, &registry.Departure{Time: c.wall, Reason: "It said bye.", Left: true}, func(a *attempt) {
+		c.takeBack(a, "The worker "+quote(w.Name)+" left.")
+	})
+}
+
+// remove takes a worker out, and then hands each of its attempts to end.
+func (c *Core) remove(w *worker, d *registry.Departure, end func(*attempt)) {
+	c.setWorkerState(w, "")
+	delete(c.workers, w.Peer)
+	c.registry.Remove(w.Worker, d)
+	c.setProfile(w, nil)
+	c.loseOutputs(w)
+	c.loseReservations(w)
+	for _, a := range slices.Clone(w.held) {
+		end(a)
+	}
+}
+
+// restate brings the counts and the scheduler up to date after any change to a worker.
+func (c *Core) restate(w *worker) {
+	if w.state == "" {
+		return
+	}
+	state := api.WorkerIdle
+	switch drained, quarantine := c.marksOf(w); {
+	case drained || w.leaving:
+		state = api.WorkerDraining
+	case quarantine != nil:
+		state = api.WorkerQuarantined
+	case len(w.held) > 0:
+		state = api.WorkerBusy
+	}
+	c.setWorkerState(w, state)
+	c.sched.Bar(w.member, !w.takesJobs())
+	c.nudgeWorker(w)
+}
+
+func (w *worker) takesJobs() bool {
+	return !w.unreachable && (w.state == api.WorkerIdle || w.state == api.WorkerBusy)
+}
+
+func (c *Core) setWorkerState(w *worker, state api.WorkerState) {
+	if state == w.state {
+		return
+	}
+	if c.states[w.state]--; w.state == api.WorkerQuarantined {
+		c.quarantined = slices.DeleteFunc(c.quarantined, func(o *worker) bool { return o == w })
+	}
+	if w.state = state; state != "" {
+		c.states[state]++
+	}
+	if state == api.WorkerQuarantined {
+		c.quarantined = append(c.quarantined, w)
+	}
+}
+
+func (c *Core) emitWorker(what protocol.EventType, w *worker, message string) {
+	if c.Watched {
+		c.emit(protocol.Event{Type: what, Worker: w.Name, Message: message, Resources: capacity(w.Profile)})
+	}
+}

@@ -1,0 +1,91 @@
+package job
+
+import (
+	"slices"
+	"time"
+
+	"github.com/evalbroker/evalbroker/broker/internal/codec"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// An Origin says how a run of a job ID began. The numbers are part of the store's format.
+type Origin uint8
+
+// The origins of a run.
+const (
+	Submitted   Origin = 0
+	Resubmitted Origin = 1 // an earlier run of the ID was known, and a worker may still hold it
+	Found       Origin = 2 // on a worker; its payload is unknown, so it cannot run again
+)
+
+// A Request is a job as it was submitted, in its stored form. It never changes,
+// and is the only copy of the payload in memory.
+type Request string
+
+// NewRequest encodes a job, with the options that the broker implied for it.
+func NewRequest(w *codec.Writer, origin Origin, at time.Time, eval protocol.Eval, implied []string) Request {
+	w.Uint(uint64(origin))
+	w.Time(at)
+	w.Text(eval.ID)
+	w.List(eval.Headers)
+	w.List(implied)
+	w.List(eval.Payload)
+	return Request(w.Finish())
+}
+
+func (q Request) open() (r codec.Reader, origin Origin, at time.Time, id string) {
+	r = codec.Read(string(q))
+	origin, at, id = Origin(r.Uint()), r.Time(), r.Text()
+	return r, origin, at, id
+}
+
+// Check says whether a stored request is whole.
+func (q Request) Check() error {
+	r, _, _, _ := q.open()
+	r.SkipList()
+	r.SkipList()
+	r.SkipList()
+	return r.Err()
+}
+
+// Origin says how the run began.
+func (q Request) Origin() Origin { return Origin(q[0]) }
+
+// Time returns when the job arrived.
+func (q Request) Time() time.Time {
+	_, _, at, _ := q.open()
+	return at
+}
+
+// ID returns the job's ID.
+func (q Request) ID() string {
+	_, _, _, id := q.open()
+	return id
+}
+
+// Headers appends the job's own headers to list, and then the implied ones.
+func (q Request) Headers(list []string) []string {
+	r, _, _, _ := q.open()
+	return r.List(r.List(list))
+}
+
+// Payload appends the job's payload to list.
+func (q Request) Payload(list []string) []string {
+	r, _, _, _ := q.open()
+	r.SkipList()
+	r.SkipList()
+	return r.List(list)
+}
+
+// Eval returns what the client sent.
+func (q Request) Eval() protocol.Eval {
+	r, _, _, id := q.open()
+	return protocol.Eval{ID: id, Headers: r.List(nil), Payload: q.Payload(nil)}
+}
+
+// Repeats says whether eval asks for the same, with its headers in any order.
+func (q Request) Repeats(eval protocol.Eval) bool {
+	own := q.Eval()
+	slices.Sort(own.Headers)
+	return slices.Equal(own.Payload, eval.Payload) && slices.Equal(own.Headers, slices.Sorted(slices.Values(eval.Headers)))
+}
