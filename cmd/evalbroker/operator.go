@@ -1,0 +1,164 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
+
+// The further exit codes of the operator commands.
+const (
+	exitAPINotFound    = 3
+	exitAPIConflict    = 4 // the broker's state or a limit forbids it
+	exitAPIUnavailable = 5 // no broker answers, or none leads
+	exitAPIDenied      = 6
+	exitAPITimeout     = 7
+)
+
+// An operator is one command's way to the HTTP API and to its own output.
+type operator struct {
+	urls      []string
+	tokenFile string
+	caFile    string
+	timeout   time.Duration
+	json      bool
+
+	client      *api.Client
+	out, errOut io.Writer
+}
+
+// An operation is what an operator command does once it can reach the broker.
+type operation func(ctx context.Context, o *operator, args []string) error
+
+// operate gives a command the shared flags and exit codes. With no Args, it takes no arguments.
+func operate(cmd *cobra.Command, complete completer, run operation) *cobra.Command {
+	o := &operator{}
+	urls := cmp.Or(strings.TrimSpace(os.Getenv("EVALBROKER_URL")), "http://127.0.0.1:9659")
+	flags := cmd.Flags()
+	flags.StringSliceVar(&o.urls, "url", strings.Split(urls, ","), "`URL` of the broker's HTTP port; repeat it for standby brokers ($EVALBROKER_URL)")
+	flags.StringVar(&o.tokenFile, "token-file", "", "`file` that holds the broker's http.token (default $EVALBROKER_HTTP_TOKEN)")
+	flags.StringVar(&o.caFile, "ca-file", "", "PEM `file` of the certificates to trust for HTTPS (default the system's)")
+	flags.DurationVar(&o.timeout, "timeout", 0, "give up after this long (default no limit)")
+	flags.BoolVar(&o.json, "json", false, "print JSON")
+
+	cmd.GroupID = groupOperate
+	if cmd.Args == nil {
+		cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
+	}
+	if complete != nil {
+		cmd.ValidArgsFunction = o.completion(complete)
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		o.out, o.errOut = cmd.OutOrStdout(), cmd.ErrOrStderr()
+		return o.run(cmd.Context(), run, args)
+	}
+	return cmd
+}
+
+func (o *operator) run(ctx context.Context, run operation, args []string) error {
+	if err := o.connect(); err != nil {
+		return usageError("%w", err)
+	}
+	defer o.client.HTTP.CloseIdleConnections()
+	if o.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, o.timeout)
+		defer cancel()
+	}
+	err := run(ctx, o, args)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return exitError{exitAPITimeout, fmt.Errorf("--timeout %v has passed: %w", o.timeout, err)}
+	}
+	return withAPIExitCode(err)
+}
+
+func (o *operator) connect() error {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	o.client = &api.Client{HTTP: &http.Client{Transport: transport}}
+	for _, given := range o.urls {
+		text := strings.TrimSpace(given)
+		if !strings.Contains(text, "://") {
+			text = "http://" + text
+		}
+		u, err := url.Parse(text)
+		if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
+			return fmt.Errorf("--url %q: want the broker's HTTP port, such as http://127.0.0.1:9659", given)
+		}
+		o.client.URLs = append(o.client.URLs, u.Scheme+"://"+u.Host+u.EscapedPath())
+	}
+	if o.caFile != "" {
+		pem, err := os.ReadFile(o.caFile)
+		if err != nil {
+			return fmt.Errorf("--ca-file: %w", err)
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), "\ufeff"))) {
+			return fmt.Errorf("--ca-file: %s holds no PEM certificate", o.caFile)
+		}
+	}
+	return o.readToken()
+}
+
+func (o *operator) readToken() error {
+	token := os.Getenv("EVALBROKER_HTTP_TOKEN")
+	file := o.tokenFile
+	if token == "" {
+		file = cmp.Or(file, os.Getenv("EVALBROKER_HTTP_TOKEN_FILE"))
+	}
+	if file != "" {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			return fmt.Errorf("--token-file: %w", err)
+		}
+		token = string(text)
+	}
+	o.client.Token = strings.TrimSpace(strings.TrimPrefix(token, "\ufeff"))
+	if strings.ContainsFunc(o.client.Token, func(r rune) bool { return r < ' ' }) {
+		return fmt.Errorf("%s: want the token alone, as one line of UTF-8", cmp.Or(file, "EVALBROKER_HTTP_TOKEN"))
+	}
+	return nil
+}
+
+func withAPIExitCode(err error) error {
+	if _, decided := errors.AsType[exitError](err); decided || errors.Is(err, context.Canceled) {
+		return err
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return exitError{exitAPIDenied, fmt.Errorf("%w\nGive the certificate or its authority with --ca-file", err)}
+	}
+	if _, unreachable := errors.AsType[*url.Error](err); unreachable {
+		return exitError{exitAPIUnavailable, fmt.Errorf("%w\nCheck that the broker runs, and that --url is its HTTP port", err)}
+	}
+	refusal, ok := errors.AsType[*api.Error](err)
+	if !ok {
+		return err
+	}
+	switch refusal.Status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge:
+		return exitError{exitUsage, err}
+	case http.StatusUnauthorized:
+		return exitError{exitAPIDenied, fmt.Errorf("%w\nSet EVALBROKER_HTTP_TOKEN or --token-file", err)}
+	case http.StatusForbidden:
+		return exitError{exitAPIDenied, err}
+	case http.StatusNotFound:
+		return exitError{exitAPINotFound, err}
+	case http.StatusConflict, http.StatusTooManyRequests:
+		return exitError{exitAPIConflict, err}
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return exitError{exitAPIUnavailable, err}
+	}
+	return err
+}

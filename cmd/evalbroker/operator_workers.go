@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
+
+var workerListing = listing[api.Worker]{
+	"workers", []string{"NAME", "STATE", "JOBS", "HWGROUP", "RESOURCES", "LAST SEEN", "NOTE"},
+	func(w api.Worker) []any {
+		return []any{w.Name, w.State, slotUse(w), orDash(w.HWGroup), orDash(strings.Join(resourceUse(w), " ")),
+			roughly(time.Since(w.SeenAt)) + " ago", inCell(w.Reason)}
+	},
+}
+
+func slotUse(w api.Worker) string { return fmt.Sprintf("%d/%d", len(w.Running), w.Slots) }
+
+func resourceUse(w api.Worker) []string {
+	return sortedPairs(w.Resources, func(name string, total protocol.Amount) string {
+		return fmt.Sprintf("%s=%v/%v", name, w.Used[name], total)
+	})
+}
+
+func workersCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "workers [NAME]", Short: "List workers, the departed too, or show one", Args: cobra.MaximumNArgs(1)}
+	var state api.WorkerState
+	choiceFlag(cmd, &state, "state", "list only workers in this `state`", workerStateNames...)
+	return operate(cmd, completeWorkers, func(ctx context.Context, o *operator, args []string) error {
+		if len(args) == 0 {
+			return workerListing.print(o, o.client.Workers(ctx, state), 0)
+		}
+		if state != "" {
+			return usageError("give either a worker's name or --state")
+		}
+		workers, err := o.client.WorkersNamed(ctx, args[0])
+		if err != nil || o.json {
+			return workerListing.print(o, listed(workers, err), 0)
+		}
+		s := newSheet(o.out)
+		for i, w := range workers {
+			if i > 0 {
+				s.Row()
+			}
+			describeWorker(s, w)
+		}
+		return s.Flush()
+	})
+}
+
+func describeWorker(s sheet, w api.Worker) {
+	s.field("Name", w.Name)
+	s.field("State", string(w.State))
+	s.field("Reason", w.Reason)
+	s.field("Until", moment(w.Until))
+	s.field("Protocol", w.Protocol)
+	s.field("Hardware group", w.HWGroup)
+	s.field("Headers", w.Headers...)
+	s.field("Slots", slotUse(w))
+	s.field("Running", w.Running...)
+	s.field("Resources", resourceUse(w)...)
+	if w.Load > 0 {
+		s.field("Load", fmt.Sprintf("%.2f", w.Load))
+	}
+	s.field("Reservations", w.Reservations...)
+	s.field("Joined", moment(w.JoinedAt))
+	s.field("Last seen", moment(w.SeenAt))
+	s.field("Departed", moment(w.DepartedAt))
+}
+
+func drainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "drain NAME",
+		Short:   "Let a worker finish its jobs, and give it no more",
+		Long:    "Drain the workers with a name. The drain outlasts their restarts and the broker's, until resume NAME.",
+		Example: "  evalbroker drain lab-3 --wait --timeout 10m && ssh lab-3 reboot",
+		Args:    cobra.ExactArgs(1),
+	}
+	wait := cmd.Flags().Bool("wait", false, "return only when the worker runs no job")
+	return operate(cmd, completeWorkers, func(ctx context.Context, o *operator, args []string) error {
+		workers, err := o.client.Drain(ctx, args[0])
+		if err == nil && *wait {
+			workers, err = awaitDrained(ctx, o.client, args[0], workers)
+		}
+		return workerListing.print(o, listed(workers, err), 0)
+	})
+}
+
+// awaitDrained fails rather than guess, since a script will switch the machine off next.
+func awaitDrained(ctx context.Context, c *api.Client, name string, workers []api.Worker) (_ []api.Worker, err error) {
+	poll := time.NewTicker(200 * time.Millisecond)
+	defer poll.Stop()
+	for err == nil {
+		running := 0
+		for _, w := range workers {
+			if w.State == api.WorkerIdle || w.State == api.WorkerBusy {
+				return nil, exitError{exitAPIConflict, fmt.Errorf("%s was resumed before it had drained", name)}
+			}
+			running += len(w.Running)
+		}
+		if running == 0 {
+			return workers, nil
+		}
+		select {
+		case <-poll.C:
+			workers, err = c.WorkersNamed(ctx, name)
+		case <-ctx.Done():
+			err = fmt.Errorf("%s stays draining, and still runs %d of its jobs", name, running)
+		}
+	}
+	return nil, err
+}
+
+func resumeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "resume [NAME]",
+		Short: "Undo pause, or lift a worker's drain or quarantine",
+		Args:  cobra.MaximumNArgs(1),
+	}
+	return operate(cmd, completeWorkers, func(ctx context.Context, o *operator, args []string) error {
+		if len(args) == 0 {
+			return setSwitch((*api.Client).SetPaused, false)(ctx, o, nil)
+		}
+		return workerListing.print(o, listed(o.client.Resume(ctx, args[0])), 0)
+	})
+}
