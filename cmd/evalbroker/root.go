@@ -21,6 +21,7 @@ const (
 
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		serveCommand(),
 		configCommand(),
 		storeCommand(),
 		keygenCommand(),
@@ -58,7 +59,7 @@ func rootCommand() *cobra.Command {
 	root.SetHelpCommandGroupID(groupSetup)
 	root.SetCompletionCommandGroupID(groupSetup)
 	root.AddCommand(commands()...)
-	return root
+	return serving(root)
 }
 
 // The exit codes that every command shares.

@@ -1,5 +1,3 @@
-//go:build ignore
-
 package main
 
 import (
@@ -50,10 +48,13 @@ func serving(cmd *cobra.Command) *cobra.Command {
 		for _, warning := range warnings {
 			log.Warn().Msg(warning)
 		}
-		if err = runBroker(cmd.Context(), cfg, log); err != nil && cfg.Logger.File != "" {
-			log.Error().Err(err).Msg("the broker failed")
+		if err = runBroker(cmd.Context(), cfg, log); err == nil || log.GetLevel() == zerolog.Disabled {
+			return err
 		}
-		return err
+		// The log takes the cause to the file too, and does not wait for a blocked stderr.
+		unlimited := log.Sample(nil)
+		unlimited.WithLevel(zerolog.FatalLevel).Msg(err.Error())
+		return exitError{code: exitFailure}
 	}
 	return cmd
 }

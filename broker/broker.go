@@ -1,0 +1,129 @@
+// Package broker runs a job broker: it wires the sockets, the store, report delivery
+// and the HTTP listeners to one loop around the core. It decides nothing about jobs.
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/evalbroker/evalbroker/broker/internal/admin"
+	"github.com/evalbroker/evalbroker/broker/internal/browser"
+	"github.com/evalbroker/evalbroker/broker/internal/store"
+	"github.com/evalbroker/evalbroker/broker/internal/store/postgres"
+	"github.com/evalbroker/evalbroker/config"
+	"github.com/rs/zerolog"
+)
+
+// A Broker serves from [New] until [Broker.Run] returns.
+type Broker struct {
+	cfg     config.Config
+	log     zerolog.Logger
+	admin   *admin.Server
+	browser *browser.Server      // nil if it is off
+	shared  *postgres.DB         // nil unless brokers take turns at leading
+	loop    atomic.Pointer[loop] // nil on a standby
+}
+
+// Endpoints are the addresses on which a broker listens, as URLs. One that is off
+// is empty, and so are the ZeroMQ ones of a standby.
+type Endpoints struct {
+	Clients, Workers, Events string
+	HTTP, WebSocket          string
+}
+
+// New opens the store, recovers its jobs and binds the listeners. With the postgres
+// engine it returns a standby, which does the last two once it leads. Call
+// [Broker.Run] next, since only that closes them again.
+func New(cfg config.Config, log zerolog.Logger) (*Broker, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	b := &Broker{cfg: cfg, log: log}
+	ctx := context.Background()
+	if cfg.Store.Engine == config.EnginePostgres {
+		if err := b.openShared(ctx); err != nil {
+			return nil, err
+		}
+		if err := b.listen(); err != nil {
+			return nil, err
+		}
+		return b, nil
+	}
+	own, err := openStore(ctx, cfg.Store)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.listen(); err != nil {
+		return nil, errors.Join(err, own.Close())
+	}
+	if err := b.lead(ctx, own); err != nil {
+		return nil, errors.Join(err, b.closeListeners())
+	}
+	return b, nil
+}
+
+func (b *Broker) listen() (err error) {
+	if b.admin, err = admin.New(b.cfg, gateway{b}, b.log); err != nil {
+		return err
+	}
+	if b.cfg.WebSocket.Address != "" {
+		if b.browser, err = browser.New(b.cfg, b.log); err != nil {
+			return errors.Join(err, b.admin.Close())
+		}
+	}
+	return nil
+}
+
+func (b *Broker) closeListeners() error {
+	err := b.admin.Close()
+	if b.browser != nil {
+		err = errors.Join(err, b.browser.Close())
+	}
+	return err
+}
+
+// lead makes the loop that serves a store, and closes the store if it cannot.
+func (b *Broker) lead(ctx context.Context, s store.Store) error {
+	l, err := newLoop(ctx, b, s)
+	if err != nil {
+		return errors.Join(err, s.Close())
+	}
+	b.admin.CountDropped(l.sockets.Dropped)
+	b.loop.Store(l)
+	return nil
+}
+
+// Run serves until ctx ends, and then stops cleanly and returns nil. Call it once.
+func (b *Broker) Run(ctx context.Context) error {
+	var err error
+	if b.shared != nil {
+		err = b.takeTurns(ctx)
+	} else {
+		err = b.serve(ctx)
+	}
+	return errors.Join(err, b.closeListeners())
+}
+
+// serve runs the loop until ctx ends or another broker leads.
+func (b *Broker) serve(ctx context.Context) error {
+	defer b.loop.Store(nil)
+	return b.loop.Load().run(ctx)
+}
+
+// Endpoints returns where the broker listens now. Of a listener with both a plain
+// and a CURVE port, it gives the plain one.
+func (b *Broker) Endpoints() Endpoints {
+	at := Endpoints{HTTP: b.admin.URL()}
+	if b.browser != nil {
+		at.WebSocket = b.browser.URL()
+	}
+	if l := b.loop.Load(); l != nil {
+		bound := l.sockets.Endpoints()
+		at.Clients = cmp.Or(bound.Clients, bound.CurveClients)
+		at.Workers = cmp.Or(bound.Workers, bound.CurveWorkers)
+		at.Events = cmp.Or(bound.Events, bound.CurveEvents)
+	}
+	return at
+}

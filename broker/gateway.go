@@ -1,0 +1,85 @@
+package broker
+
+import (
+	"context"
+	"io"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/store/bolt"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+var (
+	errNotLeading = &core.Error{Kind: core.ErrUnavailable, Reason: "This broker does not lead: it is a standby, or is starting or stopping."}
+	errCutShort   = &core.Error{Kind: core.ErrUnavailable, Reason: "This broker stopped leading, and a change may or may not have been stored."}
+)
+
+// A gateway takes the HTTP API's requests to the loop of the current term.
+type gateway struct{ broker *Broker }
+
+func (g gateway) leader() *loop {
+	l := g.broker.loop.Load()
+	if l == nil {
+		return nil
+	}
+	select {
+	case <-l.stopped:
+		return nil
+	default:
+		return l
+	}
+}
+
+func (g gateway) Leading() bool { return g.leader() != nil }
+
+// ask runs work on the loop, and waits for the one answer that it gives then or later.
+func (g gateway) ask(ctx context.Context, work func(c *core.Core, answer func(error))) error {
+	l := g.leader()
+	if l == nil {
+		return errNotLeading
+	}
+	answers := make(chan error, 1)
+	l.inbox.post(func() { work(l.core, func(err error) { answers <- err }) })
+	select {
+	case err := <-answers:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-l.stopped:
+	}
+	select {
+	case err := <-answers:
+		return err
+	default:
+		return errCutShort
+	}
+}
+
+func (g gateway) View(ctx context.Context, read func(*core.Core)) error {
+	return g.ask(ctx, func(c *core.Core, answer func(error)) {
+		read(c)
+		answer(nil)
+	})
+}
+
+func (g gateway) Change(ctx context.Context, change func(*core.Core) error) error {
+	return g.ask(ctx, func(c *core.Core, answer func(error)) {
+		if err := change(c); err != nil {
+			answer(err)
+		} else {
+			c.AfterCommit(answer)
+		}
+	})
+}
+
+func (g gateway) Submit(ctx context.Context, job protocol.Eval) error {
+	return g.ask(ctx, func(c *core.Core, answer func(error)) { c.Submit(job, answer) })
+}
+
+func (g gateway) Backup(ctx context.Context, w io.Writer) error {
+	l := g.leader()
+	if l == nil {
+		return errNotLeading
+	}
+	return bolt.WriteBackup(ctx, l.store, w)
+}

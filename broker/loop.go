@@ -1,0 +1,168 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/report"
+	"github.com/evalbroker/evalbroker/broker/internal/store"
+	"github.com/evalbroker/evalbroker/broker/internal/transport"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// A loop is one term as the leader. One goroutine owns its core and its sockets,
+// and the others reach them through the inbox.
+type loop struct {
+	*Broker
+	core    *core.Core
+	sockets *transport.Sockets
+	store   store.Store
+	writer  *writer
+	reports *report.Sender // nil with no frontend, and while stopping
+	inbox   inbox
+
+	deposed <-chan struct{} // nil unless the store is shared
+	stopped chan struct{}
+	failure error // that ends the term
+}
+
+func newLoop(ctx context.Context, b *Broker, s store.Store) (*loop, error) {
+	began := time.Now()
+	l := &loop{Broker: b, store: s, core: core.New(b.cfg, b.log, began), stopped: make(chan struct{})}
+	err := s.Load(ctx, l.core.Restore)
+	if err == nil {
+		err = l.core.Recover(time.Now())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("loading the store: %w", err)
+	}
+	if l.sockets, err = transport.Open(b.cfg, b.log); err != nil {
+		return nil, err
+	}
+	l.inbox.wake = l.sockets.Wake
+	o := l.core.Overview()
+	b.log.Info().Int("queued", o.Queued).Int("running", o.Running).Int("reports", o.Reports).Dur("took", time.Since(began)).Msg("store loaded")
+	return l, nil
+}
+
+func (l *loop) run(ctx context.Context) error {
+	l.writer = newWriter(l)
+	if l.cfg.Notifier.Address != "" {
+		l.reports = report.New(l.cfg.Notifier, l.log, func(r report.Result) {
+			l.inbox.post(func() { l.core.Reported(r.Seq, r.Parked, r.Reason) })
+		})
+	}
+	stopping := false
+	go func() {
+		select {
+		case <-ctx.Done():
+			l.inbox.post(func() { l.closeReports(func() { stopping = true }) })
+		case <-l.deposed:
+			l.inbox.post(func() { l.failure = store.ErrDeposed })
+		case <-l.stopped:
+		}
+	}()
+	for !stopping && l.failure == nil {
+		l.round()
+	}
+	return errors.Join(l.stop(), l.failure)
+}
+
+// round waits for something to happen, and takes it through the core.
+func (l *loop) round() {
+	if l.failure = l.sockets.Wait(l.core.Idle()); l.failure != nil {
+		return
+	}
+	l.core.Advance(time.Now())
+	l.core.Watched = l.sockets.HasSubscribers() || l.admin.Watching()
+	l.inbox.run()
+	l.sockets.Receive(transport.Workers, l.core.FromWorker)
+	l.sockets.Receive(transport.Clients, l.core.FromClient)
+	l.core.Settle()
+	l.writer.start()
+	l.send()
+}
+
+// send passes on the core's output.
+func (l *loop) send() {
+	out := l.core.Output()
+	for _, m := range out.ToWorkers {
+		l.sockets.Send(transport.Workers, m.Peer, uint64(m.Token), m.Frames...)
+	}
+	for _, m := range out.ToClients {
+		l.sockets.Send(transport.Clients, m.Peer, 0, m.Frames...)
+	}
+	for _, frames := range out.Progress {
+		if l.sockets.Monitor(frames...); l.browser != nil {
+			l.browser.Progress(frames[0], frames[1:])
+		}
+	}
+	for _, event := range out.Events {
+		l.publish(event)
+	}
+	if l.reports != nil {
+		for _, r := range out.Reports {
+			l.reports.Send(report.Report(r))
+		}
+		if out.Probe {
+			l.reports.Probe(func(up bool) { l.inbox.post(func() { l.core.Probed(up) }) })
+		}
+	}
+	out.Reset()
+	l.sockets.Flush(l.undelivered)
+}
+
+func (l *loop) undelivered(_ transport.Side, peer string, tag uint64) {
+	l.core.Undelivered(peer, protocol.Token(tag))
+	l.sockets.Wake() // the job needs another round
+}
+
+func (l *loop) publish(event protocol.Event) {
+	l.admin.Publish(event)
+	if topic := event.Topic(); l.sockets.Subscribed(topic) {
+		if body, err := json.Marshal(event); err == nil {
+			l.sockets.Publish(topic, body)
+		}
+	}
+}
+
+// closeReports lets the requests in flight end while the loop goes on, since a
+// report whose answer is not recorded is sent again. Later ones stay in the store.
+func (l *loop) closeReports(then func()) {
+	reports := l.reports
+	l.reports = nil
+	go func() {
+		if reports != nil {
+			reports.Close()
+		}
+		l.inbox.post(then)
+	}()
+}
+
+// stop stores what has gathered, and closes all that the term holds. A ReCodEx worker
+// does not repeat a done, so the workers are read once more just before that.
+func (l *loop) stop() error {
+	if l.failure == nil {
+		l.writer.drain()
+		l.send()
+		for deadline := time.Now().Add(time.Second); time.Now().Before(deadline); {
+			if l.sockets.Wait(0) != nil || l.sockets.Receive(transport.Workers, l.core.FromWorker) == 0 {
+				break
+			}
+		}
+	}
+	close(l.stopped)
+	err := l.sockets.Close()
+	if l.failure == nil {
+		l.writer.drain()
+	}
+	if l.reports != nil {
+		l.reports.Close()
+	}
+	l.writer.close()
+	return errors.Join(err, l.store.Close())
+}
