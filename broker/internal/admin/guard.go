@@ -1,0 +1,114 @@
+package admin
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/evalbroker/evalbroker/config"
+)
+
+// A guard decides who may make a request. Without a token, all that keeps
+// another site's page from a broker on loopback is the Host and the Origin.
+type guard struct {
+	token   string
+	names   []string // that a Host may give, without ports
+	origins []string // http.hosts as written, for a proxy that rewrites Host
+}
+
+func newGuard(cfg config.HTTP) *guard {
+	g := &guard{token: cfg.Token, names: []string{"localhost", hostName(cfg.Address)}}
+	// Whoever answers for the machine's name on its network could rebind it, which only a token makes harmless.
+	if name, err := os.Hostname(); err == nil && cfg.Token != "" {
+		g.names = append(g.names, hostName(name))
+	}
+	for _, host := range cfg.Hosts {
+		g.names = append(g.names, hostName(host))
+		g.origins = append(g.origins, strings.ToLower(host))
+	}
+	return g
+}
+
+func hostName(host string) string {
+	return strings.ToLower(strings.TrimSuffix((&url.URL{Host: host}).Hostname(), "."))
+}
+
+func (g *guard) admit(r *http.Request, traits trait) error {
+	if traits&probe != 0 {
+		return nil
+	}
+	if err := g.checkHost(r); err != nil {
+		return err
+	}
+	if err := g.checkOrigin(r); err != nil || traits&public != 0 {
+		return err
+	}
+	return g.checkToken(r)
+}
+
+// checkHost defeats DNS rebinding, which needs a name: an IP address is always safe.
+func (g *guard) checkHost(r *http.Request) error {
+	name := hostName(r.Host)
+	if _, err := netip.ParseAddr(name); err == nil || r.Host == "" || slices.Contains(g.names, name) {
+		return nil
+	}
+	return refusal(http.StatusForbidden, "the broker does not know itself as %.200q; add that name to http.hosts", name)
+}
+
+// checkOrigin covers reads too, unlike [http.CrossOriginProtection]: a backup is costly even unread.
+func (g *guard) checkOrigin(r *http.Request) error {
+	site, origin := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")
+	if site == "cross-site" || site == "same-site" {
+		return refusal(http.StatusForbidden, "another site's page may not use the broker")
+	}
+	if origin == "" {
+		return nil
+	}
+	if u, err := url.Parse(strings.ToLower(origin)); err == nil && u.Host != "" {
+		if u.Host == strings.ToLower(r.Host) || slices.Contains(g.origins, u.Host) {
+			return nil
+		}
+	}
+	return refusal(http.StatusForbidden, "a page from %.200q may not use the broker; if that is its proxy, add the host and port to http.hosts", origin)
+}
+
+func (g *guard) checkToken(r *http.Request) error {
+	if g.token == "" {
+		return nil
+	}
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return g.compare(token)
+	}
+	for _, cookie := range r.CookiesNamed(sessionCookie) {
+		if g.validSession(cookie.Value, time.Now()) {
+			return nil
+		}
+	}
+	return refusal(http.StatusUnauthorized, "this needs the broker's http.token, as a Bearer token or by signing in")
+}
+
+// compare takes the same time whatever the two tokens share, their length included.
+func (g *guard) compare(token string) error {
+	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(g.token))
+	if subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+		return refusal(http.StatusUnauthorized, "that is not the broker's http.token")
+	}
+	return nil
+}
+
+// protect sets the headers of every answer. The dashboard lets its pages load their own files.
+func protect(h http.Header) {
+	h.Set("Content-Security-Policy", "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+	h.Set("Cross-Origin-Opener-Policy", "same-origin")
+	h.Set("Cross-Origin-Resource-Policy", "same-origin")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("X-Frame-Options", "DENY")
+	h.Set("Referrer-Policy", "no-referrer")
+	h.Set("Cache-Control", "no-store")
+}

@@ -1,0 +1,88 @@
+package admin
+
+import (
+	"context"
+	"io"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// A Loop is the goroutine that owns the core. Callbacks run on it, and must be short.
+type Loop interface {
+	// View fails on a standby, while the broker stops, and when ctx ends.
+	View(ctx context.Context, read func(*core.Core)) error
+	// Change returns the callback's error at once, and otherwise waits for the commit.
+	Change(ctx context.Context, change func(*core.Core) error) error
+	// Submit returns nil for an accept, and a *core.Error for a reject.
+	Submit(ctx context.Context, job protocol.Eval) error
+	Backup(ctx context.Context, w io.Writer) error
+	// Leading may be called from any goroutine.
+	Leading() bool
+}
+
+// chunk is the most items that one callback reads or changes.
+const chunk = 250
+
+// view reads from the core. Readers take turns, so however many there are, a
+// message from a client or a worker waits behind at most one of them.
+func view[T any](ctx context.Context, s *Server, read func(*core.Core) (T, error)) (none T, err error) {
+	if err := enter(ctx, s.viewing); err != nil {
+		return none, err
+	}
+	defer leave(s.viewing)
+	// After an error from the loop the callback may still run, so these are off limits.
+	var value T
+	var refusal error
+	if err := s.loop.View(ctx, func(c *core.Core) { value, refusal = read(c) }); err != nil {
+		return none, err
+	}
+	return value, refusal
+}
+
+// change returns the callback's value once its change is committed.
+func change[T any](ctx context.Context, s *Server, apply func(*core.Core) (T, error)) (none T, err error) {
+	var value T
+	if err := s.loop.Change(ctx, func(c *core.Core) (err error) {
+		value, err = apply(c)
+		return err
+	}); err != nil {
+		return none, err
+	}
+	return value, nil
+}
+
+// A scanner reads up to limit items from a cursor. The zero cursor is both the start and the end.
+type scanner[T any, C comparable] func(c *core.Core, cursor C, limit int) (items []T, next C)
+
+// scan gathers up to limit items, a chunk at a time.
+func scan[T any, C comparable](ctx context.Context, s *Server, cursor C, limit int, read scanner[T, C]) ([]T, C, error) {
+	type part struct {
+		items []T
+		next  C
+	}
+	var end C
+	items := []T{}
+	for {
+		from, room := cursor, min(chunk, limit-len(items))
+		p, err := view(ctx, s, func(c *core.Core) (p part, _ error) {
+			p.items, p.next = read(c, from, room)
+			return p, nil
+		})
+		items, cursor = append(items, p.items...), p.next
+		if err != nil || cursor == end || len(items) >= limit {
+			return items, cursor, err
+		}
+	}
+}
+
+func enter(ctx context.Context, turn chan struct{}) error {
+	select {
+	case turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func leave(turn chan struct{}) { <-turn }

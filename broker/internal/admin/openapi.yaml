@@ -1,0 +1,719 @@
+openapi: 3.0.3
+info:
+  title: evalbroker
+  version: '1'
+  description: The HTTP API of an evalbroker. A broker with no http.token asks for none.
+security: [{token: []}, {session: []}, {}]
+
+paths:
+  /healthz:
+    get:
+      operationId: health
+      summary: Answer 200 while the process serves, also on a standby
+      security: []
+      responses:
+        '200': {$ref: '#/components/responses/Health'}
+        default: {$ref: '#/components/responses/Error'}
+  /leader:
+    get:
+      operationId: leader
+      summary: Answer 200 on the leader and 503 on any other broker
+      security: []
+      responses:
+        '200': {$ref: '#/components/responses/Health'}
+        default: {$ref: '#/components/responses/Error'}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Scrape the metrics
+      responses:
+        '200': {description: Prometheus's text format., content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /debug/pprof/{profile}:
+    get:
+      operationId: profile
+      summary: Take a Go profile
+      parameters:
+        - {name: profile, in: path, required: true, description: 'profile (the CPU), heap, allocs or goroutine.', schema: {type: string}}
+        - {name: seconds, in: query, description: Of a CPU profile., schema: {type: integer, minimum: 1, maximum: 300, default: 30}}
+        - {name: debug, in: query, description: Above 0 for text., schema: {type: integer, minimum: 0, maximum: 2}}
+      responses:
+        '200': {description: 'What go tool pprof reads, or text.', content: {'*/*': {schema: {type: string, format: binary}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/openapi.yaml:
+    get:
+      operationId: describe
+      summary: Get this file
+      responses:
+        '200': {description: This file., content: {application/yaml: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/session:
+    post:
+      operationId: signIn
+      summary: Trade the token for a cookie that lasts 12 hours
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, required: [token], properties: {token: {type: string}}}
+      responses:
+        '200': {description: Signed in., content: {application/json: {schema: {type: object, additionalProperties: false}}}}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: signOut
+      summary: Clear the cookie
+      security: []
+      responses:
+        '200': {description: Signed out., content: {application/json: {schema: {type: object, additionalProperties: false}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/overview:
+    get:
+      operationId: overview
+      summary: Get the broker's state in numbers
+      responses:
+        '200': {$ref: '#/components/responses/Overview'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/history:
+    get:
+      operationId: history
+      summary: Get an overview for every 2 s of the last ten minutes
+      responses:
+        '200':
+          description: The oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [samples]
+                properties:
+                  samples: {type: array, items: {$ref: '#/components/schemas/Overview'}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/classes:
+    get:
+      operationId: listClasses
+      summary: List classes
+      parameters: [{$ref: '#/components/parameters/limit'}]
+      responses:
+        '200':
+          description: The longest queues first.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [classes]
+                properties:
+                  classes: {type: array, items: {$ref: '#/components/schemas/Class'}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/tenants:
+    get:
+      operationId: listTenants
+      summary: List tenants
+      parameters: [{$ref: '#/components/parameters/limit'}]
+      responses:
+        '200':
+          description: The longest queues first.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [tenants]
+                properties:
+                  tenants: {type: array, items: {$ref: '#/components/schemas/Tenant'}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/pause:
+    post:
+      operationId: pause
+      summary: Accept jobs but dispatch none
+      responses:
+        '200': {$ref: '#/components/responses/Overview'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/resume:
+    post:
+      operationId: resume
+      summary: Dispatch again
+      responses:
+        '200': {$ref: '#/components/responses/Overview'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/freeze:
+    post:
+      operationId: freeze
+      summary: Reject new jobs but run the queued ones
+      responses:
+        '200': {$ref: '#/components/responses/Overview'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/unfreeze:
+    post:
+      operationId: unfreeze
+      summary: Accept jobs again
+      responses:
+        '200': {$ref: '#/components/responses/Overview'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs:
+    get:
+      operationId: listJobs
+      summary: List the jobs that meet every filter
+      parameters:
+        - {name: state, in: query, schema: {$ref: '#/components/schemas/State'}}
+        - {name: id, in: query, description: A pattern in which * is any text., schema: {type: string}}
+        - {name: tenant, in: query, schema: {type: string}}
+        - {name: class, in: query, schema: {type: string}}
+        - {name: worker, in: query, description: Of any attempt., schema: {type: string}}
+        - {name: header, in: query, description: key=value; repeatable., schema: {type: array, items: {type: string}}}
+        - {$ref: '#/components/parameters/limit'}
+        - {$ref: '#/components/parameters/cursor'}
+      responses:
+        '200':
+          description: The oldest first if state is queued or running, otherwise the newest first.
+          content: {application/json: {schema: {$ref: '#/components/schemas/JobPage'}}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: submit
+      summary: Submit a job, and answer once it is stored
+      requestBody: {required: true, content: {application/json: {schema: {$ref: '#/components/schemas/Submission'}}}}
+      responses:
+        '201': {$ref: '#/components/responses/Job'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs/{id}:
+    get:
+      operationId: getJob
+      summary: Get the latest run of a job
+      parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/idInQuery'}]
+      responses:
+        '200': {$ref: '#/components/responses/Job'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs/{id}/cancel:
+    post:
+      operationId: cancelJob
+      summary: Cancel a queued or running job
+      parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/idInQuery'}]
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, properties: {reason: {type: string, maxLength: 1024}}}
+      responses:
+        '200': {$ref: '#/components/responses/Job'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs/{id}/retry:
+    post:
+      operationId: retryJob
+      summary: Start a new run of a finished job
+      parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/idInQuery'}]
+      responses:
+        '200': {$ref: '#/components/responses/Job'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs/{id}/priority:
+    post:
+      operationId: setPriority
+      summary: Change a queued job's priority
+      parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/idInQuery'}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [priority]
+              properties:
+                priority: {type: integer, minimum: -1000000, maximum: 1000000}
+      responses:
+        '200': {$ref: '#/components/responses/Job'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs/cancel:
+    post:
+      operationId: cancelJobs
+      summary: Cancel the live jobs that match a filter, which must not be empty
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [filter]
+              properties:
+                filter: {$ref: '#/components/schemas/Filter'}
+                reason: {type: string, maxLength: 1024}
+      responses:
+        '200': {$ref: '#/components/responses/Tally'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs/retry:
+    post:
+      operationId: retryJobs
+      summary: Retry the jobs that match a filter; with no state, the failed and the cancelled
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [filter]
+              properties:
+                filter: {$ref: '#/components/schemas/Filter'}
+      responses:
+        '200': {$ref: '#/components/responses/Tally'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/workers:
+    get:
+      operationId: listWorkers
+      summary: List workers by name, the departed too
+      parameters:
+        - {name: state, in: query, schema: {$ref: '#/components/schemas/WorkerState'}}
+        - {$ref: '#/components/parameters/limit'}
+        - {$ref: '#/components/parameters/cursor'}
+      responses:
+        '200': {$ref: '#/components/responses/WorkerPage'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/workers/{name}:
+    get:
+      operationId: getWorkers
+      summary: Get the workers with a name
+      parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}]
+      responses:
+        '200': {$ref: '#/components/responses/WorkerPage'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/workers/{name}/drain:
+    post:
+      operationId: drainWorkers
+      summary: Give the workers with a name no more jobs
+      parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}]
+      responses:
+        '200': {$ref: '#/components/responses/WorkerPage'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/workers/{name}/resume:
+    post:
+      operationId: resumeWorkers
+      summary: Lift a drain or a quarantine
+      parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}]
+      responses:
+        '200': {$ref: '#/components/responses/WorkerPage'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/reports:
+    get:
+      operationId: listReports
+      summary: List the reports that the frontend has not taken
+      parameters:
+        - {name: parked, in: query, description: true for the parked ones alone., schema: {type: boolean}}
+        - {$ref: '#/components/parameters/limit'}
+        - {$ref: '#/components/parameters/cursor'}
+      responses:
+        '200': {description: Reports., content: {application/json: {schema: {$ref: '#/components/schemas/ReportPage'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/reports/{id}/replay:
+    post:
+      operationId: replayReport
+      summary: Send a parked report again
+      parameters: [{$ref: '#/components/parameters/report'}]
+      responses:
+        '200': {$ref: '#/components/responses/Tally'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/reports/{id}/discard:
+    post:
+      operationId: discardReport
+      summary: Drop a parked report
+      parameters: [{$ref: '#/components/parameters/report'}]
+      responses:
+        '200': {$ref: '#/components/responses/Tally'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/reports/replay:
+    post:
+      operationId: replayReports
+      summary: Send every parked report again
+      responses:
+        '200': {$ref: '#/components/responses/Tally'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/reservations:
+    get:
+      operationId: listReservations
+      summary: List reservations
+      responses:
+        '200':
+          description: Without their tokens.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [reservations]
+                properties:
+                  reservations: {type: array, items: {$ref: '#/components/schemas/Reservation'}}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: reserve
+      summary: Set aside a worker, or a part of one
+      requestBody: {required: true, content: {application/json: {schema: {$ref: '#/components/schemas/ReservationRequest'}}}}
+      responses:
+        '201': {$ref: '#/components/responses/Reservation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/reservations/{name}/renew:
+    post:
+      operationId: renew
+      summary: Extend a reservation
+      parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [token]
+              properties:
+                token: {type: string}
+                ttl: {type: string}
+      responses:
+        '200': {$ref: '#/components/responses/Reservation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/reservations/{name}/release:
+    post:
+      operationId: release
+      summary: End a reservation
+      parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, required: [token], properties: {token: {type: string}}}
+      responses:
+        '200': {$ref: '#/components/responses/Tally'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/events:
+    get:
+      operationId: events
+      summary: Stream events
+      parameters:
+        - {name: job, in: query, description: One job's ID., schema: {type: string}}
+        - {name: topic, in: query, schema: {type: string, enum: [jobs, workers]}}
+      responses:
+        '200':
+          description: Server-sent events. Each data line is an Event.
+          content: {text/event-stream: {schema: {type: string}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/backup:
+    get:
+      operationId: backup
+      summary: Download a consistent copy of the store
+      responses:
+        '200':
+          description: A file of the disk engine.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        default: {$ref: '#/components/responses/Error'}
+
+components:
+  securitySchemes: {token: {type: http, scheme: bearer}, session: {type: apiKey, in: cookie, name: evalbroker_session}}
+  parameters:
+    id:
+      name: id
+      in: path
+      required: true
+      description: Percent-encoded, or - to take it from the query.
+      schema: {type: string}
+    idInQuery: {name: id, in: query, description: 'The ID, if the path has - for it.', schema: {type: string}}
+    name:
+      name: name
+      in: path
+      required: true
+      description: Percent-encoded, or - to take it from the query.
+      schema: {type: string}
+    nameInQuery: {name: name, in: query, description: 'The name, if the path has - for it.', schema: {type: string}}
+    report: {name: id, in: path, required: true, description: The report's id., schema: {type: string}}
+    limit:
+      name: limit
+      in: query
+      description: Lowered to 10,000, or to 1,000 for classes and tenants.
+      schema: {type: integer, minimum: 1, default: 100}
+    cursor: {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
+
+  responses:
+    Error: {description: A refusal., content: {application/json: {schema: {$ref: '#/components/schemas/Error'}}}}
+    Job: {description: The job., content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}
+    Overview:
+      description: The broker's state in numbers.
+      content: {application/json: {schema: {$ref: '#/components/schemas/Overview'}}}
+    WorkerPage: {description: Workers., content: {application/json: {schema: {$ref: '#/components/schemas/WorkerPage'}}}}
+    Tally: {description: How many were changed., content: {application/json: {schema: {$ref: '#/components/schemas/Tally'}}}}
+    Reservation:
+      description: The reservation.
+      content: {application/json: {schema: {$ref: '#/components/schemas/Reservation'}}}
+    Health: {description: The broker answers., content: {application/json: {schema: {$ref: '#/components/schemas/Health'}}}}
+
+  schemas:
+    Error: {type: object, additionalProperties: false, required: [error], properties: {error: {type: string}}}
+    Health: {type: object, additionalProperties: false, required: [leading], properties: {leading: {type: boolean}}}
+    State: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
+    WorkerState: {type: string, enum: [idle, busy, draining, quarantined, dead, left]}
+    Amount: {description: 'Such as 2, "0.5" or "4GiB". Answers always hold a string.', oneOf: [{type: string}, {type: number}]}
+    Job:
+      type: object
+      description: A list leaves out the fields from headers on, and gives only the reason of waiting.
+      additionalProperties: false
+      required: [id, state, class, tenant, priority, submitted_at, attempts]
+      properties:
+        id: {type: string}
+        state: {$ref: '#/components/schemas/State'}
+        class: {type: string, description: The headers that a worker must meet.}
+        tenant: {type: string}
+        priority: {type: integer}
+        worker: {type: string, description: Of its latest attempt.}
+        message: {type: string}
+        submitted_at: {type: string, format: date-time}
+        finished_at: {type: string, format: date-time}
+        attempts: {type: array, items: {$ref: '#/components/schemas/Attempt'}}
+        waiting: {$ref: '#/components/schemas/Waiting'}
+        headers: {type: array, items: {type: string}}
+        payload: {type: array, items: {type: string}}
+        result: {type: string}
+        output: {$ref: '#/components/schemas/Output'}
+        holders: {type: array, items: {type: string}, description: The workers that have its output.}
+        progress: {type: array, items: {$ref: '#/components/schemas/Step'}}
+        after: {type: array, items: {$ref: '#/components/schemas/Link'}, description: The jobs that must succeed first.}
+        dependants:
+          type: array
+          items: {$ref: '#/components/schemas/Link'}
+          description: The first 1,000 jobs that wait for it.
+        parent: {type: string, description: The job that submitted it.}
+        awaits:
+          type: array
+          items: {$ref: '#/components/schemas/Link'}
+          description: The nested jobs for which it lends its slot.
+    Attempt:
+      type: object
+      additionalProperties: false
+      required: [worker, started_at, status, counted]
+      properties:
+        worker: {type: string}
+        started_at: {type: string, format: date-time}
+        ended_at: {type: string, format: date-time}
+        status: {type: string, enum: [running, ok, failed, internal_error, lost, returned, timed_out, cancelled]}
+        counted: {type: boolean, description: Against workers.max_request_failures.}
+        message: {type: string}
+        units: {type: object, additionalProperties: {type: array, items: {type: string}}}
+    Waiting:
+      type: object
+      additionalProperties: false
+      required: [reason, estimated_start]
+      properties:
+        reason: {type: string}
+        position: {type: integer, description: 1 is next. Absent if the job waits for something other than a worker.}
+        estimated_start:
+          type: string
+          format: date-time
+          nullable: true
+          description: An estimate from recent running times, or null.
+        workers:
+          type: object
+          additionalProperties: {type: integer}
+          description: Workers, counted by what keeps each from taking the job.
+    Step:
+      type: object
+      additionalProperties: false
+      required: [time, step]
+      properties:
+        time: {type: string, format: date-time}
+        step: {type: array, items: {type: string}}
+    Link:
+      type: object
+      additionalProperties: false
+      required: [id, state]
+      properties:
+        id: {type: string}
+        state: {$ref: '#/components/schemas/State'}
+    Output:
+      type: object
+      additionalProperties: false
+      required: [sha256, size]
+      properties:
+        sha256: {type: string}
+        size: {type: integer}
+    Filter:
+      type: object
+      description: A job must meet every field that is set.
+      additionalProperties: false
+      properties:
+        state: {$ref: '#/components/schemas/State'}
+        id: {type: string, description: A pattern in which * is any text.}
+        tenant: {type: string}
+        class: {type: string}
+        worker: {type: string, description: Of any attempt.}
+        headers: {type: array, items: {type: string}}
+    Submission:
+      type: object
+      additionalProperties: false
+      required: [id]
+      properties:
+        id: {type: string}
+        headers: {type: array, items: {type: string}, description: 'key=value, with the meta. options among them.'}
+        payload: {type: array, items: {type: string}}
+    Tally:
+      type: object
+      additionalProperties: false
+      required: [count]
+      properties:
+        count: {type: integer, description: Changed.}
+        skipped: {type: integer, description: 'Matched, but refused.'}
+        reason: {type: string, description: Why the first was skipped.}
+    JobPage:
+      type: object
+      additionalProperties: false
+      required: [jobs]
+      properties:
+        jobs: {type: array, items: {$ref: '#/components/schemas/Job'}}
+        next: {type: string, description: The cursor of the next page. The last page has none.}
+    WorkerPage:
+      type: object
+      additionalProperties: false
+      required: [workers]
+      properties:
+        workers: {type: array, items: {$ref: '#/components/schemas/Worker'}}
+        next: {type: string, description: The cursor of the next page. The last page has none.}
+    ReportPage:
+      type: object
+      additionalProperties: false
+      required: [reports]
+      properties:
+        reports: {type: array, items: {$ref: '#/components/schemas/Report'}}
+        next: {type: string, description: The cursor of the next page. The last page has none.}
+    Worker:
+      type: object
+      additionalProperties: false
+      required: [name, state, protocol, hwgroup, headers, slots, running, joined_at, seen_at]
+      properties:
+        name: {type: string}
+        state: {$ref: '#/components/schemas/WorkerState'}
+        reason: {type: string}
+        protocol: {type: string, enum: [recodex, evalbroker]}
+        hwgroup: {type: string}
+        headers: {type: array, items: {type: string}}
+        slots: {type: integer}
+        running: {type: array, items: {type: string}, description: Job IDs.}
+        load: {type: number}
+        joined_at: {type: string, format: date-time}
+        seen_at: {type: string, format: date-time}
+        departed_at: {type: string, format: date-time}
+        until: {type: string, format: date-time, description: The end of its quarantine.}
+        resources: {type: object, additionalProperties: {$ref: '#/components/schemas/Amount'}}
+        used: {type: object, additionalProperties: {$ref: '#/components/schemas/Amount'}}
+        reservations: {type: array, items: {type: string}}
+    Report:
+      type: object
+      additionalProperties: false
+      required: [id, status, created_at, parked]
+      properties:
+        id: {type: string}
+        job: {type: string, description: Absent in an error report.}
+        status: {type: string, enum: [OK, FAILED, ERROR]}
+        message: {type: string}
+        created_at: {type: string, format: date-time}
+        parked: {type: boolean}
+        reason: {type: string, description: Why it is parked.}
+    ReservationRequest:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {type: string}
+        headers: {type: array, items: {type: string}}
+        worker: {type: string}
+        needs:
+          type: object
+          additionalProperties: {$ref: '#/components/schemas/Amount'}
+          description: With none, the whole worker.
+        ttl: {type: string, description: Such as 30s. The default is one minute.}
+    Reservation:
+      type: object
+      additionalProperties: false
+      required: [name, worker, ttl, expires_at, jobs]
+      properties:
+        name: {type: string}
+        worker: {type: string}
+        token: {type: string, description: Only in the answer to its holder.}
+        needs: {type: object, additionalProperties: {$ref: '#/components/schemas/Amount'}}
+        ttl: {type: string}
+        expires_at: {type: string, format: date-time}
+        jobs: {type: integer, description: Live jobs that name it.}
+    Overview:
+      type: object
+      additionalProperties: false
+      required: [time, started_at, frozen, paused, frontend_down, queued, queued_bytes, running, oldest_seconds, workers, reports, parked, reservations, totals]
+      properties:
+        time: {type: string, format: date-time}
+        started_at: {type: string, format: date-time}
+        frozen: {type: boolean}
+        paused: {type: boolean}
+        store_error: {type: string, description: Why commits fail.}
+        frontend_down: {type: boolean}
+        queued: {type: integer}
+        queued_bytes: {type: integer}
+        running: {type: integer}
+        oldest_seconds: {type: number}
+        workers: {type: object, additionalProperties: {type: integer}, description: By state.}
+        reports: {type: integer, description: 'Undelivered, and not parked.'}
+        parked: {type: integer}
+        reservations: {type: integer}
+        totals: {$ref: '#/components/schemas/Totals'}
+    Totals:
+      type: object
+      description: Since the broker started to lead.
+      additionalProperties: false
+      required: [accepted, rejected, started, succeeded, failed, cancelled, retries, malformed, waited_seconds]
+      properties:
+        accepted: {type: integer}
+        rejected: {type: integer}
+        started: {type: integer}
+        succeeded: {type: integer}
+        failed: {type: integer}
+        cancelled: {type: integer}
+        retries: {type: integer}
+        malformed: {type: integer}
+        waited_seconds: {type: number}
+    Class:
+      type: object
+      additionalProperties: false
+      required: [class, queued, running, workers]
+      properties:
+        class: {type: string}
+        queued: {type: integer}
+        running: {type: integer}
+        workers: {type: integer}
+        typical_seconds: {type: number}
+    Tenant:
+      type: object
+      additionalProperties: false
+      required: [name, weight, queued, running, used_seconds]
+      properties:
+        name: {type: string}
+        weight: {type: number}
+        queued: {type: integer}
+        running: {type: integer}
+        max_queued: {type: integer}
+        max_running: {type: integer}
+        used_seconds: {type: number}
+    Event:
+      type: object
+      additionalProperties: false
+      required: [type, time]
+      properties:
+        type:
+          type: string
+          enum: [accepted, rejected, started, progress, requeued, finished, joined, changed, left, died, heartbeat]
+        time: {type: string, format: date-time}
+        job: {type: string}
+        worker: {type: string}
+        state: {$ref: '#/components/schemas/State'}
+        message: {type: string}
+        step: {type: array, items: {type: string}}
+        resources: {type: object, additionalProperties: {$ref: '#/components/schemas/Amount'}}
+        workers: {type: array, items: {$ref: '#/components/schemas/Heartbeat'}}
+    Heartbeat:
+      type: object
+      additionalProperties: false
+      required: [name, running]
+      properties:
+        name: {type: string}
+        running: {type: integer}
+        load: {type: number}

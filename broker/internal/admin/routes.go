@@ -1,0 +1,181 @@
+package admin
+
+import (
+	"context"
+	_ "embed"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/evalbroker/evalbroker/broker/internal/admin/dashboard"
+	"github.com/evalbroker/evalbroker/broker/internal/core"
+)
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+// A trait sets a route apart from most.
+type trait uint8
+
+const (
+	public  trait = 1 << iota // needs no token
+	probe                     // tells and changes nothing of worth, so a load balancer may give any Host
+	lasting                   // may take as long as its work does
+)
+
+// An action serves a route. It writes nothing if it returns an error.
+type action func(http.ResponseWriter, *http.Request) error
+
+type route struct {
+	pattern string
+	query   string // the parameters that it takes, between spaces
+	traits  trait
+	act     action
+}
+
+func (s *Server) routes() []route {
+	return []route{
+		{"GET /healthz", "", public | probe, answer(s.health)},
+		{"GET /leader", "", public | probe, answer(s.leader)},
+		{"GET /metrics", "", 0, s.metrics.serve},
+		{"GET /debug/pprof/{profile}", "seconds debug", lasting, profile},
+
+		{"GET /api/v1/openapi.yaml", "", 0, describe},
+		{"POST /api/v1/session", "", public, s.signIn},
+		{"DELETE /api/v1/session", "", public, s.signOut},
+
+		{"GET /api/v1/overview", "", 0, answer(s.overview)},
+		{"GET /api/v1/history", "", 0, answer(s.samples)},
+		{"GET /api/v1/classes", "limit", 0, answer(longest(s, "classes", (*core.Core).Classes))},
+		{"GET /api/v1/tenants", "limit", 0, answer(longest(s, "tenants", (*core.Core).Tenants))},
+		{"POST /api/v1/pause", "", 0, answer(s.setSwitch((*core.Core).SetPaused, true))},
+		{"POST /api/v1/resume", "", 0, answer(s.setSwitch((*core.Core).SetPaused, false))},
+		{"POST /api/v1/freeze", "", 0, answer(s.setSwitch((*core.Core).SetFrozen, true))},
+		{"POST /api/v1/unfreeze", "", 0, answer(s.setSwitch((*core.Core).SetFrozen, false))},
+
+		{"GET /api/v1/jobs", "state id tenant class worker header limit cursor", 0, answer(s.listJobs)},
+		{"POST /api/v1/jobs", "", 0, created(s.submit)},
+		{"GET /api/v1/jobs/{id}", "id", 0, answer(s.showJob)},
+		{"POST /api/v1/jobs/{id}/cancel", "id", 0, answer(s.cancel)},
+		{"POST /api/v1/jobs/{id}/retry", "id", 0, answer(s.retry)},
+		{"POST /api/v1/jobs/{id}/priority", "id", 0, answer(s.prioritize)},
+		{"POST /api/v1/jobs/cancel", "", lasting, answer(s.cancelAll)},
+		{"POST /api/v1/jobs/retry", "", lasting, answer(s.retryAll)},
+
+		{"GET /api/v1/workers", "state limit cursor", 0, answer(s.listWorkers)},
+		{"GET /api/v1/workers/{name}", "name", 0, answer(s.showWorkers)},
+		{"POST /api/v1/workers/{name}/drain", "name", 0, answer(s.markWorkers((*core.Core).Drain))},
+		{"POST /api/v1/workers/{name}/resume", "name", 0, answer(s.markWorkers((*core.Core).Resume))},
+
+		{"GET /api/v1/reports", "parked limit cursor", 0, answer(s.listReports)},
+		{"POST /api/v1/reports/{id}/replay", "", 0, answer(s.settleReport((*core.Core).Replay))},
+		{"POST /api/v1/reports/{id}/discard", "", 0, answer(s.settleReport((*core.Core).Discard))},
+		{"POST /api/v1/reports/replay", "", lasting, answer(s.replayAll)},
+
+		{"GET /api/v1/reservations", "", 0, answer(s.listReservations)},
+		{"POST /api/v1/reservations", "", 0, created(s.reserve)},
+		{"POST /api/v1/reservations/{name}/renew", "name", 0, answer(s.renew)},
+		{"POST /api/v1/reservations/{name}/release", "name", 0, answer(s.release)},
+
+		{"GET /api/v1/events", "job topic", lasting, s.stream},
+		{"GET /api/v1/backup", "", lasting, s.backup},
+	}
+}
+
+func (s *Server) handler() http.Handler {
+	mux := http.NewServeMux()
+	for _, rt := range s.routes() {
+		mux.Handle(rt.pattern, s.metrics.count(rt.pattern, s.handle(rt)))
+	}
+	pages := dashboard.Handler()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		protect(w.Header())
+		if _, pattern := mux.Handler(r); pattern != "" && isClean(r) {
+			mux.ServeHTTP(w, r)
+			return
+		}
+		// A link from another site may lead to the pages, which hold no data.
+		switch err := s.guard.checkHost(r); {
+		case err != nil:
+			refuse(w, err)
+		case isRead(r) && !strings.HasPrefix(r.URL.Path, "/api/"):
+			pages.ServeHTTP(w, r)
+		default:
+			refuse(w, noRoute(w, r, mux))
+		}
+	})
+}
+
+// isClean is false where the mux would redirect, as from /workers/../resume to another action.
+func isClean(r *http.Request) bool { return path.Clean(r.URL.EscapedPath()) == r.URL.EscapedPath() }
+
+func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
+func noRoute(w http.ResponseWriter, r *http.Request, mux *http.ServeMux) error {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+		if _, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "" {
+			allowed = append(allowed, method)
+		}
+	}
+	if allowed == nil || !isClean(r) {
+		return refusal(http.StatusNotFound, "there is no route %.200q; /api/v1/openapi.yaml lists them", r.URL.Path)
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	return refusal(http.StatusMethodNotAllowed, "%.200q takes %s", r.URL.Path, strings.Join(allowed, " or "))
+}
+
+// handle puts a route behind the guard and the bounds, and logs who changed what.
+func (s *Server) handle(rt route) http.HandlerFunc {
+	parameters := strings.Fields(rt.query)
+	return func(w http.ResponseWriter, r *http.Request) {
+		if rt.traits&lasting == 0 {
+			ctx, cancel := context.WithTimeout(r.Context(), patience-5*time.Second)
+			defer cancel()
+			r = r.WithContext(ctx)
+		}
+		r.Body = http.MaxBytesReader(w, r.Body, s.bodyBytes)
+		err := s.guard.admit(r, rt.traits)
+		if err == nil && rt.traits&probe == 0 {
+			err = checkQuery(r, parameters)
+		}
+		if err == nil {
+			if rt.traits&lasting != 0 {
+				w = newLastingWriter(w)
+			}
+			err = rt.act(w, r)
+		}
+		if !isRead(r) {
+			s.log.Info().Str("from", r.RemoteAddr).Str("method", r.Method).Str("path", r.URL.RequestURI()).AnErr("refused", err).Msg("an operator's request")
+		}
+		if err != nil {
+			refuse(w, err)
+		}
+	}
+}
+
+// checkQuery refuses a misspelt parameter, which would widen a filter in silence.
+func checkQuery(r *http.Request, known []string) error {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return invalid("the query: %v", err)
+	}
+	for key, values := range query {
+		if !slices.Contains(known, key) {
+			return invalid("unknown query parameter %.80q; this route takes %q", key, known)
+		}
+		if len(values) > 1 && key != "header" {
+			return invalid("the query parameter %s is given twice", key)
+		}
+	}
+	return nil
+}
+
+func describe(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, _ = w.Write(openAPI)
+	return nil
+}
