@@ -157,7 +157,7 @@ func withAPIExitCode(err error) error {
 		return exitError{exitAPINotFound, err}
 	case http.StatusConflict, http.StatusTooManyRequests:
 		return exitError{exitAPIConflict, err}
-	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	case http.StatusServiceUnavailable:
 		return exitError{exitAPIUnavailable, err}
 	}
 	return err

@@ -2,8 +2,11 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
+	"unicode/utf8"
 )
 
 // An object is the body of a request that has no type of its own.
@@ -51,6 +54,11 @@ func (c *Client) SetFrozen(ctx context.Context, frozen bool) (Overview, error) {
 
 // Submit returns once the job is stored. It is safe to repeat while the job is live.
 func (c *Client) Submit(ctx context.Context, job Submission) (Job, error) {
+	for _, text := range slices.Concat([]string{job.ID}, job.Headers, job.Payload) {
+		if !utf8.ValidString(text) {
+			return Job{}, fmt.Errorf("%.80q is not UTF-8, which JSON would alter; submit such a job over ZeroMQ", text)
+		}
+	}
 	return post[Job](ctx, c, "/jobs", job)
 }
 

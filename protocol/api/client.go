@@ -14,7 +14,8 @@ import (
 )
 
 // A Client calls the HTTP API. It is safe for concurrent use, and sends no
-// request twice. A refusal is an [*Error].
+// request twice. A broker's refusal is an [*Error], and a failure to reach
+// one is a [*url.Error].
 type Client struct {
 	// URLs are the brokers, such as http://127.0.0.1:9659. Of several, each call
 	// goes to the one that leads.
@@ -86,8 +87,8 @@ func (c *Client) send(ctx context.Context, method, base, path string, body []byt
 	defer resp.Body.Close()
 	refusal := &Error{Status: resp.StatusCode}
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
-	if json.Unmarshal(text, refusal) != nil || refusal.Message == "" { // A proxy or another program answered.
-		refusal.Message = fmt.Sprintf("%s answered %s: %.200q", req.URL.Host, resp.Status, bytes.TrimSpace(text))
+	if json.Unmarshal(text, refusal) != nil || refusal.Message == "" { // This is no broker's answer.
+		return nil, &url.Error{Op: method, URL: req.URL.Redacted(), Err: fmt.Errorf("%s: %.200q", resp.Status, bytes.TrimSpace(text))}
 	}
 	return nil, refusal
 }

@@ -119,3 +119,10 @@ func TestACutBackupIsAnError(t *testing.T) {
 		t.Error("half a backup passed for a whole one")
 	}
 }
+
+func TestAJobThatJSONWouldAlterIsNotSent(t *testing.T) {
+	c := &api.Client{URLs: []string{standby(t)}}
+	if _, err := c.Submit(t.Context(), api.Submission{ID: "j", Payload: []string{"\xff"}}); err == nil || !strings.Contains(err.Error(), "UTF-8") {
+		t.Errorf("got %v", err)
+	}
+}
