@@ -78,7 +78,8 @@ func (t *trial) submitAsAPI() (acked time.Time, err error) {
 		return acked, err
 	}
 	defer conn.close()
-	zeromqClient{zmtp: conn}.submit(t.nextID())
+	c := zeromqClient{zmtp: conn}
+	c.submit(t.nextID())
 	if err := conn.flush(); err != nil {
 		return acked, err
 	}

@@ -8,6 +8,8 @@ import (
 	"io"
 	"math"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -57,6 +59,23 @@ func TestWorkloadsOnTheRelay(t *testing.T) {
 		"-workload latency -fresh": "p99_us",
 	} {
 		wantFigure(t, "-kind relay "+flags, figure)
+	}
+}
+
+func TestWorkloadsOnEvalbroker(t *testing.T) {
+	bin := filepath.Join(t.TempDir(), "evalbroker")
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, "../evalbroker").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	for flags, figure := range map[string]string{
+		"-workload steady -reports -progress": "progress_delivered",
+		"-workload backlog -slots 8":          "jobs_per_s",
+		"-workload fleet":                     "jobs_per_s",
+		"-workload restart -durable":          "restart_s",
+		"-workload dashboard":                 "ack_p99_us",
+		"-workload mixed -durable":            "store_bytes_peak",
+	} {
+		wantFigure(t, "-bin "+bin+" "+flags, figure)
 	}
 }
 

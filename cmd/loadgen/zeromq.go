@@ -67,7 +67,7 @@ func (z *zeromqServer) prepare(ctx context.Context) error { return reach(ctx, z.
 
 func (z *zeromqServer) client(ctx context.Context) (client, error) {
 	conn, err := dialZMTP(ctx, z.clientPort)
-	return zeromqClient{conn, z.workload == "mixed"}, err
+	return &zeromqClient{zmtp: conn, varied: z.workload == "mixed"}, err
 }
 
 // liveJobs asks how many jobs are queued or running.
@@ -91,9 +91,10 @@ func (z *zeromqServer) liveJobs(ctx context.Context) (n int, err error) {
 type zeromqClient struct {
 	*zmtp
 	varied bool // spread jobs over tenants and priorities
+	acked  int  // jobs that have an ack and no verdict
 }
 
-func (c zeromqClient) submit(id string) {
+func (c *zeromqClient) submit(id string) {
 	const group, env = "hwgroup=" + busyGroup + "|group2", "env=python3"
 	if c.varied {
 		// Tenants come and go: each has a hundred jobs.
@@ -103,12 +104,21 @@ func (c zeromqClient) submit(id string) {
 	c.send("eval", id, group, env, "", archiveURL+id, resultURL+id)
 }
 
-func (c zeromqClient) awaitAccept() error {
-	if _, err := c.expect("ack"); err != nil {
-		return err
+// awaitAccept lets the acks of later jobs come first, since a verdict waits for its commit.
+func (c *zeromqClient) awaitAccept() error {
+	for {
+		switch message, err := c.receive(); {
+		case err != nil:
+			return err
+		case message[0] == "ack":
+			c.acked++
+		case message[0] == "accept" && c.acked > 0:
+			c.acked--
+			return nil
+		default:
+			return fmt.Errorf("want ack and then accept, got %q", message)
+		}
 	}
-	_, err := c.expect("accept")
-	return err
 }
 
 func (z *zeromqServer) worker(ctx context.Context) (worker, error) {
