@@ -93,8 +93,9 @@ func (s jobSpec) job() (client.Job, error) {
 // replace the defaults, and lists and needs add to them.
 func (s jobSpec) overlay(read func(*jobSpec) error) (jobSpec, error) {
 	line := s
+	// JSON is decoded into the memory that a map or a slice has, which lines must not share.
 	line.Needs = maps.Clone(s.Needs)
-	line.Headers, line.Avoid, line.Prefer, line.After = nil, nil, nil, nil
+	line.Headers, line.Payload, line.Avoid, line.Prefer, line.After = nil, nil, nil, nil, nil
 	err := read(&line)
 	line.Headers, line.After = slices.Concat(s.Headers, line.Headers), slices.Concat(s.After, line.After)
 	line.Avoid, line.Prefer = slices.Concat(s.Avoid, line.Avoid), slices.Concat(s.Prefer, line.Prefer)

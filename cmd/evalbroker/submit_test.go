@@ -63,6 +63,16 @@ func TestFlagsAreDefaultsForEachLineAlone(t *testing.T) {
 	}
 }
 
+func TestLinesShareNoList(t *testing.T) {
+	roomy := func() []string { return make([]string, 0, 4) }
+	const line = `{"headers": ["k=1"], "payload": ["1"], "avoid": ["k=1"], "prefer": ["k=1"], "after": ["1"]}`
+	jobs, err := loadJobText(line+strings.ReplaceAll(line, "1", "2"),
+		jobSpec{Headers: roomy(), Payload: roomy(), Avoid: roomy(), Prefer: roomy(), After: roomy()})
+	if err != nil || strings.Contains(fmt.Sprint(jobs[0]), "2") {
+		t.Errorf("got %v, %v", jobs, err)
+	}
+}
+
 func TestBadJobFilesNameTheLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"{}\n\n{\"id\": \"a\"\n{}":             "line 3: not a JSON object",
