@@ -287,12 +287,44 @@ func TestCloseEndsCalls(t *testing.T) {
 	connected, broker := setUp(t)
 	failed := make(chan error, 100)
 	dialling := newClient(t, Options{Addresses: []string{brokertest.Standby(t)}, Unreachable: func(err error) { failed <- err }})
-	for c, underWay := range map[*Client]func(){connected: func() { broker.Receive() }, dialling: func() { <-failed }} {
+	for c, underWay := range map[*Client]func(){connected: func() { broker.Receive() }, dialling: func() { t.Log(<-failed) }} {
 		result := wait(t, c, "j")
 		underWay()
 		c.Close()
 		if _, err := result(); !errors.Is(err, ErrClosed) {
 			t.Errorf("got %v", err)
 		}
+	}
+}
+
+func TestABrokerThatFallsBehindGetsNoMoreThanTwoStrides(t *testing.T) {
+	c, broker := setUp(t)
+	s, err := c.connect(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 2 * stride {
+		s.request(protocol.Wait{ID: "j"}, subject{aboutOutcome, "j"})
+	}
+	counters := s.request(protocol.GetStats{}, subject{kind: aboutStats})
+	var peer string
+	for range 2 {
+		for range stride - 1 {
+			broker.Expect(protocol.Wait{ID: "j"})
+		}
+		peer = broker.Expect(protocol.GetStats{})
+	}
+	if err := s.conn.Send(protocol.Freeze{}); err != nil { // It passes whatever is held.
+		t.Fatal(err)
+	}
+	broker.Expect(protocol.Freeze{})
+
+	checkpoint := protocol.Stats{{Name: "evaluated-jobs", Value: "0"}}
+	broker.Reply(peer, checkpoint, checkpoint)
+	broker.Expect(protocol.Wait{ID: "j"})
+	broker.Expect(protocol.Wait{ID: "j"})
+	broker.Reply(broker.Expect(protocol.GetStats{}), stats)
+	if got := <-counters; !slices.Equal(got.Frames(), stats.Frames()) {
+		t.Errorf("the caller got a checkpoint's answer: %v", got)
 	}
 }

@@ -35,11 +35,20 @@ type session struct {
 	ended    chan struct{} // closed after the last answer is handed over
 
 	mu      sync.Mutex
-	pending map[subject][]reply
+	pending map[subject][]reply // a nil reply stands for a checkpoint
+	held    []protocol.Message  // in order, until there is credit
+	queued  int                 // messages since the last checkpoint
+	credit  int
 }
 
+// stride is the distance between checkpoints, which are requests for statistics
+// whose answers prove that the broker has read so far. At most two strides are
+// unread, however many goroutines share a client. That keeps clear of a broker's
+// full receive queue, in which state a ZMTP ping can abort libzmq.
+const stride = 2000
+
 func newSession(conn *link.Conn, patience time.Duration) *session {
-	s := &session{conn: conn, patience: patience, ended: make(chan struct{}), pending: map[subject][]reply{}}
+	s := &session{conn: conn, patience: patience, ended: make(chan struct{}), pending: map[subject][]reply{}, credit: 2 * stride}
 	go func() {
 		defer close(s.ended)
 		for frames := range conn.Received() {
@@ -62,12 +71,34 @@ func (s *session) request(m protocol.Message, about subject) reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pending[about] = append(s.pending[about], r)
-	s.send(m)
+	s.enqueue(m)
 	return r
 }
 
-// send fails only on a connection that has ended, which the waiting caller sees.
-func (s *session) send(m protocol.Message) { _ = s.conn.Send(m) }
+// repeat sends a request again, unless repeats have piled up behind a stalled broker.
+func (s *session) repeat(m protocol.Message) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.held) < stride+len(s.pending) {
+		s.enqueue(m)
+	}
+}
+
+func (s *session) enqueue(m protocol.Message) {
+	s.held = append(s.held, m)
+	if s.queued++; s.queued == stride-1 {
+		about := subject{kind: aboutStats}
+		s.held, s.queued, s.pending[about] = append(s.held, protocol.GetStats{}), 0, append(s.pending[about], nil)
+	}
+	s.flush()
+}
+
+func (s *session) flush() {
+	for ; len(s.held) > 0 && s.credit > 0; s.credit-- {
+		_ = s.conn.Send(s.held[0]) // The callers see the connection end.
+		s.held[0], s.held = nil, s.held[1:]
+	}
+}
 
 // forget is for outcomes alone. Other replies must keep their place in line.
 func (s *session) forget(about subject, r reply) {
@@ -123,7 +154,12 @@ func (s *session) answer(about subject, m protocol.Message) bool {
 	if len(line) == 0 {
 		return false
 	}
-	line[0] <- m
+	if line[0] != nil {
+		line[0] <- m
+	} else {
+		s.credit += stride
+		s.flush()
+	}
 	s.keep(about, line[1:])
 	return true
 }

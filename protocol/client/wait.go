@@ -39,7 +39,7 @@ func (s *session) wait(ctx context.Context, m protocol.Wait, interval time.Durat
 		case answer := <-outcome:
 			return answer.(protocol.Outcome), nil
 		case <-time.After(interval):
-			s.send(m)
+			s.repeat(m)
 		case <-s.ended:
 			if len(outcome) == 0 {
 				return protocol.Outcome{}, errLost

@@ -1,0 +1,28 @@
+package monitor_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/evalbroker/evalbroker/protocol/internal/examplefleet"
+	"github.com/evalbroker/evalbroker/protocol/monitor"
+)
+
+func Example() {
+	fleet := examplefleet.Start() // a broker, and one worker
+	defer fleet.Stop()
+
+	ctx := context.Background()
+	m, err := monitor.Subscribe(ctx, monitor.Options{Addresses: []string{fleet.Events}}, monitor.Workers, monitor.Job("exam-7"))
+	if err != nil {
+		log.Panic(err)
+	}
+	defer m.Close()
+	event, err := m.Next(ctx)
+	if err != nil {
+		log.Panic(err)
+	}
+	fmt.Println(event.Type, event.Workers[0].Name)
+	// Output: heartbeat shouter
+}
