@@ -55,7 +55,7 @@ type listing[T any] struct {
 	row      func(T) []any
 }
 
-// print shows the first items, or all of them if limit is 0, and says whether there are more.
+// print shows the first items, or all of them if limit is 0, and says if there are more.
 func (l listing[T]) print(o *operator, items iter.Seq2[T, error], limit int) error {
 	shown, more := []T{}, false
 	for item, err := range items {
@@ -68,7 +68,7 @@ func (l listing[T]) print(o *operator, items iter.Seq2[T, error], limit int) err
 		shown = append(shown, item)
 	}
 	if more {
-		defer fmt.Fprintf(o.errOut, "There are more than %d %s; --limit 0 shows all.\n", limit, l.key)
+		defer fmt.Fprintf(o.errOut, "There are more %s; --limit 0 shows all.\n", l.key)
 	}
 	if o.json {
 		return o.printJSON(map[string]any{l.key: shown})

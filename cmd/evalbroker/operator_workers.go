@@ -86,35 +86,50 @@ func drainCommand() *cobra.Command {
 	return operate(cmd, completeWorkers, func(ctx context.Context, o *operator, args []string) error {
 		workers, err := o.client.Drain(ctx, args[0])
 		if err == nil && *wait {
-			workers, err = awaitDrained(ctx, o.client, args[0], workers)
+			workers, err = awaitDrained(ctx, o.client, args[0])
 		}
 		return workerListing.print(o, listed(workers, err), 0)
 	})
 }
 
 // awaitDrained fails rather than guess, since a script will switch the machine off next.
-func awaitDrained(ctx context.Context, c *api.Client, name string, workers []api.Worker) (_ []api.Worker, err error) {
+func awaitDrained(ctx context.Context, c *api.Client, name string) ([]api.Worker, error) {
 	poll := time.NewTicker(200 * time.Millisecond)
 	defer poll.Stop()
-	for err == nil {
-		running := 0
+	for {
+		busy, err := hasRunningJob(ctx, c, name)
+		if err != nil {
+			return nil, err
+		}
+		workers, err := c.WorkersNamed(ctx, name)
+		if err != nil {
+			return nil, err
+		}
 		for _, w := range workers {
 			if w.State == api.WorkerIdle || w.State == api.WorkerBusy {
 				return nil, exitError{exitAPIConflict, fmt.Errorf("%s was resumed before it had drained", name)}
 			}
-			running += len(w.Running)
+			busy = busy || len(w.Running) > 0 // A ReCodEx worker goes on with a cancelled job.
 		}
-		if running == 0 {
+		if !busy {
 			return workers, nil
 		}
 		select {
 		case <-poll.C:
-			workers, err = c.WorkersNamed(ctx, name)
 		case <-ctx.Done():
-			err = fmt.Errorf("%s stays draining, and still runs %d of its jobs", name, running)
+			return nil, fmt.Errorf("%s stays draining, and still runs a job", name)
 		}
 	}
-	return nil, err
+}
+
+// hasRunningJob also finds the job of a worker that has not reconnected since the broker's restart.
+func hasRunningJob(ctx context.Context, c *api.Client, worker string) (bool, error) {
+	for job, err := range c.Jobs(ctx, api.Filter{State: protocol.Running, Worker: worker}) {
+		if err != nil || job.Worker == worker {
+			return true, err
+		}
+	}
+	return false, nil
 }
 
 func resumeCommand() *cobra.Command {
