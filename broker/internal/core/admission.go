@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -43,15 +44,16 @@ func (c *Core) checkRoom(eval protocol.Eval) error {
 
 // checkTexts holds the ID or name, and the headers, of a job or worker to their limits.
 func (c *Core) checkTexts(name string, headers []string) error {
-	limits := c.cfg.Limits
-	if len(headers) > limits.Headers {
-		return refuse(ErrLimit, "There are more than %d headers (limits.headers).", limits.Headers)
+	if len(headers) > c.cfg.Limits.Headers {
+		return refuse(ErrLimit, "There are more than %d headers (limits.headers).", c.cfg.Limits.Headers)
 	}
-	for _, list := range [][]string{{name}, headers} {
-		for _, text := range list {
-			if len(text) > limits.IDBytes {
-				return refuse(ErrLimit, "%s is longer than %d bytes (limits.id_bytes).", quote(text), limits.IDBytes)
-			}
+	return cmp.Or(c.checkLengths(name), c.checkLengths(headers...))
+}
+
+func (c *Core) checkLengths(texts ...string) error {
+	for _, text := range texts {
+		if len(text) > c.cfg.Limits.IDBytes {
+			return refuse(ErrLimit, "%s is longer than %d bytes (limits.id_bytes).", quote(text), c.cfg.Limits.IDBytes)
 		}
 	}
 	return nil

@@ -18,7 +18,6 @@ func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
 	}
 	switch m := message.(type) {
 	case protocol.Eval:
-		c.toClient(peer, ackFrames)
 		c.submit(m, verdict{peer: peer})
 	case protocol.Freeze:
 		c.freezeFor(peer, true)
@@ -33,7 +32,6 @@ func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
 	default:
 		c.malformed("client", err)
 		if len(frames) > 0 && frames[0] == "eval" {
-			c.toClient(peer, ackFrames)
 			c.judge(verdict{peer: peer, err: refuse(ErrInvalid, "The job is malformed: %v.", err)})
 		}
 	}

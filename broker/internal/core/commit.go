@@ -15,7 +15,8 @@ type journal struct {
 	open     *batch
 	writing  *batch // nil while the writer is free
 	spare    *batch
-	storeErr error // of the last commit
+	owed     map[string]int // the held verdicts of each client
+	storeErr error          // of the last commit
 	retryAt  time.Duration
 }
 
@@ -115,6 +116,22 @@ func (c *Core) commitFailed(err error) {
 	failed.reports = append(failed.reports, later.reports...)
 	failed.sequels = append(failed.sequels, later.sequels...)
 	failed.dispatches = append(failed.dispatches, later.dispatches...)
+}
+
+// Abandon ends the core, and returns the records that are not known to be stored. The
+// jobs that it has not accepted are withdrawn, and those that it has not sent are queued.
+func (c *Core) Abandon() []store.Record {
+	if c.writing == nil {
+		c.writing, c.open = c.open, new(batch)
+	}
+	c.storeErr = store.ErrDeposed // which needs no further line in the log
+	c.commitFailed(store.ErrDeposed)
+	for _, a := range c.open.dispatches {
+		if a.current() {
+			c.takeBack(a, "")
+		}
+	}
+	return c.open.records
 }
 
 // releaseIfNothingToStore lets go what only waited for its turn.

@@ -74,7 +74,7 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 	c := &Core{
 		cfg: cfg, log: log, seq: uint64(now.UnixMicro()),
 		clock:     clock{wall: now, beat: min(cfg.Workers.PingInterval, time.Second), pausedAt: never},
-		journal:   journal{open: new(batch)},
+		journal:   journal{open: new(batch), owed: map[string]int{}},
 		kinds:     kinds{kindOf: map[string]*kind{}, classes: map[string]*class{}},
 		jobs:      map[string]*task{},
 		workers:   map[string]*worker{},

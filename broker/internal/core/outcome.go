@@ -36,6 +36,9 @@ func (c *Core) vacate(t *task, end job.End) {
 	if t.attempt != nil {
 		c.detach(t, end, "")
 	}
+	for _, w := range t.tied().waiters {
+		c.endLoan(w) // before another job takes the slot that this one gives back
+	}
 	c.unbind(t)
 }
 

@@ -1,7 +1,7 @@
 package core
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,7 +44,7 @@ func (c *Core) checkWorker(known *worker, m protocol.Init) error {
 	for _, a := range m.Running {
 		texts = append(texts, a.ID)
 	}
-	return errors.Join(c.checkTexts(m.Name, m.Headers), c.checkTexts("", texts))
+	return cmp.Or(c.checkTexts(m.Name, m.Headers), c.checkLengths(texts...))
 }
 
 // continuesAs says whether an init comes from the worker as it is registered. A newer

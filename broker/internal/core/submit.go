@@ -2,23 +2,11 @@ package core
 
 import (
 	"errors"
-	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/job"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/protocol"
 )
-
-// A verdict is the accept or the reject of one eval, on its way.
-type verdict struct {
-	peer     string
-	answer   func(error) // in place of a peer
-	since    time.Duration
-	err      error
-	task     *task
-	fresh    bool  // this eval made the task, and did not just repeat it
-	previous *task // the run of the ID that the task replaces
-}
 
 // Submit takes a job that did not come over ZeroMQ. The answer is nil for an accept.
 func (c *Core) Submit(eval protocol.Eval, answer func(error)) {
@@ -47,31 +35,6 @@ func (c *Core) submit(eval protocol.Eval, v verdict) {
 		}
 	}
 	c.judge(v)
-}
-
-// judge gives a verdict as soon as it is true, and never ahead of an earlier one,
-// since a client tells them apart only by their order.
-func (c *Core) judge(v verdict) {
-	if (v.err != nil || v.task.accepted) && c.verdictDue() == forever {
-		c.deliver(v)
-		return
-	}
-	v.since = c.now
-	c.open.verdicts = append(c.open.verdicts, v)
-}
-
-func (c *Core) deliver(v verdict) {
-	if v.err != nil {
-		c.totals.Rejected++
-	}
-	switch {
-	case v.answer != nil:
-		v.answer(v.err)
-	case v.err != nil:
-		c.toClient(v.peer, protocol.Reject{Reason: v.err.Error()}.Frames())
-	default:
-		c.toClient(v.peer, acceptFrames)
-	}
 }
 
 // admit makes a new run of an ID, and sets it on its way. It may even be placed

@@ -47,7 +47,7 @@ func (c *Core) await(peer string, m protocol.Wait) {
 		t.waiters = slices.DeleteFunc(t.waiters, func(o *waiter) bool { return o == w })
 		c.dismiss(w)
 	})
-	if parent := c.jobs[m.Parent]; parent != nil && parent != t && w.lender == nil {
+	if parent := c.jobs[m.Parent]; parent != nil && parent != t && w.lender == nil && t.live() {
 		c.lend(parent.attempt, w)
 	}
 }
@@ -72,7 +72,12 @@ func (c *Core) answerWaiters(t *task) {
 func (c *Core) dismiss(w *waiter) {
 	c.stop(w.timer)
 	delete(c.waiters, w.waiterKey)
+	c.endLoan(w)
+}
+
+func (c *Core) endLoan(w *waiter) {
 	if a := w.lender; a != nil {
+		w.lender = nil
 		if a.awaits = slices.DeleteFunc(a.awaits, func(o *waiter) bool { return o == w }); len(a.awaits) == 0 {
 			c.setLent(a, false)
 		}

@@ -1,0 +1,62 @@
+package core
+
+import (
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// A verdict is the accept or the reject of one eval, on its way.
+type verdict struct {
+	peer     string
+	answer   func(error) // in place of a peer
+	withAck  bool        // the ack has waited too
+	since    time.Duration
+	err      error
+	task     *task
+	fresh    bool  // this eval made the task, and did not just repeat it
+	previous *task // the run of the ID that the task replaces
+}
+
+// judge answers an eval, with the verdict as soon as that is true. A client tells
+// answers apart only by their order, and the ReCodEx broker gives each verdict before
+// the next ack. So an eval that follows an unanswered one waits for both its answers.
+func (c *Core) judge(v verdict) {
+	if v.answer == nil {
+		if v.withAck = c.owed[v.peer] > 0; !v.withAck {
+			c.toClient(v.peer, ackFrames)
+		}
+	}
+	if (v.err != nil || v.task.accepted) && !v.withAck {
+		c.tell(v)
+		return
+	}
+	v.since = c.now
+	c.owed[v.peer]++
+	c.open.verdicts = append(c.open.verdicts, v)
+}
+
+// deliver gives a verdict that was held.
+func (c *Core) deliver(v verdict) {
+	if c.owed[v.peer]--; c.owed[v.peer] == 0 {
+		delete(c.owed, v.peer)
+	}
+	if v.withAck {
+		c.toClient(v.peer, ackFrames)
+	}
+	c.tell(v)
+}
+
+func (c *Core) tell(v verdict) {
+	if v.err != nil {
+		c.totals.Rejected++
+	}
+	switch {
+	case v.answer != nil:
+		v.answer(v.err)
+	case v.err != nil:
+		c.toClient(v.peer, protocol.Reject{Reason: v.err.Error()}.Frames())
+	default:
+		c.toClient(v.peer, acceptFrames)
+	}
+}
