@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"time"
 
 	"gopkg.in/natefinch/lumberjack.v2"
 
@@ -53,6 +54,7 @@ func (f *file) Write(line []byte) (int, error) {
 
 func (f *file) rotate() error {
 	if f.MaxBackups > 0 {
+		time.Sleep(time.Millisecond) // An old file is named for its millisecond, and would replace one of the same.
 		return f.Rotate()
 	}
 	// To lumberjack, keeping 0 files means keeping all.

@@ -33,6 +33,7 @@ const flushPatience = time.Second
 
 func init() {
 	zerolog.TimeFieldFormat = "2006-01-02T15:04:05.000Z07:00"
+	zerolog.DurationFieldFormat = zerolog.DurationFormatString // a bare number would hide its unit
 }
 
 // New returns a logger that writes to stderr and, if settings name one, to a
