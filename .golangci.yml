@@ -22,6 +22,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling # Close, Flush and printing
+    rules:
+      - {path: _test\.go, linters: [bodyclose]} # it cannot follow a response through a test's helper
+      - {linters: [staticcheck], text: "^QF"} # an editor's suggestions, not faults
   settings:
     nolintlint:
       require-explanation: true
@@ -37,7 +40,7 @@ linters:
           list-mode: strict
           allow: [$gostd, github.com/evalbroker/evalbroker/protocol$]
         libraries:
-          files: ["**/protocol/**", "!$test"]
+          files: ["**/protocol/**", "!$test", "!**/protocol/internal/examplefleet/*.go"] # a broker for the Examples
           list-mode: lax
           allow: [github.com/evalbroker/evalbroker/protocol]
           deny:
@@ -91,8 +94,12 @@ linters:
           list-mode: lax
           deny:
             - {pkg: github.com/evalbroker/evalbroker/broker$, desc: package broker wires the adapters}
-            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core, desc: adapters reach core through the loop}
-            - {pkg: github.com/evalbroker/evalbroker/broker/internal/sched, desc: adapters reach core through the loop}
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/sched, desc: the queues are core's alone}
+        adapters-but-admin:
+          files: ["**/broker/internal/{browser,report,store,transport}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core, desc: only the loop and admin call core}
         viper:
           files: ["$all", "!**/config/*.go"]
           list-mode: lax
