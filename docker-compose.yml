@@ -93,6 +93,7 @@ services:
     image: haproxy:3.0
     profiles: [ha]
     restart: unless-stopped
+    environment: {LISTEN_ADDRESS: 0.0.0.0, FOLLOW_DNS: "1"}
     volumes: ["./deploy/haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro"]
     ports:
       - 127.0.0.1:19657:9657

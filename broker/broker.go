@@ -12,6 +12,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/browser"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/broker/internal/store/postgres"
+	"github.com/evalbroker/evalbroker/broker/internal/transport"
 	"github.com/evalbroker/evalbroker/config"
 	"github.com/rs/zerolog"
 )
@@ -24,6 +25,7 @@ type Broker struct {
 	browser *browser.Server      // nil if it is off
 	shared  *postgres.DB         // nil unless brokers take turns at leading
 	loop    atomic.Pointer[loop] // nil on a standby
+	dropped func() uint64        // messages, by all the sockets so far
 }
 
 // Endpoints are the addresses on which a broker listens, as URLs. One that is off
@@ -40,10 +42,11 @@ func New(cfg config.Config, log zerolog.Logger) (*Broker, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	b := &Broker{cfg: cfg, log: log}
+	b := &Broker{cfg: cfg, log: log, dropped: func() uint64 { return 0 }}
 	ctx := context.Background()
 	if cfg.Store.Engine == config.EnginePostgres {
-		if err := b.openShared(ctx); err != nil {
+		var err error
+		if b.shared, err = postgres.Open(ctx, cfg.Store.URL, cfg.Store.Lease, log); err != nil {
 			return nil, err
 		}
 		if err := b.listen(); err != nil {
@@ -84,13 +87,24 @@ func (b *Broker) closeListeners() error {
 	return err
 }
 
+// openSockets carries the count of dropped messages over from the last, which are closed.
+func (b *Broker) openSockets(cfg config.Config) (*transport.Sockets, error) {
+	sockets, err := transport.Open(cfg, b.log)
+	if err != nil {
+		return nil, err
+	}
+	before := b.dropped()
+	b.dropped = func() uint64 { return before + sockets.Dropped() }
+	b.admin.CountDropped(b.dropped)
+	return sockets, nil
+}
+
 // lead makes the loop that serves a store, and closes the store if it cannot.
 func (b *Broker) lead(ctx context.Context, s store.Store) error {
 	l, err := newLoop(ctx, b, s)
 	if err != nil {
 		return errors.Join(err, s.Close())
 	}
-	b.admin.CountDropped(l.sockets.Dropped)
 	b.loop.Store(l)
 	return nil
 }

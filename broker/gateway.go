@@ -19,7 +19,7 @@ type gateway struct{ broker *Broker }
 
 func (g gateway) leader() *loop {
 	l := g.broker.loop.Load()
-	if l == nil {
+	if l == nil || !l.leads() {
 		return nil
 	}
 	select {

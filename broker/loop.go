@@ -10,6 +10,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/report"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
+	"github.com/evalbroker/evalbroker/broker/internal/store/postgres"
 	"github.com/evalbroker/evalbroker/broker/internal/transport"
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -25,7 +26,8 @@ type loop struct {
 	reports *report.Sender // nil with no frontend, and while stopping
 	inbox   inbox
 
-	deposed <-chan struct{} // nil unless the store is shared
+	term    *postgres.Term // the store, if it is shared
+	closed  func()         // if set, runs as soon as the ports are free
 	stopped chan struct{}
 	failure error // that ends the term
 }
@@ -40,10 +42,11 @@ func newLoop(ctx context.Context, b *Broker, s store.Store) (*loop, error) {
 	if err != nil {
 		return nil, fmt.Errorf("loading the store: %w", err)
 	}
-	if l.sockets, err = transport.Open(b.cfg, b.log); err != nil {
+	if l.sockets, err = b.openSockets(b.cfg); err != nil {
 		return nil, err
 	}
 	l.inbox.wake = l.sockets.Wake
+	l.term, _ = s.(*postgres.Term)
 	o := l.core.Overview()
 	b.log.Info().Int("queued", o.Queued).Int("running", o.Running).Int("reports", o.Reports).Dur("took", time.Since(began)).Msg("store loaded")
 	return l, nil
@@ -56,13 +59,17 @@ func (l *loop) run(ctx context.Context) error {
 			l.inbox.post(func() { l.core.Reported(r.Seq, r.Parked, r.Reason) })
 		})
 	}
+	var deposed <-chan struct{}
+	if l.term != nil {
+		deposed = l.term.Deposed()
+	}
 	stopping := false
 	go func() {
 		select {
 		case <-ctx.Done():
 			l.inbox.post(func() { l.closeReports(func() { stopping = true }) })
-		case <-l.deposed:
-			l.inbox.post(func() { l.failure = store.ErrDeposed })
+		case <-deposed:
+			l.sockets.Wake()
 		case <-l.stopped:
 		}
 	}()
@@ -74,7 +81,7 @@ func (l *loop) run(ctx context.Context) error {
 
 // round waits for something to happen, and takes it through the core.
 func (l *loop) round() {
-	if l.failure = l.sockets.Wait(l.core.Idle()); l.failure != nil {
+	if l.failure = l.sockets.Wait(l.core.Idle()); l.failure != nil || l.endIfDeposed() {
 		return
 	}
 	l.core.Advance(time.Now())
@@ -87,8 +94,23 @@ func (l *loop) round() {
 	l.send()
 }
 
-// send passes on the core's output.
+// leads may be called from any goroutine.
+func (l *loop) leads() bool { return l.term == nil || l.term.Holds() }
+
+func (l *loop) endIfDeposed() bool {
+	if l.leads() {
+		return false
+	}
+	l.failure = store.ErrDeposed
+	return true
+}
+
+// send passes on the core's output. A deposed leader sends nothing, since even a pong
+// would keep a ReCodEx worker with it.
 func (l *loop) send() {
+	if l.endIfDeposed() {
+		return
+	}
 	out := l.core.Output()
 	for _, m := range out.ToWorkers {
 		l.sockets.Send(transport.Workers, m.Peer, uint64(m.Token), m.Frames...)
@@ -149,14 +171,17 @@ func (l *loop) stop() error {
 	if l.failure == nil {
 		l.writer.drain()
 		l.send()
-		for deadline := time.Now().Add(time.Second); time.Now().Before(deadline); {
-			if l.sockets.Wait(0) != nil || l.sockets.Receive(transport.Workers, l.core.FromWorker) == 0 {
-				break
-			}
+	}
+	for deadline := time.Now().Add(time.Second); time.Now().Before(deadline); {
+		if l.sockets.Wait(0) != nil || l.sockets.Receive(transport.Workers, l.core.FromWorker) == 0 {
+			break
 		}
 	}
 	close(l.stopped)
 	err := l.sockets.Close()
+	if l.closed != nil {
+		l.closed()
+	}
 	if l.failure == nil {
 		l.writer.drain()
 	}

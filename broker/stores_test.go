@@ -15,10 +15,10 @@ import (
 
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/broker/internal/store/bolt"
-	"github.com/evalbroker/evalbroker/broker/internal/store/pgtest"
 	"github.com/evalbroker/evalbroker/broker/internal/store/postgres"
 	"github.com/evalbroker/evalbroker/broker/internal/store/storetest"
 	"github.com/evalbroker/evalbroker/config"
+	"github.com/evalbroker/evalbroker/testdata/pgtest"
 )
 
 // The requests fill more than one of an import's statements.

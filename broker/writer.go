@@ -56,8 +56,10 @@ func (w *writer) start() {
 
 func (w *writer) collect() {
 	select {
-	case err := <-w.results:
-		w.finish(err)
+	case err, open := <-w.results:
+		if open {
+			w.finish(err)
+		}
 	default: // drain has taken it
 	}
 }

@@ -4,52 +4,53 @@ package memory
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
+
+	"github.com/tidwall/btree"
 
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 )
+
+type table = btree.Map[uint64, string]
 
 // A Store is a [store.Store] in memory. It stays usable after Close, so a test
 // can restart a broker on it.
 type Store struct {
 	mu     sync.Mutex
-	tables map[store.Kind]map[uint64]string
+	tables map[store.Kind]*table
 }
 
 // New returns an empty store.
 func New() *Store {
-	s := &Store{tables: map[store.Kind]map[uint64]string{}}
+	s := &Store{tables: map[store.Kind]*table{}}
 	for _, kind := range store.Kinds {
-		s.tables[kind] = map[uint64]string{}
+		s.tables[kind] = new(table)
 	}
 	return s
 }
 
 // Load visits a copy of the tables, so a slow visitor holds up no commit.
-func (s *Store) Load(ctx context.Context, visit func(store.Record) error) error {
-	tables := s.snapshot()
-	for _, kind := range store.Kinds {
-		table := tables[kind]
-		for _, key := range slices.Sorted(maps.Keys(table)) {
-			if err := ctx.Err(); err != nil {
-				return err
+func (s *Store) Load(ctx context.Context, visit func(store.Record) error) (err error) {
+	for i, t := range s.snapshot() {
+		t.Scan(func(key uint64, value string) bool {
+			if err = ctx.Err(); err == nil {
+				err = visit(store.Record{Kind: store.Kinds[i], Key: key, Value: value})
 			}
-			if err := visit(store.Record{Kind: kind, Key: key, Value: table[key]}); err != nil {
-				return err
-			}
+			return err == nil
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (s *Store) snapshot() map[store.Kind]map[uint64]string {
+// snapshot takes no time, since a table is copied only where it is later written.
+func (s *Store) snapshot() (tables []*table) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	tables := map[store.Kind]map[uint64]string{}
-	for kind, table := range s.tables {
-		tables[kind] = maps.Clone(table)
+	for _, kind := range store.Kinds {
+		tables = append(tables, s.tables[kind].Copy())
 	}
 	return tables
 }
@@ -60,9 +61,9 @@ func (s *Store) Commit(_ context.Context, batch []store.Record) error {
 	defer s.mu.Unlock()
 	for _, r := range batch {
 		if r.Value == "" {
-			delete(s.tables[r.Kind], r.Key)
+			s.tables[r.Kind].Delete(r.Key)
 		} else {
-			s.tables[r.Kind][r.Key] = r.Value
+			s.tables[r.Kind].Set(r.Key, r.Value)
 		}
 	}
 	return nil

@@ -9,8 +9,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/evalbroker/evalbroker/broker/internal/store"
-	"github.com/evalbroker/evalbroker/broker/internal/store/pgtest"
 	"github.com/evalbroker/evalbroker/broker/internal/store/storetest"
+	"github.com/evalbroker/evalbroker/testdata/pgtest"
 )
 
 const (
@@ -139,6 +139,30 @@ func lateCommit(t *testing.T, url string) {
 	}
 }
 
+func unbroken(t *testing.T, url string) {
+	db := open(t, url, longLease)
+	for _, step := range []struct {
+		after   string
+		between func()
+		want    bool
+	}{
+		{"no term", func() {}, false},
+		{"its own term", func() {}, true},
+		{"a lease that it could not release", func() { pgtest.Exec(t, url, "UPDATE evalbroker_lease SET expires = 'infinity'") }, true},
+		{"another's term", func() { must(t, lead(t, url, longLease).Close()) }, false},
+		{"a lost commit", func() { pgtest.Exec(t, url, "UPDATE evalbroker_store SET serial = serial - 1") }, false},
+	} {
+		step.between()
+		term, err := db.Lead(t.Context())
+		must(t, err)
+		if term.Unbroken() != step.want {
+			t.Errorf("after %s, Unbroken is %t", step.after, term.Unbroken())
+		}
+		storetest.Commit(t, term, put(step.after))
+		must(t, term.Close())
+	}
+}
+
 func lostCommits(t *testing.T, url string) {
 	term := lead(t, url, longLease)
 	storetest.Commit(t, term, put("confirmed"))
@@ -161,6 +185,10 @@ func databaseRestart(t *testing.T, server *pgtest.Server) {
 	expectError(t, patient.Commit(t.Context(), want[1:]), "connection refused")
 	<-hasty.Deposed()
 	expectError(t, hasty.Commit(t.Context(), want[1:]), "could not renew its lease")
+	expectError(t, hasty.CutOff(), "connection refused")
+	if err := patient.Load(t.Context(), nil); !Passing(err) {
+		t.Errorf("a load with no database: %v", err)
+	}
 	must(t, hasty.Close())
 	again := make(chan *Term, 1)
 	go func() {

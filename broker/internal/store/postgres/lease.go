@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,16 +18,19 @@ const (
 	renewalsPerLease = 6
 )
 
-// The clock is part of the epoch so that none is given twice, even by a
-// database that was restored or failed over.
+// takeSQL wins a lease that has expired or is of the epoch $3, and returns the new
+// epoch and the fence as it was. The clock is part of the epoch so that none is given
+// twice, even by a database that was restored or failed over.
 const takeSQL = `
 WITH won AS (
 	UPDATE evalbroker_lease SET holder = $1, expires = clock_timestamp() + $2::interval,
 		epoch = greatest(epoch + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint)
-	WHERE expires <= clock_timestamp()
+	WHERE expires <= clock_timestamp() OR epoch = $3
 	RETURNING epoch
+), was AS (
+	SELECT epoch, serial FROM evalbroker_store WHERE EXISTS (SELECT FROM won) FOR UPDATE
 )
-UPDATE evalbroker_store SET epoch = won.epoch, serial = 0 FROM won RETURNING won.epoch`
+UPDATE evalbroker_store SET epoch = won.epoch, serial = 0 FROM won, was RETURNING won.epoch, was.epoch, was.serial`
 
 // evictSQL ends the sessions that have been writing to the fence or the lease
 // for longer than $1. A client that stops between a statement and its Sync keeps
@@ -48,71 +52,120 @@ func (e inUseError) Error() string {
 	return fmt.Sprintf("in use by the broker on %s; stop every broker on this database first", string(e))
 }
 
-func checkVacant(ctx context.Context, conn *pgx.Conn) error {
+// lastEpoch is that of this broker's last term, or else of no term.
+func (db *DB) lastEpoch() int64 {
+	if db.last == nil {
+		return -1
+	}
+	return db.last.epoch
+}
+
+func (db *DB) checkVacant(ctx context.Context, conn *pgx.Conn) error {
 	var holder string
 	var held bool
-	err := conn.QueryRow(ctx, `SELECT holder, expires > clock_timestamp() FROM evalbroker_lease`).Scan(&holder, &held)
+	err := conn.QueryRow(ctx, `SELECT holder, expires > clock_timestamp() AND epoch <> $1 FROM evalbroker_lease`, db.lastEpoch()).Scan(&holder, &held)
 	if held {
 		return inUseError(holder)
 	}
 	return err
 }
 
-// take wins the lease if it has expired, and moves the fence to the new epoch.
-func (db *DB) take(ctx context.Context, conn *pgx.Conn) (epoch int64, err error) {
-	if err := checkVacant(ctx, conn); err != nil {
-		return 0, err
+// A win is a lease that was just taken.
+type win struct {
+	epoch    int64
+	asked    time.Time
+	unbroken bool // the records are as this broker's last term left them
+}
+
+// take wins the lease if it is vacant, and moves the fence to the new epoch.
+func (db *DB) take(ctx context.Context, conn *pgx.Conn) (w win, err error) {
+	if err := db.checkVacant(ctx, conn); err != nil {
+		return w, err
 	}
 	if err := checkFormat(ctx, conn); err != nil {
-		return 0, err
+		return w, err
 	}
 	// Young sessions are spared, or standbys would end each other's attempts.
 	_, err = conn.Exec(ctx, evictSQL+` AND (SELECT expires <= clock_timestamp() FROM evalbroker_lease)`, db.lease/renewalsPerLease)
 	if err != nil {
-		return 0, err
+		return w, err
 	}
-	err = conn.QueryRow(ctx, takeSQL, db.holder, db.lease).Scan(&epoch)
+	var epoch, serial int64
+	w.asked = time.Now()
+	err = conn.QueryRow(ctx, takeSQL, db.holder, db.lease, db.lastEpoch()).Scan(&w.epoch, &epoch, &serial)
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = inUseError("another host")
 	}
-	return epoch, err
+	w.unbroken = epoch == db.lastEpoch() && serial >= db.last.landed
+	return w, err
 }
 
-// Lead blocks until this broker holds the lease. It outwaits a database that is
-// down, and fails only when ctx ends or the store has moved to a newer format.
+// Lead blocks until this broker holds the lease. Close the last term first. It outwaits
+// a database that is down, and fails when ctx ends, when the store is damaged or has a
+// newer format, and when the first answer of the database turns the URL down.
 func (db *DB) Lead(ctx context.Context) (*Term, error) {
-	l := &link{db: db}
+	l := &link{db: db, prepare: db.prepare}
 	defer l.drop()
 	var said string
-	for {
-		var term *Term
-		var refusal error
-		err := l.do(ctx, max(db.lease, time.Second), func(ctx context.Context, conn *pgx.Conn) error {
-			asked := time.Now()
-			epoch, err := db.take(ctx, conn)
-			if errors.As(err, new(inUseError)) {
-				refusal = err
-				return nil
-			}
-			if err == nil {
-				term = db.startTerm(epoch, asked)
-			}
-			return err
-		})
+	for down := !db.ready; ; {
+		// After an outage the last leader goes first, since it may hold results that no
+		// other broker has.
+		yield := down && db.last == nil
+		w, err := db.ask(ctx, l, yield)
 		switch {
-		case term != nil:
-			return term, nil
+		case err == nil && !yield:
+			db.last = db.startTerm(w)
+			return db.last, nil
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
-		case errors.Is(err, errNewer):
+		case unusable(err) || !db.ready && lasting(err):
 			return nil, db.named(err)
 		}
-		said = db.logWait(said, errors.Join(err, refusal))
+		down = err != nil && !errors.As(err, new(inUseError))
+		pause := db.lease / 2
+		if err != nil {
+			said, pause = db.logWait(said, err), db.lease/pollsPerLease
+			db.tell(down, err)
+		}
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-time.After(db.lease / pollsPerLease):
+		case <-time.After(pause):
 		}
+	}
+}
+
+// ask tries once for the lease. With yield, it only looks whether the lease is vacant.
+func (db *DB) ask(ctx context.Context, l *link, yield bool) (w win, err error) {
+	timeout := max(db.lease, time.Second)
+	if !db.ready {
+		timeout = max(timeout, patience)
+	}
+	var refusal error // is no reason to drop the connection
+	err = l.do(ctx, timeout, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		if yield {
+			err = db.checkVacant(ctx, conn)
+		} else {
+			w, err = db.take(ctx, conn)
+		}
+		if errors.As(err, new(inUseError)) {
+			refusal, err = err, nil
+		}
+		return err
+	})
+	return w, cmp.Or(err, refusal)
+}
+
+// tell passes on why the last leader did not win again.
+func (db *DB) tell(down bool, why error) {
+	if db.last == nil {
+		return
+	}
+	if !down {
+		db.last, why = nil, nil
+	}
+	if db.CutOff != nil {
+		db.CutOff(db.named(why))
 	}
 }
 
@@ -133,16 +186,10 @@ var errLeaseLost = fmt.Errorf("%w: its lease has expired or gone to another", st
 
 // keep renews the lease until the term ends. Each lease is counted from before
 // it was asked for, so it ends here no later than on the database's clock.
-func (t *Term) keep(asked time.Time) {
+func (t *Term) keep() {
 	defer close(t.kept)
 	lease := t.db.lease
-	expiry := time.AfterFunc(lease-time.Since(asked), func() {
-		err := fmt.Errorf("%w: it could not renew its lease for %v (store.lease)", store.ErrDeposed, lease)
-		if cause := t.renewalErr.Load(); cause != nil {
-			err = fmt.Errorf("%w: %w", err, *cause)
-		}
-		t.depose(err)
-	})
+	expiry := time.AfterFunc(time.Until(*t.expires.Load()), t.lapse)
 	defer expiry.Stop()
 	tick := time.NewTicker(lease / renewalsPerLease)
 	defer tick.Stop()
@@ -152,19 +199,46 @@ func (t *Term) keep(asked time.Time) {
 			return
 		case <-tick.C:
 		}
-		asked := time.Now()
+		expires := time.Now().Add(lease)
 		switch err := t.setLease(t.ctx, lease/2, lease); {
+		case !t.Holds(): // an error that only a pause of this process caused is not kept
 		case err == nil:
 			t.renewalErr.Store(nil)
-			expiry.Reset(lease - time.Since(asked))
+			t.expires.Store(&expires)
+			expiry.Reset(time.Until(expires))
 		case errors.Is(err, store.ErrDeposed):
 			t.depose(err)
-		case t.ctx.Err() == nil:
+		default:
 			if t.renewalErr.Swap(&err) == nil {
 				t.db.log.Warn().Err(t.db.named(err)).Msg("cannot renew the lease; trying again")
 			}
 		}
 	}
+}
+
+func (t *Term) lapse() {
+	err := fmt.Errorf("%w: it could not renew its lease for %v (store.lease)", store.ErrDeposed, t.db.lease)
+	if cause := t.renewalErr.Load(); cause != nil {
+		err = fmt.Errorf("%w: %w", err, *cause)
+	}
+	t.depose(err)
+}
+
+// Holds says whether the term still lasts. It reads the clock, so it is false at
+// once in a process that was stopped for longer than the lease.
+func (t *Term) Holds() bool {
+	if t.ctx.Err() == nil && time.Until(*t.expires.Load()) <= 0 {
+		t.lapse()
+	}
+	return t.ctx.Err() == nil
+}
+
+// CutOff returns why the database could not be reached, if the lease lapsed for that.
+func (t *Term) CutOff() error {
+	if cause := t.renewalErr.Load(); cause != nil && errors.Is(context.Cause(t.ctx), *cause) {
+		return t.db.named(*cause)
+	}
+	return nil
 }
 
 // setLease makes a lease that has not expired end after the given time.

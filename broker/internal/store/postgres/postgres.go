@@ -22,25 +22,53 @@ import (
 // patience bounds a request that the lease does not bound already.
 const patience = 5 * time.Second
 
-// A DB is a database that holds a store. It keeps no connection of its own.
+// A DB is a database that holds a store. It keeps no connection of its own, and is
+// for one goroutine at a time.
 type DB struct {
+	// CutOff, if set, is called by Lead while this broker is the last that it knows
+	// to have led: with the cause each time that the database cannot be reached, and
+	// with nil once it finds that another broker leads.
+	CutOff func(cause error)
+
 	config *pgx.ConnConfig
 	lease  time.Duration
 	holder string // this process, for people
 	log    zerolog.Logger
+	ready  bool  // it has been reached, and has its tables
+	last   *Term // nil before the first term, and once another broker has led
 }
 
-// Open creates the store's tables if they are missing. It refuses a newer format.
+// Open creates the store's tables if they are missing. It refuses a newer format, and
+// a URL that the server turns down. A database that is down is left for [DB.Lead].
 func Open(ctx context.Context, url string, lease time.Duration, log zerolog.Logger) (*DB, error) {
 	db, err := parse(url)
 	if err != nil {
 		return nil, err
 	}
 	db.lease, db.log = lease, log
-	if err := db.with(ctx, func(conn *pgx.Conn) error { return migrate(ctx, conn) }); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := db.with(ctx, func(conn *pgx.Conn) error { return db.prepare(ctx, conn) }); lasting(err) {
 		return nil, db.named(err)
 	}
 	return db, nil
+}
+
+// prepare runs at the first contact with the database.
+func (db *DB) prepare(ctx context.Context, conn *pgx.Conn) error {
+	if db.ready {
+		return nil
+	}
+	if err := migrate(ctx, conn); err != nil {
+		return err
+	}
+	var replicated bool
+	err := conn.QueryRow(ctx, `SELECT current_setting('synchronous_standby_names') <> ''
+		AND current_setting('synchronous_commit') <> 'local'`).Scan(&replicated)
+	if db.ready = err == nil; db.ready && !replicated {
+		db.log.Warn().Msg("PostgreSQL does not replicate commits synchronously: if it fails over or loses its disk, accepted jobs can be lost")
+	}
+	return err
 }
 
 func parse(url string) (*DB, error) {
@@ -145,16 +173,4 @@ func (l *link) do(ctx context.Context, timeout time.Duration, f func(context.Con
 func (l *link) drop() {
 	hangUp(l.conn)
 	l.conn = nil
-}
-
-// Replicated reports whether a commit waits for a standby server. If it does
-// not, a failover of the database can lose jobs that were accepted.
-func (db *DB) Replicated(ctx context.Context) (replicated bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	err = db.with(ctx, func(conn *pgx.Conn) error {
-		return conn.QueryRow(ctx, `SELECT current_setting('synchronous_standby_names') <> ''
-			AND current_setting('synchronous_commit') <> 'local'`).Scan(&replicated)
-	})
-	return replicated, db.named(err)
 }

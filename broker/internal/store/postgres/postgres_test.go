@@ -15,8 +15,8 @@ import (
 
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/broker/internal/store/bolt"
-	"github.com/evalbroker/evalbroker/broker/internal/store/pgtest"
 	"github.com/evalbroker/evalbroker/broker/internal/store/storetest"
+	"github.com/evalbroker/evalbroker/testdata/pgtest"
 )
 
 // longLease never expires during a test.
@@ -79,7 +79,7 @@ func TestPostgres(t *testing.T) {
 	t.Run("restart", func(t *testing.T) { databaseRestart(t, server) })
 	for name, test := range map[string]func(*testing.T, string){
 		"start together": startTogether, "format 1": formatOne, "newer format": newerFormat, "damage": damage,
-		"wrong password": wrongPassword, "always synchronous": alwaysSynchronous,
+		"wrong URL": wrongURL, "unbroken": unbroken, "always synchronous": alwaysSynchronous,
 		"renewal and handover": renewalAndHandover, "fence": fence, "cut off": cutOff, "frozen in a commit": frozenInACommit,
 		"late commit": lateCommit, "lost commits": lostCommits,
 	} {
@@ -107,9 +107,9 @@ func startTogether(t *testing.T, url string) {
 			_ = db.with(ctx, func(conn *pgx.Conn) error {
 				opened.Done()
 				opened.Wait()
-				epoch, err := db.take(ctx, conn)
+				w, err := db.take(ctx, conn)
 				if err == nil {
-					terms <- db.startTerm(epoch, time.Now())
+					terms <- db.startTerm(w)
 				}
 				return err
 			})
@@ -146,7 +146,11 @@ func damage(t *testing.T, url string) {
 	pgtest.Exec(t, url, `UPDATE evalbroker_records SET value = 'other' WHERE key = 2; UPDATE evalbroker_records SET key = 4 WHERE key = 3`)
 	whole := 0
 	count := func(store.Record) error { whole++; return nil }
-	expectError(t, term.Load(t.Context(), count), "damaged: request 2 fails its checksum")
+	err := term.Load(t.Context(), count)
+	expectError(t, err, "damaged: request 2 fails its checksum")
+	if Passing(err) || Passing(term.Load(t.Context(), func(store.Record) error { return errors.New("unreadable") })) {
+		t.Error("damage counts as passing")
+	}
 	must(t, term.Close())
 	whole = 0
 	findings, err := Inspect(t.Context(), url, count)
@@ -155,9 +159,17 @@ func damage(t *testing.T, url string) {
 	}
 }
 
-func wrongPassword(t *testing.T, url string) {
-	_, err := Open(t.Context(), strings.Replace(url, "@", "x@", 1), longLease, zerolog.Nop())
-	expectError(t, err, "password authentication failed")
+func wrongURL(t *testing.T, url string) {
+	for wrong, want := range map[string]string{
+		strings.Replace(url, "@", "x@", 1):            "password authentication failed",
+		strings.Replace(url, "?", "x?", 1):            "does not exist",
+		strings.Replace(url, "disable", "require", 1): "refused TLS",
+		url + "&search_path=absent":                   "no schema",
+		url + "&no_such_parameter=1":                  "no_such_parameter",
+	} {
+		_, err := Open(t.Context(), wrong, longLease, zerolog.Nop())
+		expectError(t, err, want)
+	}
 }
 
 func alwaysSynchronous(t *testing.T, url string) {
@@ -173,23 +185,23 @@ func alwaysSynchronous(t *testing.T, url string) {
 	}
 }
 
-func TestReplicated(t *testing.T) {
+func TestWarnsUnlessReplicated(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t)
 	url := server.NewDatabase(t)
-	db, local := open(t, url, longLease), open(t, url+"&synchronous_commit=local", longLease)
-	replicated := func(db *DB) bool {
-		yes, err := db.Replicated(t.Context())
+	replicated := func(url string) bool {
+		var log strings.Builder
+		_, err := Open(t.Context(), url, longLease, zerolog.New(&log))
 		must(t, err)
-		return yes
+		return !strings.Contains(log.String(), "accepted jobs can be lost")
 	}
-	if replicated(db) {
+	if replicated(url) {
 		t.Error("a lone server counts as replicated")
 	}
 	pgtest.Exec(t, server.AdminURL(), "ALTER SYSTEM SET synchronous_standby_names = 'second'")
 	pgtest.Exec(t, server.AdminURL(), "SELECT pg_reload_conf()")
-	eventually(t, "commits count as replicated", func() bool { return replicated(db) })
-	if replicated(local) {
+	eventually(t, "commits count as replicated", func() bool { return replicated(url) })
+	if replicated(url + "&synchronous_commit=local") {
 		t.Error("synchronous_commit=local counts as replicated")
 	}
 }

@@ -68,7 +68,7 @@ func Inspect(ctx context.Context, url string, visit func(store.Record) error) (f
 		if err := checkFormat(ctx, conn); err != nil {
 			return err
 		}
-		if err := checkVacant(ctx, conn); err != nil {
+		if err := db.checkVacant(ctx, conn); err != nil {
 			return err
 		}
 		return scan(ctx, conn, visit, func(finding string) error {

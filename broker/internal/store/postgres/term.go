@@ -15,8 +15,8 @@ import (
 
 // A Term is one broker's time as the leader, and its [store.Store] meanwhile.
 type Term struct {
-	db    *DB
-	epoch int64
+	win
+	db *DB
 
 	ctx  context.Context // ends with the term, for a cause that wraps store.ErrDeposed
 	end  context.CancelCauseFunc
@@ -24,6 +24,7 @@ type Term struct {
 
 	keeper     link // keep's, and then Close's
 	kept       chan struct{}
+	expires    atomic.Pointer[time.Time] // on this process's clock
 	renewalErr atomic.Pointer[error]
 
 	writing sync.Mutex
@@ -32,14 +33,19 @@ type Term struct {
 	landed  int64 // of the last one that is known to have landed
 }
 
-func (db *DB) startTerm(epoch int64, asked time.Time) *Term {
-	t := &Term{db: db, epoch: epoch, kept: make(chan struct{})}
+func (db *DB) startTerm(w win) *Term {
+	t := &Term{win: w, db: db, kept: make(chan struct{})}
+	t.expires.Store(new(w.asked.Add(db.lease)))
 	t.ctx, t.end = context.WithCancelCause(context.Background())
 	t.keeper = link{db: db, prepare: prepareKeeper}
 	t.writer = link{db: db, prepare: t.settle}
-	go t.keep(asked)
+	go t.keep()
 	return t
 }
+
+// Unbroken says whether the records are as this broker's last term left them, with
+// every commit that it was sure of. What that term could not commit is then still true.
+func (t *Term) Unbroken() bool { return t.unbroken }
 
 // Deposed is closed once another broker may lead. The term is then over for
 // good: close it, and call [DB.Lead] again.
@@ -54,7 +60,7 @@ func (t *Term) depose(cause error) {
 
 // during runs f with a context that also ends with the term.
 func (t *Term) during(ctx context.Context, f func(context.Context) error) error {
-	if t.ctx.Err() != nil {
+	if !t.Holds() {
 		return t.db.named(context.Cause(t.ctx))
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -72,9 +78,16 @@ func (t *Term) during(ctx context.Context, f func(context.Context) error) error 
 
 // Load reads the records in one statement, on a connection of its own.
 func (t *Term) Load(ctx context.Context, visit func(store.Record) error) error {
-	return t.during(ctx, func(ctx context.Context) error {
-		return t.db.with(ctx, func(conn *pgx.Conn) error { return scan(ctx, conn, visit, store.Damaged) })
+	var refusal error
+	err := t.during(ctx, func(ctx context.Context) error {
+		return t.db.with(ctx, func(conn *pgx.Conn) error {
+			return scan(ctx, conn, func(r store.Record) error { refusal = visit(r); return refusal }, store.Damaged)
+		})
 	})
+	if refusal != nil {
+		return err
+	}
+	return marked(err)
 }
 
 // Commit applies the batch in one statement and one round trip.
@@ -84,11 +97,11 @@ func (t *Term) Commit(ctx context.Context, batch []store.Record) error {
 	const slowestBytesPerSecond = 1 << 20
 	c := columnsOf(batch)
 	timeout := patience + time.Duration(c.bytes/slowestBytesPerSecond)*time.Second
-	return t.during(ctx, func(ctx context.Context) error {
+	return marked(t.during(ctx, func(ctx context.Context) error {
 		return t.writer.do(ctx, timeout, func(ctx context.Context, conn *pgx.Conn) error {
 			return t.write(ctx, conn, c)
 		})
-	})
+	}))
 }
 
 // The delete goes by row address so that its only plan is an index probe a key.
@@ -150,9 +163,12 @@ func (t *Term) Close() error {
 	t.writing.Lock()
 	defer t.writing.Unlock()
 	t.writer.drop()
+	defer t.keeper.drop()
+	if t.CutOff() != nil {
+		return nil
+	}
 	if err := t.setLease(context.Background(), t.db.lease/2, 0); err != nil && !errors.Is(err, store.ErrDeposed) {
 		t.db.log.Warn().Err(t.db.named(err)).Msg("cannot release the lease; it will expire")
 	}
-	t.keeper.drop()
 	return nil
 }

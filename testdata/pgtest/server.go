@@ -1,5 +1,6 @@
 // Package pgtest runs a real PostgreSQL on loopback for tests, as root or as a
-// plain user. It touches no server that it did not start.
+// plain user. It touches no server that it did not start. It is here because the
+// tests of both broker and cmd import it, and they share no internal folder.
 package pgtest
 
 import (
