@@ -1,0 +1,140 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// The first frame of a payload says what the job does. The second is how long it
+// takes, and the third tells it from other jobs with its ID.
+const (
+	planOK     = "ok"
+	planFail   = "fail"
+	planFlaky  = "flaky"  // half of its attempts end in an internal error
+	planPoison = "poison" // all do
+	planOutput = "output"
+	planNested = "nested"
+)
+
+// clients submit the work.
+type clients struct {
+	*world
+	sent   []protocol.Eval
+	shared *conn // on which evals are pipelined
+}
+
+func (cl *clients) act() {
+	for range pick(cl.world, 1, 1, 1, 2, 5) {
+		cl.submit(cl.drawEval())
+	}
+	if c := cl.connection(); c != nil && cl.chance(0.3) {
+		id := cl.recentID()
+		c.toBroker(pick[protocol.Message](cl.world, protocol.Wait{ID: id}, protocol.Locate{ID: id}, protocol.GetStats{}).Frames(), nil)
+	}
+}
+
+func (cl *clients) connection() *conn {
+	if !cl.shared.alive() || cl.chance(0.3) {
+		cl.shared = cl.dial("client", nil, func(frames []string, _ *execution) {
+			_, err := protocol.ParseToClient(frames)
+			cl.require(err == nil, "a client cannot read %q: %v", frames, err)
+		})
+	}
+	return cl.shared
+}
+
+func (cl *clients) submit(eval protocol.Eval) {
+	cl.sent = append(cl.sent, eval)
+	if cl.chance(0.1) {
+		cl.host.post(cl.host.life, func() {
+			cl.saw("submit over HTTP")
+			cl.logf("http > %q", eval.Frames())
+			var answer func()
+			s := cl.ledger.submitted(eval, func(s *submission) {
+				cl.host.core.Submit(eval, func(err error) {
+					if answer = func() { cl.ledger.judged(s, err) }; s.read {
+						answer()
+					}
+				})
+			})
+			if answer != nil && s.read {
+				answer()
+			}
+		})
+	} else if c := cl.connection(); c != nil {
+		c.submit(eval)
+	}
+}
+
+func (c *conn) submit(eval protocol.Eval) {
+	frames := eval.Frames()
+	c.arrive(frames, func() {
+		c.evals = append(c.evals, c.ledger.submitted(eval, func(*submission) { c.host.core.FromClient(c.peer, frames, "") }))
+	})
+}
+
+func (cl *clients) recent() protocol.Eval {
+	return pick(cl.world, cl.sent[max(len(cl.sent)-pick(cl.world, 2, 12), 0):]...)
+}
+
+func (cl *clients) recentID() string {
+	if len(cl.sent) == 0 {
+		return "nothing"
+	}
+	return cl.recent().ID
+}
+
+func (cl *clients) drawEval() protocol.Eval {
+	if len(cl.sent) > 0 && cl.chance(0.12) {
+		return cl.recent()
+	}
+	plan := pick(cl.world, planOK, planOK, planOK, planOK, planFail, planFlaky, planPoison, planOutput, planOutput, planNested)
+	took := cl.between(ms, pick(cl.world, 20*ms, time.Second, time.Second, 3*time.Second, 12*time.Second)).Round(ms)
+	eval := protocol.Eval{
+		ID:      fmt.Sprint("j", len(cl.sent)),
+		Headers: []string{pick(cl.world, "env=c", "env=c", "env=c", "env=c", "env=java", "host="+pick(cl.world, cl.machines...).name)},
+		Payload: []string{plan, took.String(), fmt.Sprint("p", cl.next())},
+	}
+	if cl.chance(0.08) {
+		eval.ID = cl.recentID()
+	}
+	if cl.chance(0.7) {
+		eval.Headers = append(eval.Headers, cl.drawOptions(plan).Headers()...)
+	}
+	if cl.chance(0.02) {
+		eval.Headers = append(eval.Headers, pick(cl.world, "meta.priority=high", "threads=many"))
+	}
+	return eval
+}
+
+func (cl *clients) drawOptions(plan string) (o protocol.Options) {
+	const one = protocol.One
+	o.Priority, o.Tenant = pick(cl.world, 0, 0, 0, 1, -1), pick(cl.world, "", "", "a", "b")
+	if cl.chance(0.4) && slices.ContainsFunc(cl.machines, (*machine).newer) {
+		o.Needs = pick(cl.world, []map[string]protocol.Amount{
+			{"cpu": one / 2}, {"cpu": one}, {"cpu": 2 * one, "memory": 3 * one}, {"gpu": one}, {"gpu": 2 * one, "cpu": one},
+		}...)
+	}
+	for cl.chance(0.3) {
+		o.After = append(o.After, cl.recentID())
+	}
+	switch cl.rand.IntN(12) {
+	case 0:
+		o.Timeout = 2 * time.Second
+	case 1:
+		o.Delay = 3 * time.Second
+	case 2:
+		o.Avoid = []string{"env=java"}
+	case 3:
+		o.Prefer = []string{"env=go"}
+	case 4, 5:
+		o.Reservation = pick(cl.world, reservationNames...)
+	}
+	if plan == planOutput && cl.chance(0.3) {
+		o.Copies = 2
+	}
+	return o
+}

@@ -1,0 +1,173 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core"
+)
+
+// A host is the broker's process. It drives the core as package broker's loop does.
+type host struct {
+	*world
+	core  *core.Core // nil while it is down
+	life  int        // counts its starts and its crashes
+	inbox []func()
+	conns map[string]*conn
+
+	nextRound   time.Duration
+	alarm       int // the serial of the round that is due
+	lastRound   time.Duration
+	awake       time.Duration // no less than the time that may count against a deadline
+	pausedUntil time.Duration
+	fuse        int // steps until a crash, or 0
+	emptyRounds int // in a row, with no input and no wait
+}
+
+func (h *host) start() {
+	h.life++
+	h.logf("the broker starts")
+	log := zerolog.Nop()
+	if h.trace != nil {
+		log = zerolog.New(h.trace).Level(zerolog.InfoLevel)
+	}
+	h.core, h.conns, h.lastRound = core.New(h.cfg, log, h.wall()), map[string]*conn{}, h.now
+	err := h.disk.Load(context.Background(), h.core.Restore)
+	h.require(err == nil, "the store does not load: %v", err)
+	err = h.core.Recover(h.wall())
+	h.require(err == nil, "the broker does not recover: %v", err)
+	h.core.Watched = true
+	h.ledger.restarted()
+	h.wakeIn(ms)
+}
+
+// doom makes the broker crash now, or after a few more of its steps.
+func (h *host) doom() {
+	if h.fuse = h.rand.IntN(30); h.fuse == 0 && h.core != nil {
+		h.crash()
+	}
+}
+
+// survives takes one step, and says whether the broker is still there.
+func (h *host) survives() bool {
+	if h.fuse > 0 && h.stormy() {
+		if h.fuse--; h.fuse == 0 {
+			h.crash()
+		}
+	}
+	return h.core != nil
+}
+
+func (h *host) crash() {
+	h.saw("crash")
+	h.life++
+	h.core, h.inbox, h.alarm, h.pausedUntil = nil, nil, 0, 0
+	h.disk.crashed()
+	h.after(pick(h.world, h.between(5*ms, time.Second), h.between(time.Second, 12*time.Second)), h.start)
+}
+
+func (h *host) pause() {
+	if h.core != nil {
+		h.saw("pause")
+		h.pausedUntil = h.spell(500*ms, 12*time.Second)
+	}
+}
+
+// post gives the loop some work, unless the broker has crashed since that life.
+func (h *host) post(life int, work func()) {
+	if life == h.life && h.core != nil {
+		h.inbox = append(h.inbox, work)
+		h.wakeIn(h.between(10*time.Microsecond, ms))
+	}
+}
+
+func (h *host) wakeIn(wait time.Duration) {
+	if h.alarm != 0 && h.nextRound <= h.now+wait {
+		return
+	}
+	alarm := h.next()
+	h.alarm, h.nextRound = alarm, h.now+wait
+	h.after(wait, func() {
+		if h.alarm != alarm {
+			return
+		}
+		if h.alarm = 0; h.now < h.pausedUntil {
+			h.wakeIn(h.pausedUntil - h.now)
+		} else {
+			h.round()
+		}
+	})
+}
+
+func (h *host) round() {
+	h.awake += min(h.now-h.lastRound, 2*h.cfg.Workers.PingInterval)
+	h.lastRound = h.now
+	h.core.Advance(h.wall())
+	inbox := h.inbox
+	h.inbox = nil
+	for _, work := range inbox {
+		work()
+	}
+	h.core.Settle()
+	allStored := h.disk.begin()
+	h.ledger.checkCounts(h.core.Overview(), allStored)
+	if !allStored && !h.survives() || !h.send() {
+		return
+	}
+	idle := h.core.Idle()
+	if h.emptyRounds++; idle > 0 || len(inbox) > 0 {
+		h.emptyRounds = 0
+	}
+	h.require(h.emptyRounds < 100, "the loop spins with nothing to do")
+	h.wakeIn(idle + 10*time.Microsecond)
+}
+
+// send has the ledger judge the output, and passes it on as far as the broker survives.
+func (h *host) send() bool {
+	out := h.core.Output()
+	var sends []func()
+	var undelivered []core.Message
+	for _, m := range out.ToWorkers {
+		c, frames := h.conns[m.Peer], slices.Clone(m.Frames)
+		e := h.ledger.toWorker(c, m)
+		sends = append(sends, func() {
+			if !c.fromBroker(frames, e) && e != nil {
+				e.ended = true
+				undelivered = append(undelivered, m)
+			}
+		})
+	}
+	for _, m := range out.ToClients {
+		c, frames := h.conns[m.Peer], slices.Clone(m.Frames)
+		h.ledger.toClient(c, frames)
+		sends = append(sends, func() { c.fromBroker(frames, nil) })
+	}
+	for _, e := range out.Events {
+		h.ledger.published(e)
+	}
+	for _, r := range out.Reports {
+		h.ledger.reportLeft(r)
+		sends = append(sends, func() { h.frontend.deliver(h.life, r) })
+	}
+	if out.Probe {
+		sends = append(sends, h.frontend.probe)
+	}
+	onlyPongs := len(sends) == len(out.ToWorkers) && !slices.ContainsFunc(out.ToWorkers, func(m core.Message) bool { return !isBeat(m.Frames) })
+	out.Reset()
+	for _, send := range sends {
+		if !onlyPongs && !h.survives() {
+			h.saw("crash while sending")
+			return false
+		}
+		send()
+	}
+	for _, m := range undelivered {
+		h.saw("undeliverable dispatch")
+		h.core.Undelivered(m.Peer, m.Token)
+		h.wakeIn(10 * time.Microsecond)
+	}
+	return true
+}

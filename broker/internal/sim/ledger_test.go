@@ -1,0 +1,225 @@
+package sim
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/evalbroker/evalbroker/broker/internal/codec"
+	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/job"
+	"github.com/evalbroker/evalbroker/broker/internal/store"
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
+
+// The ledger knows all that has ever landed in the store. This file follows the
+// commits, output_test.go judges what leaves, and custody_test.go why a job runs again.
+type ledger struct {
+	*world
+	runs       map[uint64]*run
+	byID       map[string][]*run // oldest first
+	live       []*run            // stored, with no outcome
+	reports    map[uint64]*report
+	executions map[protocol.Token]*execution
+	rejected   []*submission   // after they had made a run, in this life of the broker
+	lenders    map[string]bool // the jobs that have waited for another
+	succeeded  map[string]int  // by ID, the dones with OK that the broker has read
+}
+
+// A run is a stored request, with what has become of it.
+type run struct {
+	key     uint64
+	id      string
+	request job.Request
+	options protocol.Options
+	status  job.Status
+	report  *report
+
+	accepted, deleted bool
+	announced         bool
+	custody           []*execution
+	dispatches        int
+	charges           int // failures that must have cost an attempt
+	concludedIn       int // the life of the broker that read its OK or FAILED
+}
+
+type report struct {
+	core.Report
+	run                    *run // nil for an error report
+	taken, parked, deleted bool
+}
+
+func newLedger(w *world) *ledger {
+	return &ledger{
+		world: w, runs: map[uint64]*run{}, byID: map[string][]*run{}, reports: map[uint64]*report{},
+		executions: map[protocol.Token]*execution{}, lenders: map[string]bool{}, succeeded: map[string]int{},
+	}
+}
+
+func (r *run) finished() bool { return r.status.State.Final() }
+
+// latest returns the last stored run of an ID below a key, or nil.
+func (l *ledger) latest(id string, below uint64) *run {
+	for _, r := range slices.Backward(l.byID[id]) {
+		if !r.deleted && r.key < below {
+			return r
+		}
+	}
+	return nil
+}
+
+func (l *ledger) landed(batch []store.Record) {
+	var finished []*run
+	var reports []*report
+	for _, kind := range []store.Kind{store.Request, store.Status, store.Report} {
+		for i, record := range batch {
+			if record.Kind != kind {
+				continue
+			}
+			l.require(!slices.ContainsFunc(batch[:i], func(o store.Record) bool { return o.Kind == kind && o.Key == record.Key }), "a batch names a record twice")
+			switch kind {
+			case store.Request:
+				l.requestLanded(record)
+			case store.Status:
+				finished = append(finished, l.statusLanded(record)...)
+			default:
+				reports = append(reports, l.reportLanded(record)...)
+			}
+		}
+	}
+	l.live = slices.DeleteFunc(l.live, func(r *run) bool { return r.deleted || r.finished() })
+	l.pair(finished, reports)
+	for _, r := range l.live {
+		for _, id := range r.options.After {
+			l.require(l.latest(id, r.key) != nil || !r.accepted, "%s is gone from the store, while %s comes after it", id, r.id)
+		}
+	}
+}
+
+func (l *ledger) requestLanded(record store.Record) {
+	r, request := l.runs[record.Key], job.Request(record.Value)
+	switch {
+	case r == nil && request != "":
+		r = &run{key: record.Key, id: request.ID(), request: request}
+		r.options, _ = protocol.ParseOptions(request.Headers(nil))
+		l.logf("stored: %s is %d, of origin %d", r.id, r.key, request.Origin())
+		l.sawIf(request.Origin() == job.Found, "unknown current_job")
+		l.sawIf(request.Origin() == job.Resubmitted, "resubmitted ID")
+		l.runs[r.key], l.byID[r.id], l.live = r, append(l.byID[r.id], r), append(l.live, r)
+	case r == nil:
+	case request == "":
+		l.logf("stored: %s (%d) is deleted", r.id, r.key)
+		l.require(!r.accepted || r.finished(), "%s was accepted, and is deleted with no outcome", r.id)
+		r.deleted = true
+	default:
+		l.require(request == r.request && !r.deleted, "the request of %s has changed", r.id)
+	}
+}
+
+// statusLanded returns the run if this is its outcome.
+func (l *ledger) statusLanded(record store.Record) []*run {
+	r := l.runs[record.Key]
+	if record.Value == "" {
+		l.require(r == nil || r.deleted, "a status is deleted without its request")
+		return nil
+	}
+	l.require(r != nil && !r.deleted, "the status %d is stored without its request", record.Key)
+	s, err := job.DecodeStatus(record.Value)
+	l.require(err == nil, "the status of %s cannot be read: %v", r.id, err)
+	if l.trace != nil {
+		l.logf("stored: %s (%d) is %s %q %v", r.id, r.key, s.State.Name(), s.Message, s.Attempts)
+	}
+	if before := r.status; r.finished() {
+		l.require(s.State == before.State && s.Message == before.Message && s.Finished.Equal(before.Finished),
+			"%s has a second outcome: %s after %s", r.id, s.State.Name(), before.State.Name())
+		return nil
+	}
+	r.status = *s
+	l.checkAttempts(r)
+	if !r.finished() {
+		return nil
+	}
+	l.checkOutcome(r)
+	return []*run{r}
+}
+
+func (l *ledger) checkAttempts(r *run) {
+	s, limit := &r.status, l.cfg.Workers.MaxRequestFailures
+	l.require(s.Failures >= 0 && (s.Failures < limit || s.Failures == limit && r.finished()), "%s is %s after %d failures of %d", r.id, s.State.Name(), s.Failures, limit)
+	open := 0
+	for _, a := range s.Attempts {
+		if a.End == job.EndNone {
+			open++
+		}
+		l.require(!a.Counted || a.End != job.EndLost || !l.weather.onlyTheBrokers(), "the broker's own trouble cost %s an attempt: %s", r.id, a.Message)
+	}
+	l.require(open == 1 && s.State == job.Running || open == 0 && s.State != job.Running, "%s is %s with %d open attempts", r.id, s.State.Name(), open)
+}
+
+func (l *ledger) checkOutcome(r *run) {
+	s := &r.status
+	l.saw(string(s.State.Name()))
+	for _, kind := range [][2]string{
+		{"gave up", "gave up"}, {"timeout", "timed out"}, {"comes after", "failed dependency"}, {"workers.grace", "failed after the grace"},
+	} {
+		l.sawIf(strings.Contains(s.Message, kind[0]), kind[1])
+	}
+	if s.State != job.Succeeded {
+		return
+	}
+	l.require(l.succeeded[r.id] > 0, "%s has succeeded, though no worker said so", r.id)
+	if payload := r.request.Payload(nil); s.Result != "" && len(payload) > 0 {
+		l.require(s.Result == payload[2], "%s has the result of another run: %s, not %s", r.id, s.Result, payload[2])
+	}
+}
+
+// reportLanded returns the report if it is new, and about a job.
+func (l *ledger) reportLanded(record store.Record) []*report {
+	known := l.reports[record.Key]
+	if record.Value == "" {
+		if known != nil {
+			known.deleted = true
+			l.require(known.taken || known.parked || known.run != nil && !known.run.accepted, "the report of %q is deleted undelivered", known.JobID)
+		}
+		return nil
+	}
+	in := codec.Read(record.Value)
+	stored := core.Report{Seq: record.Key, JobID: in.Text(), OK: in.Bool(), Message: in.Text()}
+	if known != nil {
+		l.require(known.Report == stored, "a stored report has changed from %v to %v", known.Report, stored)
+		return nil
+	}
+	l.reports[record.Key] = &report{Report: stored}
+	if stored.JobID == "" {
+		l.sawIf(strings.Contains(stored.Message, "quarantined"), "quarantine")
+		return nil
+	}
+	return []*report{l.reports[record.Key]}
+}
+
+// pair requires that a batch has one report for each of its outcomes, and no other.
+func (l *ledger) pair(finished []*run, reports []*report) {
+	for _, rep := range reports {
+		i := slices.IndexFunc(finished, func(r *run) bool {
+			return r.report == nil && r.id == rep.JobID && rep.OK == (r.status.State == job.Succeeded)
+		})
+		l.require(i >= 0, "%s has a report that is not committed with its one outcome", rep.JobID)
+		rep.run, finished[i].report = finished[i], rep
+	}
+	for _, r := range finished {
+		l.require(r.report != nil || l.cfg.Notifier.Address == "", "the outcome of %s is committed without its report", r.id)
+	}
+}
+
+// checkCounts holds the jobs that the core calls live against those in the store.
+func (l *ledger) checkCounts(o api.Overview, allStored bool) {
+	accepted := 0
+	for _, r := range l.live {
+		if r.accepted {
+			accepted++
+		}
+	}
+	shown := o.Queued + o.Running
+	l.require(shown >= accepted, "%d accepted jobs have no stored outcome, but only %d are live", accepted, shown)
+	l.require(!allStored || shown == len(l.live), "%d jobs are live, and %d in the store", shown, len(l.live))
+}

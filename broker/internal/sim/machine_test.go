@@ -1,0 +1,206 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// A machine is where a worker runs. It outlasts the worker's processes.
+type machine struct {
+	*world
+	name     string
+	identity protocol.Init // all but what it is running
+	process  process       // nil while it is down
+	conn     *conn
+	outputs  []string // checksums
+
+	brokenUntil, cutOffUntil time.Duration
+
+	custody []*execution // the ledger's: what the broker may take it to hold
+}
+
+// A process is one life of a worker.
+type process interface {
+	tick()      // at each ping interval
+	connected() // on a new connection
+	receive(m protocol.Message, e *execution)
+	holds() []*execution
+	wantsConnection() bool
+}
+
+// An execution is one time that a job was sent to a worker.
+type execution struct {
+	protocol.Run
+	run     *run // nil for a job of an earlier broker
+	machine *machine
+	room    protocol.Init  // the worker's capacity when the broker placed the job
+	done    *protocol.Done // nil while it runs
+
+	// What the broker has been told of it.
+	conn    *conn         // on which it was last sent or claimed; nil after a restart
+	claimBy time.Duration // after a restart
+	ended   bool          // the broker has cause to think it gone, until it is claimed
+	failed  bool
+	costly  bool // its failure must cost an attempt
+}
+
+func (w *world) buildFleet() {
+	newerShare := pick(w, 0, 0.5, 0.5, 0.5, 1)
+	for i := range 1 + w.rand.IntN(5) {
+		m := &machine{world: w, name: fmt.Sprint("w", i)}
+		m.identity = protocol.Init{HWGroup: "g", Headers: []string{"env=c", pick(w, "env=java", "env=go")}}
+		if w.chance(0.3) {
+			m.identity.Headers = append(m.identity.Headers, "host="+m.name)
+		}
+		if w.chance(newerShare) {
+			m.identity.Name = m.name
+			m.drawCapacity()
+		} else {
+			m.identity.Description = pick(w, m.name, m.name, "twin", "")
+			w.sawIf(m.identity.Description == "", "no description")
+			w.sawIf(m.identity.Description == "twin" && slices.ContainsFunc(w.machines, func(o *machine) bool { return o.identity.Description == "twin" }), "namesakes")
+		}
+		w.machines = append(w.machines, m)
+		w.after(w.between(0, time.Second), m.boot)
+	}
+}
+
+func (m *machine) newer() bool { return m.identity.Name != "" }
+
+func (m *machine) drawCapacity() {
+	m.identity.Slots = 1 + m.rand.IntN(3)
+	m.identity.Resources = map[string]protocol.Amount{"cpu": pick[protocol.Amount](m.world, 1, 2, 4) * protocol.One, "memory": 4 * protocol.One}
+	m.identity.Units = pick(m.world, nil, map[string][]string{"gpu": {"0", "1"}}, map[string][]string{"gpu": {"1", "2", "3"}})
+}
+
+func (m *machine) boot() {
+	m.logf("%s boots", m.name)
+	if m.newer() {
+		m.process = startNewer(m)
+	} else {
+		m.process = startReCodEx(m)
+	}
+	p := m.process
+	var beat func()
+	beat = func() {
+		if m.process == p {
+			m.connect()
+			p.tick()
+			m.after(m.cfg.Workers.PingInterval, beat)
+		}
+	}
+	beat()
+}
+
+func (m *machine) connect() {
+	p := m.process
+	if m.conn.alive() || m.now < m.cutOffUntil || !p.wantsConnection() {
+		return
+	}
+	m.conn.close()
+	m.conn = m.dial(m.name, m, func(frames []string, e *execution) {
+		message, err := protocol.ParseToWorker(frames)
+		m.require(err == nil, "%s cannot read %q: %v", m.name, frames, err)
+		if e != nil {
+			m.checkRoom(e)
+		}
+		p.receive(message, e)
+	})
+	if m.conn != nil {
+		p.connected()
+	}
+}
+
+// halt ends the worker's process, and starts another later.
+func (m *machine) halt() {
+	m.conn.close()
+	m.process, m.conn = nil, nil
+	m.after(max(m.spell(10*ms, pick(m.world, time.Second, 30*time.Second))-m.now, ms), m.boot)
+}
+
+func (m *machine) mishap() {
+	n, newer := m.process.(*newerWorker)
+	switch which := m.rand.IntN(5); {
+	case m.process == nil:
+	case which == 0 && newer:
+		n.leave()
+	case which == 1 && newer:
+		m.saw("changed capacity")
+		m.drawCapacity()
+		n.register()
+	case which == 2 && len(m.outputs) > 0:
+		m.saw("damaged output")
+		n.discard(pick(m.world, m.outputs...))
+	case which%2 == 1:
+		m.saw("broken worker")
+		m.brokenUntil = m.spell(3*time.Second, 30*time.Second)
+	default:
+		m.saw("killed worker")
+		if m.conn != nil && m.chance(0.5) {
+			m.conn.lossy = true // the whole machine went
+		}
+		m.halt()
+	}
+}
+
+// work runs a job as its payload says: how long it takes, and how it ends.
+func (m *machine) work(e *execution, end func(protocol.Status)) {
+	took, _ := time.ParseDuration(e.Payload[1])
+	status := protocol.StatusOK
+	switch plan := e.Payload[0]; {
+	case m.now < m.brokenUntil:
+		took, status = 5*ms, protocol.StatusInternalError
+	case !m.frontend.up() && !m.newer():
+		m.saw("error while the frontend is down")
+		took, status = 5*ms, protocol.StatusInternalError
+	case plan == planFail:
+		status = protocol.StatusFailed
+	case plan == planPoison, plan == planFlaky && m.chance(0.5):
+		status = protocol.StatusInternalError
+	}
+	p := m.process
+	m.after(took, func() {
+		if m.process == p && e.done == nil {
+			end(status)
+		}
+	})
+}
+
+// checkRoom holds a job that arrives against those that really run on the machine.
+func (m *machine) checkRoom(e *execution) {
+	slots, used := 1, map[string]protocol.Amount{}
+	for _, other := range m.process.holds() {
+		if other.done != nil {
+			continue
+		}
+		m.require(m.newer(), "the ReCodEx worker %s got %s while it had %s", m.name, e.ID, other.ID)
+		m.saw("several jobs on a worker")
+		lends := m.ledger.lenders[other.ID]
+		m.sawIf(lends, "lent slot")
+		if !lends {
+			slots++
+		}
+		for resource, need := range other.run.options.Needs {
+			if !lends || resource != "cpu" {
+				used[resource] += need
+			}
+		}
+		for _, unit := range e.Units["gpu"] {
+			m.require(!slices.Contains(other.Units["gpu"], unit), "gpu %s of %s is given to %s, and %s has it", unit, m.name, e.ID, other.ID)
+		}
+	}
+	m.require(slots <= max(e.room.Slots, 1), "with %s, %s runs %d jobs in %d slots", e.ID, m.name, slots, e.room.Slots)
+	needs := e.run.options.Needs
+	for _, resource := range []string{"cpu", "memory"} {
+		total, has := used[resource]+needs[resource], e.room.Resources[resource]
+		m.require(needs[resource] == 0 || total <= has, "with %s, %s gives out %v %s of %v", e.ID, m.name, total, resource, has)
+	}
+	m.require(protocol.Amount(len(e.Units["gpu"]))*protocol.One == needs["gpu"], "%s needs %v gpu, and got %v", e.ID, needs["gpu"], e.Units)
+	for _, unit := range e.Units["gpu"] {
+		m.saw("units")
+		m.require(slices.Contains(e.room.Units["gpu"], unit), "%s got gpu %s, which %s does not have", e.ID, unit, m.name)
+	}
+}

@@ -1,0 +1,133 @@
+package sim
+
+import (
+	"fmt"
+	"time"
+)
+
+// A conn is one TCP connection to the broker, with an identity of its own. Messages
+// stay in order, and once one to the broker is lost, so are all that follow.
+type conn struct {
+	*world
+	peer    string
+	life    int      // of the broker that took it
+	machine *machine // nil for a client
+	receive func(frames []string, e *execution)
+
+	closed        bool // at the peer's end
+	lossy         bool // nothing more arrives
+	unroutable    bool // the broker knows that it is gone
+	inDue, outDue time.Duration
+
+	heard      time.Duration // on the host's awake clock
+	capacities []announced
+	evals      []*submission // that wait for their verdicts
+}
+
+// dial returns nil while the broker is down.
+func (w *world) dial(name string, m *machine, receive func([]string, *execution)) *conn {
+	if w.host.core == nil {
+		return nil
+	}
+	c := &conn{world: w, peer: fmt.Sprint(name, "~", w.next()), life: w.host.life, machine: m, receive: receive, heard: w.host.awake}
+	w.host.conns[c.peer] = c
+	return c
+}
+
+// alive says whether the peer takes the connection, which may be nil, to be there.
+func (c *conn) alive() bool { return c != nil && !c.closed && c.life == c.host.life }
+
+// close hangs up. What is on its way to the broker may still arrive.
+func (c *conn) close() {
+	if c == nil || c.closed {
+		return
+	}
+	if c.closed = true; !c.lossy {
+		c.after(max(c.inDue-c.now, 0)+c.between(0, 5*ms), func() { c.unroutable = true })
+	}
+}
+
+func (c *conn) cut() {
+	c.close()
+	c.lossy = true
+}
+
+func (c *conn) delay(due *time.Duration) time.Duration {
+	*due = max(*due, c.now+c.between(50*time.Microsecond, 5*ms))
+	return *due - c.now
+}
+
+// toBroker sends a message. Just before the core reads it, it calls heard, if not nil.
+func (c *conn) toBroker(frames []string, heard func()) {
+	c.arrive(frames, func() {
+		c.ledger.hear(c)
+		if heard != nil {
+			heard()
+		}
+		if c.machine != nil {
+			c.host.core.FromWorker(c.peer, frames, "")
+		} else {
+			c.host.core.FromClient(c.peer, frames, "")
+		}
+	})
+}
+
+func (c *conn) arrive(frames []string, read func()) {
+	c.after(c.delay(&c.inDue), func() {
+		if !c.lossy {
+			c.host.post(c.life, func() {
+				c.show(">", frames)
+				read()
+			})
+		}
+	})
+}
+
+// fromBroker sends a message, and says whether ZeroMQ took it.
+func (c *conn) fromBroker(frames []string, e *execution) bool {
+	c.show("<", frames)
+	if c.unroutable {
+		return false
+	}
+	// A full send queue. Only a drop is never made up for, until the next reconnect.
+	if c.weather.badNetwork && c.stormy() && frames[0] != "drop" && c.chance(0.02) {
+		c.sawIf(e == nil, "lost message")
+		return false
+	}
+	c.after(c.delay(&c.outDue), func() {
+		if c.lossy || c.closed {
+			c.sawIf(e != nil, "lost dispatch")
+		} else {
+			c.receive(frames, e)
+		}
+	})
+	return true
+}
+
+func (c *conn) show(direction string, frames []string) {
+	if c.trace != nil {
+		c.logf("%s %s %q", c.peer, direction, frames)
+	}
+}
+
+func isBeat(frames []string) bool { return frames[0] == "pong" }
+
+// disturb does harm to a machine's connection.
+func (m *machine) disturb() {
+	c := m.conn
+	if !c.alive() {
+		return
+	}
+	switch m.rand.IntN(4) {
+	case 0:
+		m.saw("cut connection")
+		c.cut()
+	case 1:
+		m.saw("dark connection")
+		c.lossy, m.cutOffUntil = true, m.spell(time.Second, 15*time.Second)
+	default:
+		m.saw("late messages")
+		due := pick(m.world, &c.inDue, &c.outDue)
+		*due = max(*due, m.spell(100*ms, 7*time.Second))
+	}
+}

@@ -1,0 +1,181 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// A newerWorker behaves as package worker does.
+type newerWorker struct {
+	*machine
+	instance  string
+	attempts  []*execution // until their dones are recorded
+	questions []*question
+	silent    int
+	pending   int // inits with no welcome yet
+	announced bool
+	leaving   bool
+}
+
+func startNewer(m *machine) process {
+	return &newerWorker{machine: m, instance: fmt.Sprint("i", m.next())}
+}
+
+func (n *newerWorker) holds() []*execution { return n.attempts }
+
+func (n *newerWorker) wantsConnection() bool { return true }
+
+// send loses the message if there is no connection.
+func (n *newerWorker) send(m protocol.Message, heard func(*conn)) {
+	if c := n.conn; c.alive() {
+		c.toBroker(m.Frames(), func() {
+			if heard != nil {
+				heard(c)
+			}
+		})
+	}
+}
+
+func (n *newerWorker) connected() {
+	n.silent, n.pending, n.announced = 0, 0, false
+	n.register()
+	n.repeatDones()
+}
+
+func (n *newerWorker) register() {
+	init, named := n.identity, slices.Clone(n.attempts)
+	init.Instance, init.Leaving = n.instance, n.leaving
+	init.Transfer = protocol.Transfer{Address: n.name, Pin: "pin", Secret: n.instance}
+	for _, e := range named {
+		init.Running = append(init.Running, protocol.Attempt{Token: e.Token, ID: e.ID})
+	}
+	n.pending++
+	n.send(init, func(c *conn) { n.ledger.hearInit(c, init, named) })
+}
+
+func (n *newerWorker) tick() {
+	if !n.conn.alive() {
+		return
+	}
+	if n.silent++; n.silent > n.cfg.Workers.MaxLiveness {
+		n.conn.close()
+		n.connect()
+		return
+	}
+	n.send(protocol.Ping{Load: 1}, nil)
+	n.repeatDones()
+	n.repeatQuestions()
+	if n.leaving && len(n.attempts) == 0 && (n.pending == 0 || !n.stormy()) {
+		n.bye()
+	}
+}
+
+func (n *newerWorker) repeatDones() {
+	for _, e := range n.attempts {
+		if e.done != nil {
+			n.saw("repeated done")
+			n.report(e)
+		}
+	}
+}
+
+func (n *newerWorker) report(e *execution) {
+	n.send(*e.done, func(c *conn) { n.ledger.hearDone(c, e) })
+}
+
+func (n *newerWorker) find(token protocol.Token) *execution {
+	if i := slices.IndexFunc(n.attempts, func(e *execution) bool { return e.Token == token }); i >= 0 {
+		return n.attempts[i]
+	}
+	return nil
+}
+
+func (n *newerWorker) receive(message protocol.Message, e *execution) {
+	n.silent = 0
+	switch m := message.(type) {
+	case protocol.Run:
+		n.attempts = append(n.attempts, e)
+		n.bringInputs(e, m.Inputs, 0)
+	case protocol.Cancel:
+		n.cancel(m.Attempt)
+	case protocol.Recorded:
+		if held := n.find(m.Token); held != nil {
+			n.require(held.done != nil, "%s was told that %s is recorded while it runs", n.name, m.ID)
+			n.attempts = slices.DeleteFunc(n.attempts, func(o *execution) bool { return o == held })
+		}
+	case protocol.Welcome:
+		if n.pending = max(n.pending-1, 0); !n.announced && len(n.outputs) > 0 {
+			n.send(protocol.Have{Sums: slices.Clone(n.outputs)}, nil)
+		}
+		n.announced = true
+	case protocol.Intro:
+		n.announced = false
+		n.register()
+	case protocol.Reject:
+		n.halt()
+	case protocol.Located:
+		n.answer(protocol.Locate{Sum: m.Sum}, m.Holders)
+	case protocol.Targets:
+		n.answer(protocol.Replicate{Output: protocol.Output{Sum: m.Sum, Size: outputSize}}, m.Workers)
+	case protocol.Drop:
+		for _, sum := range m.Sums {
+			n.saw("dropped output")
+			n.discard(sum)
+		}
+	}
+}
+
+func (n *newerWorker) execute(e *execution) {
+	n.work(e, func(status protocol.Status) {
+		switch {
+		case status != protocol.StatusOK:
+			n.finish(e, status, protocol.Output{})
+		case e.Payload[0] == planNested:
+			n.nest(e)
+		case e.Payload[0] == planOutput:
+			n.keepOutput(e)
+		default:
+			n.finish(e, status, protocol.Output{})
+		}
+	})
+}
+
+func (n *newerWorker) running(e *execution) bool { return n.process == n && e.done == nil }
+
+func (n *newerWorker) finish(e *execution, status protocol.Status, output protocol.Output) {
+	if n.running(e) {
+		e.done = &protocol.Done{ID: e.ID, Token: e.Token, Status: status, Result: e.Payload[2], Output: output}
+		n.report(e)
+	}
+}
+
+func (n *newerWorker) fail(e *execution) {
+	n.finish(e, protocol.StatusInternalError, protocol.Output{})
+}
+
+func (n *newerWorker) cancel(which protocol.Attempt) {
+	e := n.find(which.Token)
+	if e == nil {
+		n.send(protocol.Done{ID: which.ID, Token: which.Token, Status: protocol.StatusInternalError, Message: "cancelled"}, nil)
+		return
+	}
+	n.saw("cancelled attempt")
+	n.after(n.between(ms, 200*ms), func() { n.fail(e) }) // a job takes time to die
+}
+
+// leave stops the worker: once its jobs are done, or at once.
+func (n *newerWorker) leave() {
+	if n.leaving = true; n.chance(0.5) {
+		n.register()
+	} else {
+		n.bye()
+	}
+}
+
+func (n *newerWorker) bye() {
+	n.saw("bye")
+	n.send(protocol.Bye{}, func(c *conn) { n.ledger.hearBye(c) })
+	n.halt()
+}

@@ -1,0 +1,128 @@
+package sim
+
+import (
+	"flag"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+const (
+	defaultSeeds  = 200
+	shownFailures = 10
+)
+
+var (
+	seedsFlag = flag.Uint64("seeds", defaultSeeds, "simulate the seeds from 1 to this")
+	seedFlag  = flag.Uint64("seed", 0, "simulate only this seed, and print its trace")
+)
+
+// exercised is what the seeds together must have done, or they prove nothing about it.
+var exercised = []string{
+	"crash", "crash while sending", "crash with a commit that landed", "crash with a commit that did not land",
+	"failed commit that landed", "failed commit that did not land", "slow commit", "pause",
+	"cut connection", "dark connection", "late messages", "lost message", "lost dispatch", "undeliverable dispatch",
+	"broken worker", "killed worker", "frontend outage", "probe that failed", "error while the frontend is down",
+
+	"recodex back-off", "done before init", "dropped done", "namesakes", "no description", "unknown current_job",
+	"claim after a restart", "claim after a reconnect",
+	"repeated done", "cancelled attempt", "bye", "changed capacity", "units", "several jobs on a worker",
+	"fetched input", "copied output", "damaged output", "dropped output", "lent slot", "nested outcome",
+
+	"accept", "repeated live ID", "conflicting ID", "resubmitted ID", "malformed job", "submit over HTTP",
+	"reject for a limit", "reject for the store", "reject when frozen", "reject for want of a worker",
+	"dispatch after dependencies", "dispatch in a reservation", "second attempt",
+	"succeeded", "failed", "cancelled", "gave up", "timed out", "failed dependency", "failed after the grace", "quarantine",
+	"repeated report", "parked report",
+
+	"operator: cancel", "operator: retry", "operator: priority", "operator: drain", "operator: resume", "operator: pause",
+	"operator: freeze", "operator: reserve", "operator: renew", "operator: release", "operator: replay", "operator: discard",
+	"operator: not stored", "views", "only the broker's faults", "outputs expired",
+}
+
+func TestSimulation(t *testing.T) {
+	if *seedFlag != 0 {
+		if err := newWorld(*seedFlag, os.Stdout).run(); err != nil {
+			t.Fatalf("seed %d: %v", *seedFlag, err)
+		}
+		return
+	}
+	seen, failures := simulate(*seedsFlag)
+	for _, seed := range slices.Sorted(maps.Keys(failures)) {
+		t.Errorf("seed %d: %v\n\treplay: go test ./broker/internal/sim -run TestSimulation -seed %[1]d", seed, failures[seed])
+	}
+	if t.Failed() || *seedsFlag < defaultSeeds {
+		return
+	}
+	for _, what := range exercised {
+		if seen[what] == 0 {
+			t.Errorf("no seed exercised %q", what)
+		} else {
+			t.Logf("%9d %s", seen[what], what)
+		}
+	}
+}
+
+// simulate takes seeds in order, so the lowest that fails is always among the failures.
+func simulate(seeds uint64) (seen map[string]int, failures map[uint64]error) {
+	seen, failures = map[string]int{}, map[uint64]error{}
+	var (
+		last    atomic.Uint64
+		mu      sync.Mutex
+		running sync.WaitGroup
+	)
+	for range runtime.GOMAXPROCS(0) {
+		running.Go(func() {
+			for enough := false; !enough; {
+				seed := last.Add(1)
+				if seed > seeds {
+					return
+				}
+				w := newWorld(seed, nil)
+				err := w.run()
+				mu.Lock()
+				for what, times := range w.seen {
+					seen[what] += times
+				}
+				if err != nil {
+					failures[seed] = err
+				}
+				enough = len(failures) >= shownFailures
+				mu.Unlock()
+			}
+		})
+	}
+	running.Wait()
+	return seen, failures
+}
+
+func TestASeedIsDeterministic(t *testing.T) {
+	trace := func(seed uint64) []string {
+		var text strings.Builder
+		if err := newWorld(seed, &text).run(); err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+		return strings.Split(text.String(), "\n")
+	}
+	if *seedFlag != 0 {
+		t.Skip("one seed is being replayed")
+	}
+	var previous []string
+	for seed := uint64(1); seed <= max(*seedsFlag/40, 2); seed++ {
+		first, second := trace(seed), trace(seed)
+		for i := range first {
+			if i >= len(second) || first[i] != second[i] {
+				t.Fatalf("seed %d ran in two ways:\n%s\n%s", seed, first[i], second[min(i, len(second)-1)])
+			}
+		}
+		if slices.Equal(first, previous) {
+			t.Fatalf("the seeds %d and %d ran alike", seed-1, seed)
+		}
+		previous = first
+	}
+}

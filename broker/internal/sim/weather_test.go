@@ -1,0 +1,74 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/evalbroker/evalbroker/config"
+)
+
+// weather is which faults a seed has. Each seed leaves some out, since one kind of
+// fault can hide what another would show.
+type weather struct {
+	lasts time.Duration
+
+	crashes, pauses, badDisk      bool // the broker's own
+	badNetwork, badFleet, outages bool // everyone else's
+}
+
+func (w *world) drawWeather() weather {
+	others := w.chance(0.8)
+	return weather{
+		lasts:   w.between(20*time.Second, 70*time.Second),
+		crashes: w.chance(0.7), pauses: w.chance(0.5), badDisk: w.chance(0.6),
+		badNetwork: others && w.chance(0.8), badFleet: others && w.chance(0.7), outages: others && w.chance(0.5),
+	}
+}
+
+func (s weather) onlyTheBrokers() bool { return !s.badNetwork && !s.badFleet && !s.outages }
+
+func (w *world) drawConfig() config.Config {
+	const s = time.Second
+	cfg := config.Default()
+	cfg.Workers.MaxRequestFailures = pick(w, 1, 2, 3, 3, 5)
+	cfg.Workers.Grace = pick(w, 6*s, 20*s, 60*s)
+	cfg.Notifier.Address = pick(w, "", "http://frontend", "http://frontend", "http://frontend")
+	cfg.Notifier.OutageLimit = pick(w, 5*s, 900*s)
+	cfg.History.MaxAge, cfg.History.MaxJobs = pick(w, 2*s, 30*s, 60*s), pick(w, 1, 5, 1000, 1000)
+	cfg.Outputs.Retention = pick(w, 3*s, 40*s)
+	cfg.Scheduling = config.Scheduling{
+		BurstGap: pick(w, 0, 0, 200*ms), DefaultTimeout: pick(w, 0, 0, 0, 15*s), ReserveAfter: pick(w, 500*ms, 5*s),
+		QuarantineAfter: pick(w, 0, 1, 2), QuarantineFor: pick(w, 2*s, 10*s),
+		Tenants: []config.Tenant{{Name: "a", Weight: 2}, {Name: "b", MaxRunning: 1, MaxQueued: 5}},
+		Rules:   []config.Rule{{ID: "j*7", Options: []string{"priority=-1"}}},
+	}
+	if l := &cfg.Limits; w.chance(0.25) {
+		l.QueuedJobs, l.Classes, l.Tenants, l.Reports = pick(w, 8, 100), pick(w, 8, 100), pick(w, 2, 100), pick(w, 3, 100)
+		l.Parked, l.Waiters, l.Reservations, l.NestingDepth = 1, pick(w, 1, 100), 1, 1
+	}
+	return cfg
+}
+
+func (w *world) scheduleFaults() {
+	const s = time.Second
+	for _, f := range []struct {
+		on     bool
+		gap    time.Duration
+		strike func()
+	}{
+		{w.weather.crashes, 20 * s, w.host.doom},
+		{w.weather.pauses, 20 * s, w.host.pause},
+		{w.weather.badDisk, 12 * s, w.disk.falter},
+		{w.weather.badNetwork, 4 * s, func() { pick(w, w.machines...).disturb() }},
+		{w.weather.badFleet, 8 * s, func() { pick(w, w.machines...).mishap() }},
+		{w.weather.outages, 25 * s, w.frontend.goDown},
+	} {
+		if f.on {
+			w.during(w.between(f.gap/3, f.gap), f.strike)
+		}
+	}
+}
+
+// spell returns the end of a trouble that starts now. None outlasts the faults.
+func (w *world) spell(least, most time.Duration) time.Duration {
+	return min(w.now+w.between(least, most), w.weather.lasts)
+}
