@@ -60,6 +60,7 @@ func serving(cmd *cobra.Command) *cobra.Command {
 }
 
 func runBroker(ctx context.Context, cfg config.Config, log zerolog.Logger) error {
+	go paceCollector(ctx)
 	b, err := broker.New(cfg, log)
 	if err != nil {
 		return err

@@ -34,22 +34,21 @@ type batch struct {
 	answers    []func(error)
 }
 
-type recordKey struct {
-	kind store.Kind
-	key  uint64
-}
+// A recordKey is a kind above a key. Keys count from the time in microseconds, and
+// so stay below 1<<56 for two thousand years.
+type recordKey uint64
 
 // put stores a record in the open batch. An empty value deletes it.
 func (j *journal) put(kind store.Kind, key uint64, value string) {
-	b := j.open
-	if i, again := b.index[recordKey{kind, key}]; again {
+	b, which := j.open, recordKey(uint64(kind)<<56|key)
+	if i, again := b.index[which]; again {
 		b.records[i].Value = value
 		return
 	}
 	if b.index == nil {
 		b.index = map[recordKey]int{}
 	}
-	b.index[recordKey{kind, key}] = len(b.records)
+	b.index[which] = len(b.records)
 	b.records = append(b.records, store.Record{Kind: kind, Key: key, Value: value})
 }
 
@@ -116,22 +115,6 @@ func (c *Core) commitFailed(err error) {
 	failed.reports = append(failed.reports, later.reports...)
 	failed.sequels = append(failed.sequels, later.sequels...)
 	failed.dispatches = append(failed.dispatches, later.dispatches...)
-}
-
-// Abandon ends the core, and returns the records that are not known to be stored. The
-// jobs that it has not accepted are withdrawn, and those that it has not sent are queued.
-func (c *Core) Abandon() []store.Record {
-	if c.writing == nil {
-		c.writing, c.open = c.open, new(batch)
-	}
-	c.storeErr = store.ErrDeposed // which needs no further line in the log
-	c.commitFailed(store.ErrDeposed)
-	for _, a := range c.open.dispatches {
-		if a.current() {
-			c.takeBack(a, "")
-		}
-	}
-	return c.open.records
 }
 
 // releaseIfNothingToStore lets go what only waited for its turn.

@@ -1,11 +1,8 @@
 package core
 
 import (
-	"cmp"
 	"maps"
-	"slices"
 	"sort"
-	"strings"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/job"
@@ -82,42 +79,3 @@ func (c *Core) Overview() api.Overview {
 	return o
 }
 
-// Classes lists the classes that have live jobs, the longest queues first.
-func (c *Core) Classes(limit int) []api.Class {
-	list := []api.Class{}
-	for name, cl := range c.classes {
-		if cl.queued+cl.running > 0 {
-			list = append(list, api.Class{Class: name, Queued: cl.queued, Running: cl.running, TypicalSeconds: cl.typical.Seconds()})
-		}
-	}
-	slices.SortFunc(list, func(a, b api.Class) int {
-		return cmp.Or(b.Queued-a.Queued, b.Running-a.Running, strings.Compare(a.Class, b.Class))
-	})
-	list = list[:min(len(list), limit)]
-	for i := range list {
-		headers := c.classes[list[i].Class].headers
-		for _, pool := range c.sched.Pools() {
-			if pool.Members() > 0 && pool.Profile.Mismatch(headers, nil) == "" {
-				list[i].Workers += pool.Members()
-			}
-		}
-	}
-	return list
-}
-
-// Tenants lists the tenants that have live jobs, the longest queues first.
-func (c *Core) Tenants(limit int) []api.Tenant {
-	list := []api.Tenant{}
-	for t := range c.sched.Tenants() {
-		if running, used := t.Usage(); t.Queued+running > 0 {
-			list = append(list, api.Tenant{
-				Name: t.Name, Weight: t.Weight, Queued: t.Queued, Running: running,
-				MaxQueued: t.MaxQueued, MaxRunning: t.MaxRunning, UsedSeconds: used.Seconds(),
-			})
-		}
-	}
-	slices.SortFunc(list, func(a, b api.Tenant) int {
-		return cmp.Or(b.Queued-a.Queued, b.Running-a.Running, strings.Compare(a.Name, b.Name))
-	})
-	return list[:min(len(list), limit)]
-}
