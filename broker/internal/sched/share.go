@@ -112,7 +112,8 @@ func (s *Scheduler) learn(t *Tenant, took time.Duration) {
 func (l *lane) served(from float64) {
 	t := l.tenant
 	t.share = max(t.share, from+time.Microsecond.Seconds(), math.Nextafter(from, math.Inf(1)))
-	l.level.clock = from + (t.share-from)/float64(l.level.lanes+1)
+	step := (t.share - from) / float64(l.level.lanes+1)
+	l.level.clock = min(max(l.level.clock, from)+step, t.share-step)
 }
 
 // catchUp denies a tenant credit for the time in which it had nothing to run.
