@@ -27,6 +27,7 @@ linters:
       - {linters: [staticcheck], text: "^QF"} # an editor's suggestions, not faults
   settings:
     nolintlint:
+      allow-unused: true
       require-explanation: true
       require-specific: true
 
