@@ -80,6 +80,11 @@ function tools({ live, outage, toggleLive }) {
       h("span.label", {}, "Backup"),
     ),
     signOutButton(),
-    h("button", { type: "button", onclick: toggleLive, title }, light, live ? "Live" : "Not updating"),
+    h(
+      "button",
+      { type: "button", onclick: toggleLive, title },
+      light,
+      !live ? "Not updating" : outage ? "Retrying" : "Live",
+    ),
   );
 }

@@ -1,0 +1,414 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
+
+// A dashboardRig is a broker with the worker w1, whose jobs are shell scripts.
+type dashboardRig struct {
+	*Broker
+	worker *Process
+}
+
+func startDashboardRig(t *testing.T, yaml string) dashboardRig {
+	t.Parallel()
+	b := StartBroker(t, yaml)
+	return dashboardRig{b, b.StartWorker("w1", "--header", "env=c", "--resource", "cpu=4")}
+}
+
+func (r dashboardRig) submit(id, script string, headers ...string) {
+	r.t.Helper()
+	_, err := r.API().Submit(Context(r.t), api.Submission{ID: id, Headers: headers, Payload: []string{script}})
+	must(r.t, err)
+}
+
+func (r dashboardRig) job(id string) api.Job {
+	r.t.Helper()
+	job, err := r.API().Job(Context(r.t), id)
+	must(r.t, err)
+	return job
+}
+
+func (r dashboardRig) await(id string, state protocol.State) {
+	r.t.Helper()
+	Eventually(r.t, fmt.Sprintf("job %.40s to be %s", id, state), func() bool { return r.job(id).State == state })
+}
+
+func (r dashboardRig) pause(paused bool) {
+	r.t.Helper()
+	_, err := r.API().SetPaused(Context(r.t), paused)
+	must(r.t, err)
+}
+
+func TestDashboardFollowsAJob(t *testing.T) {
+	r := startDashboardRig(t, "")
+	gate, open := newGate(t)
+	d := openDashboard(t, r.URL, "overview", "status of 400")
+
+	d.press("Submit a job")
+	d.fill("id", "compile")
+	d.fill("headers", "env=c\nmeta.priority=high")
+	d.fill("payload", `echo compiling >&3; `+gate+`; echo 42 points; echo code > "$EVALBROKER_OUTPUT/a.out"`+"\n")
+	d.press("Submit")
+	d.see("dialog [role=alert]", "meta.priority", "whole number")
+	d.fill("headers", " env=c \n\nmeta.tenant=algorithms\n")
+	d.confirm("Submit")
+	d.see(".heading", "compile", "running")
+	d.see("[aria-label=Progress]", "compiling")
+
+	r.submit("score", "true", "meta.after=compile")
+	r.submit("other", "true", "env=c")
+	d.visit("queues")
+	d.see("[aria-label=Classes] tr", "env=c 1 1 1")
+	d.see("[aria-label=Tenants] tr", "algorithms 0 1")
+	d.visit("job?id=other")
+	d.see("[aria-label='Why it waits']", "Position 1 (next)", "Estimated start", "1 × busy")
+	d.press("Change priority")
+	d.fill("priority", "7")
+	d.confirm("Save")
+	d.see("[aria-label=Details]", "Priority 7")
+
+	d.visit("job?id=score")
+	d.see("[aria-label='Waits for']", "compile running")
+	d.press("compile")
+	d.see("[aria-label='Jobs that wait for it']", "score queued")
+	open()
+	d.see("[aria-label=Result]", "42 points")
+	d.see("[aria-label=Timeline] li", "ok w1")
+	d.see("[aria-label=Output]", r.job("compile").Output.Sum, "Held by w1")
+
+	r.await("score", protocol.Succeeded)
+	r.await("other", protocol.Succeeded)
+	d.press("Overview")
+	d.see(".tile", "Succeeded 3")
+	d.until(`() => document.querySelector("[aria-label=Throughput] .good .line").getBBox().height > 0`)
+}
+
+func TestDashboardFiltersCancelsAndRetries(t *testing.T) {
+	frontend := StartFrontend(t)
+	r := startDashboardRig(t, frontend.YAML())
+	r.pause(true)
+	for i := range 52 {
+		r.submit(fmt.Sprintf("bulk-%02d", i), "true")
+	}
+	r.submit("exam", "true")
+	d := openDashboard(t, r.URL, "jobs?state=queued")
+
+	d.see("tbody", "bulk-00", "bulk-49")
+	d.press("Next")
+	d.see("tbody", "bulk-50", "exam")
+	d.press("Previous")
+	d.see("tbody", "bulk-00")
+
+	d.fill("id", "bulk-*")
+	d.keys(kb.Enter)
+	d.see("a", "Clear")
+	d.press("Cancel all that match")
+	d.see("dialog", "id: bulk-*")
+	d.fill("reason", "wrong tests")
+	d.confirm("Cancel the jobs")
+	d.see(".toast", "Cancelled 52 jobs")
+	if report := frontend.Await("bulk-51"); report.Status != "FAILED" || !strings.Contains(report.Message, "wrong tests") {
+		t.Errorf("the frontend got %+v, want FAILED with the reason", report)
+	}
+	r.await("exam", protocol.Queued)
+
+	d.visit("jobs?state=cancelled&id=bulk-1*")
+	d.press("Retry all that match")
+	d.confirm("Retry the jobs")
+	d.see(".toast", "Retried 10 jobs")
+	d.press("Clear")
+	d.press("Retry bulk-51")
+	d.confirm("Retry")
+	d.press("Resume")
+	r.await("bulk-19", protocol.Succeeded)
+	r.await("bulk-51", protocol.Succeeded)
+	r.await("bulk-20", protocol.Cancelled)
+
+	d.visit("jobs")
+	d.see("[aria-current=true]", "All")
+	d.press("Retry all that match")
+	d.see("dialog", "No filter is set")
+	d.confirm("Retry the jobs")
+	d.see(".toast", "Retried 41 jobs")
+}
+
+func TestDashboardManagesTheFleet(t *testing.T) {
+	r := startDashboardRig(t, "")
+	d := openDashboard(t, r.URL, "workers", "status of 409")
+	d.see("tr", "w1", "idle", "env=c", "cpu 0 / 4")
+	d.press("Drain w1")
+	d.confirm("Drain")
+	d.see("tr", "w1", "draining")
+	d.press("Resume w1")
+	d.see("tr", "w1", "idle")
+
+	d.press("Reservations")
+	d.press("Reserve a worker")
+	d.fill("name", "exam/1")
+	d.fill("headers", "env=c")
+	d.fill("needs", "cpu 2")
+	d.press("Reserve")
+	d.see("dialog [role=alert]", "name=amount")
+	d.fill("needs", "cpu = 2")
+	d.confirm("Reserve")
+	d.see("tr", "exam/1", "w1", "cpu=2")
+	d.press("Renew exam/1")
+	d.fill("ttl", "150m")
+	d.confirm("Renew")
+	d.see("tr", "exam/1", "in 2h")
+	d.press("Release exam/1")
+	d.fill("token", "stale")
+	d.press("Release")
+	d.see("dialog [role=alert]", "token")
+	d.confirm("Close")
+	d.press("Release exam/1")
+	d.confirm("Release")
+	d.see("main", "Nothing is reserved")
+
+	r.worker.Stop()
+	d.press("Workers")
+	d.see("[aria-label=Departed] tr", "w1", "left")
+}
+
+func TestDashboardLiftsAQuarantine(t *testing.T) {
+	r := startDashboardRig(t, "scheduling: {quarantine_after: 1}\n")
+	broken := &ReCodExWorker{Name: "broken", Do: func(context.Context, protocol.Run) (protocol.Status, string) {
+		return protocol.StatusInternalError, "no sandbox"
+	}}
+	broken.Start(t, r.Workers)
+	r.AwaitStat("worker-count", 2)
+	for _, id := range []string{"a", "b"} { // Idle workers take turns.
+		r.submit(id, "true")
+		r.await(id, protocol.Succeeded)
+	}
+	d := openDashboard(t, r.URL, "job?id="+broken.Ran()[0])
+	d.see("[aria-label=Timeline]", "internal error broken", "no sandbox", "ok w1")
+	d.press("broken")
+	d.see("tr", "ReCodEx", "quarantined")
+	d.press("Lift quarantine broken")
+	d.see("tr", "broken", "idle")
+}
+
+func TestDashboardReplaysParkedReports(t *testing.T) {
+	frontend := StartFrontend(t)
+	frontend.Refuse(http.StatusNotFound)
+	r := startDashboardRig(t, frontend.YAML())
+	for _, id := range []string{"one", "two", "three"} {
+		r.submit(id, "exit 3")
+	}
+	d := openDashboard(t, r.URL, "failures")
+	d.see("main", "3 reports parked")
+	d.see("[aria-label='Parked reports'] tr", "one", "404")
+	d.see("[aria-label='Failed jobs'] tr", "one", r.job("one").Message, "w1")
+
+	frontend.Refuse(0)
+	d.press("Replay one")
+	frontend.Await("one")
+	d.press("Discard two")
+	d.confirm("Discard")
+	d.press("Replay all")
+	d.confirm("Replay")
+	frontend.Await("three")
+	d.see("main", "No report is parked")
+	if reports := frontend.Reports(); slices.ContainsFunc(reports, func(r Report) bool { return r.Job == "two" }) {
+		t.Errorf("the discarded report was delivered: %v", reports)
+	}
+}
+
+func TestDashboardWorksByKeyboard(t *testing.T) {
+	r := startDashboardRig(t, "")
+	r.pause(true)
+	r.submit("first", "true")
+	r.submit("second", "true")
+	d := openDashboard(t, r.URL, "overview")
+	d.see("h1", "Overview")
+	d.until(`() => (document.querySelector("[aria-label='Queue depth'] .plot").focus(), true)`)
+	d.keys(kb.ArrowLeft)
+	d.until(`() => /\d\d:\d\d:\d\d/.test(document.querySelector("[aria-label=Throughput] header").innerText)`)
+	d.press("evalbroker")
+	d.tabTo("Jobs")
+	d.keys(kb.Enter)
+	d.see("h1", "Jobs")
+
+	d.tabTo("Cancel first")
+	d.keys(kb.Enter)
+	d.see("dialog", "first")
+	d.keys(kb.Escape)
+	d.gone("dialog")
+	r.submit("third", "true")
+	d.see("tbody", "third")
+	if !d.focusIsOn("Cancel first") || r.job("first").State != protocol.Queued {
+		t.Fatal("want the job untouched after Escape, and the focus still on its button after a refresh")
+	}
+	d.keys(kb.Enter)
+	d.see("dialog", "first")
+	d.keys("typed" + kb.Enter)
+	d.see("tr", "first", "cancelled", "typed")
+
+	// A refresh keeps typed text, and a selection even when its row leaves the list.
+	d.press("queued")
+	d.gone("tr", "first")
+	d.fill("tenant", "half a wo")
+	d.until(`() => (getSelection().selectAllChildren(document.querySelector("a[title=second]")), true)`)
+	r.pause(false)
+	d.see("main", "No job matches")
+	if !d.is(`() => getSelection().toString().trim() === "second" && document.querySelector("[name=tenant]").value === "half a wo"`) {
+		t.Error("a refresh took the selection or the typed text")
+	}
+}
+
+func TestDashboardShowsUsersTextAsText(t *testing.T) {
+	r := startDashboardRig(t, "")
+	markup := `<script>console.error("ran")</script><img src=x>`
+	long := markup + strings.Repeat("W", 150)
+	r.StartWorker(long, "--header", "env="+long)
+	r.submit(long, `printf '%s' "$EVALBROKER_JOB_ID" | tee /dev/fd/3; exit 1`, "env="+long, "meta.tenant="+long)
+	r.await(long, protocol.Failed)
+	r.pause(true)
+	r.submit("waits", "true", "env="+long, "meta.tenant="+long)
+	d := openDashboard(t, r.URL, "jobs")
+
+	for _, id := range []string{"..", "-", "a/b?c=d&e#f%2F +ž", markup} {
+		r.submit(id, "true")
+		d.visit("jobs?" + url.Values{"id": {id}}.Encode())
+		d.press(id)
+		d.until(`id => document.querySelector("h1").textContent === id`, id)
+		d.press("Cancel")
+		d.confirm("Cancel the job")
+		r.await(id, protocol.Cancelled)
+	}
+
+	routes := [][2]string{
+		{"overview", "Overview"}, {"queues", "Queues"}, {"jobs", "Jobs"}, {"workers", "Workers"},
+		{"failures", "Failures"}, {"job?id=" + url.QueryEscape(long), long},
+	}
+	for _, route := range routes {
+		d.visit(route[0])
+		d.see("h1", route[1])
+		d.see("main", long)
+		for _, width := range []int64{360, 1024, 1440} {
+			d.do(chromedp.EmulateViewport(width, 800))
+			if d.is(`() => document.documentElement.scrollWidth > document.documentElement.clientWidth`) {
+				t.Errorf("%.10s is wider than a screen of %d pixels", route[0], width)
+			}
+		}
+		if d.is(`() => document.querySelector("main script, main img")`) {
+			t.Errorf("%.10s made elements of users' text", route[0])
+		}
+	}
+}
+
+func TestDashboardSignsIn(t *testing.T) {
+	t.Parallel()
+	const token = "a-long-enough-token-for-the-test"
+	b := StartBroker(t, "http: {token: "+token+"}\n")
+	d := openDashboard(t, b.URL, "workers", "status of 401")
+	d.fill("token", "wrong")
+	d.keys(kb.Enter)
+	d.see("[role=alert]", "not this broker's token")
+	d.fill("token", token)
+	d.do(chromedp.Click(chromedp.CSS("button")))
+	d.see("h1", "Workers")
+	if d.is(`token => (document.cookie + JSON.stringify([localStorage, sessionStorage]) + location).includes(token)`, token) {
+		t.Error("scripts can read the token")
+	}
+
+	downloads := t.TempDir()
+	callBrowserTab(d, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads})
+	d.press("Backup")
+	Eventually(t, "the backup", func() bool {
+		files, _ := filepath.Glob(filepath.Join(downloads, "*.db"))
+		return len(files) == 1
+	})
+
+	d.do(chromedp.Reload())
+	d.press("Sign out")
+	d.see("h1", "Sign in")
+}
+
+func TestDashboardBannersBehindAProxy(t *testing.T) {
+	r := startDashboardRig(t, "")
+	target, err := url.Parse(r.URL)
+	must(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	var absent atomic.Int32 // The proxy's answer while the broker is down.
+	absent.Store(http.StatusBadGateway)
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(int(absent.Load())) }
+	server := httptest.NewServer(http.StripPrefix("/broker", proxy))
+	t.Cleanup(server.Close)
+	d := openDashboard(t, server.URL+"/broker", "overview", "status of 502", "status of 503")
+
+	d.press("Pause")
+	d.confirm("Pause")
+	d.see(".banner", "Paused")
+	d.press("Freeze")
+	d.confirm("Freeze")
+	d.see(".banner", "Frozen")
+	if overview, err := r.API().Overview(Context(t)); err != nil || !overview.Paused || !overview.Frozen {
+		t.Errorf("want a paused and frozen broker, got %+v, %v", overview, err)
+	}
+	d.press("Unfreeze")
+	d.gone(".banner", "Frozen")
+
+	r.Kill()
+	d.see(".banner", "Connection lost")
+	absent.Store(http.StatusServiceUnavailable) // A standby answers so, on /leader too.
+	d.see(".banner", "Standby")
+	r.Start()
+	d.see(".banner", "Paused")
+	d.press("Resume")
+	d.gone(".banner")
+}
+
+func TestDashboardWarnsOfTheFrontendAndTheStore(t *testing.T) {
+	frontend := StartFrontend(t)
+	frontend.Refuse(http.StatusBadGateway)
+	r := startDashboardRig(t, frontend.YAML())
+	r.submit("unlucky", "exit 75")
+	d := openDashboard(t, r.URL, "overview")
+	d.see(".banner", "The frontend is down")
+
+	must(t, exec.CommandContext(Context(t), "prlimit", "--pid", fmt.Sprint(r.Pid()), "--fsize=1").Run())
+	r.Run("submit", "true")
+	d.see(".banner", "The store is failing", "file too large")
+}
+
+func TestDashboardRestsWhileHidden(t *testing.T) {
+	t.Parallel()
+	b := StartBroker(t, "")
+	hidden := openDashboard(t, b.URL, "queues")
+	hidden.see("h1", "Queues")
+	shown := hidden.another("queues")
+	callBrowserTab(shown, page.BringToFront, cdp.Empty{})
+	hidden.until(`() => document.hidden`)
+
+	// The other tab is the clock: it polls as often as this one would.
+	before, since := hidden.polls(), shown.polls()
+	Eventually(t, "two polls of the tab in front", func() bool { return shown.polls() >= since+2 })
+	if after := hidden.polls(); after != before {
+		t.Errorf("the hidden tab polled %d times", after-before)
+	}
+	callBrowserTab(hidden, page.BringToFront, cdp.Empty{})
+	Eventually(t, "the tab to poll again", func() bool { return hidden.polls() > before })
+}
