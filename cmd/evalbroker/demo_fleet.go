@@ -17,11 +17,11 @@ import (
 
 const demoConfig = `
 clients: {address: 127.0.0.1, port: %d}
-workers: {address: 127.0.0.1, port: %d, ping_interval: 250, max_liveness: 6}
+workers: {address: 127.0.0.1, port: %d, ping_interval: 250, max_liveness: 10}
 events: {address: 127.0.0.1, port: %d}
 http: {address: 127.0.0.1, port: %d}
 monitor: {port: 0}
-store: {path: store}
+store: {path: store, max_lag: 1m}
 logger: {level: warn}
 history: {max_jobs: 5000}
 outputs: {retention: 10m}

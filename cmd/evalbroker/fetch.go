@@ -30,7 +30,7 @@ until the checksum is verified.`,
 			shown := 0
 			err = c.Fetch(cmd.Context(), args[0], args[1], func(done, total int64) {
 				if bar == nil {
-					bar = terminal.NewProgress(cmd.ErrOrStderr(), "KiB", int(total>>10)+1)
+					bar = terminal.NewProgress(cmd.ErrOrStderr(), "fetching KiB", int(total>>10)+1)
 				}
 				bar.Add(int(done>>10) - shown)
 				shown = int(done >> 10)

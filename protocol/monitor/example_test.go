@@ -19,10 +19,15 @@ func Example() {
 		log.Panic(err)
 	}
 	defer m.Close()
-	event, err := m.Next(ctx)
-	if err != nil {
-		log.Panic(err)
+	for {
+		event, err := m.Next(ctx)
+		if err != nil {
+			log.Panic(err)
+		}
+		if len(event.Workers) > 0 {
+			fmt.Println(event.Type, event.Workers[0].Name)
+			break
+		}
 	}
-	fmt.Println(event.Type, event.Workers[0].Name)
 	// Output: heartbeat shouter
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
+// patientStore keeps a slow disk from getting a test's jobs rejected.
+const patientStore = "store: {max_lag: 1m}\n"
+
 // expectExit checks an exit code, all of standard output, and a part of standard error.
 func expectExit(t *testing.T, got Result, code int, stdout, stderr string) {
 	t.Helper()
@@ -29,7 +32,7 @@ func newGate(t *testing.T) (command string, open func()) {
 func TestSubmit(t *testing.T) {
 	t.Parallel()
 	frontend := StartFrontend(t)
-	b := StartBroker(t, frontend.YAML())
+	b := StartBroker(t, patientStore+frontend.YAML())
 	b.StartWorker("w", "--header", "env=c", "--resource", "cpu=2")
 
 	id := strings.TrimSpace(b.Run("submit", "true").Stdout)
@@ -72,7 +75,7 @@ func TestSubmitRefusesBadInputBeforeItConnects(t *testing.T) {
 
 func TestSubmitWaitOutlastsTheBroker(t *testing.T) {
 	t.Parallel()
-	b := StartBroker(t, "")
+	b := StartBroker(t, patientStore)
 	b.StartWorker("w")
 	gate, open := newGate(t)
 	standby := fmt.Sprint("tcp://127.0.0.1:", FreePort(t))
@@ -89,14 +92,14 @@ func TestSubmitWaitOutlastsTheBroker(t *testing.T) {
 
 func TestSubmitInsideAJobLendsTheOnlySlot(t *testing.T) {
 	t.Parallel()
-	b := StartBroker(t, "")
+	b := StartBroker(t, patientStore)
 	b.StartWorker("w", "--slots", "1")
 	expectExit(t, b.Run("submit", "--wait", `echo "<$(evalbroker submit --wait 'echo inner')>"`), 0, "<inner>\n", "")
 }
 
 func TestSubmitFromAFile(t *testing.T) {
 	t.Parallel()
-	b := StartBroker(t, "")
+	b := StartBroker(t, patientStore)
 	b.StartWorker("w")
 	cmd := b.Command("submit", "--from", "-", "--wait")
 	cmd.Stdin = strings.NewReader(`{"id": "use", "after": ["make"], "payload": ["cat $EVALBROKER_INPUTS/make/f"]}
@@ -111,7 +114,7 @@ func TestSubmitFromAFile(t *testing.T) {
 func TestSubmitFromAFileLosesNothingToAKilledBroker(t *testing.T) {
 	t.Parallel()
 	const jobs = 3000
-	b := StartBroker(t, "store: {max_lag: 1m}")
+	b := StartBroker(t, patientStore)
 	(&ReCodExWorker{}).Start(t, b.Workers)
 	b.AwaitStat("worker-count", 1)
 	p := Start(t, b.Command("submit", "--json", "--delay", "1h", "--from", WriteFile(t, "jobs.jsonl", strings.Repeat("{}\n", jobs))))
@@ -142,7 +145,7 @@ func TestSubmitOfAnOversizedFrameNamesTheSetting(t *testing.T) {
 
 func TestWatch(t *testing.T) {
 	t.Parallel()
-	b := StartBroker(t, "workers: {ping_interval: 100, max_liveness: 600}")
+	b := StartBroker(t, patientStore+"workers: {ping_interval: 100, max_liveness: 600}")
 	(&ReCodExWorker{Name: "old"}).Start(t, b.Workers)
 	all, one := Start(t, b.Command("watch", "--heartbeats", "--json")), Start(t, b.Command("watch", "--heartbeats", "1"))
 	Eventually(t, "both subscriptions", func() bool {
@@ -172,7 +175,7 @@ func TestWatch(t *testing.T) {
 
 func TestFetch(t *testing.T) {
 	t.Parallel()
-	b := StartBroker(t, "")
+	b := StartBroker(t, patientStore)
 	b.StartWorker("w")
 	b.Run("submit", "--wait", "--id", "files", "cd $EVALBROKER_OUTPUT; mkdir bin; echo text > bin/run; chmod 755 bin/run")
 	b.Run("submit", "--wait", "--id", "none", "true")
@@ -198,7 +201,7 @@ func TestSubmitAndWatchOverCurve(t *testing.T) {
 		must(t, err)
 		public[name] = strings.TrimSpace(string(key))
 	}
-	b := StartBroker(t, fmt.Sprintf("curve: {secret_key_file: %q}\nclients: {curve_keys: [%q]}\nevents: {curve_keys: [%[2]q]}",
+	b := StartBroker(t, patientStore+fmt.Sprintf("curve: {secret_key_file: %q}\nclients: {curve_keys: [%q]}\nevents: {curve_keys: [%[2]q]}",
 		filepath.Join(dir, "broker.key"), public["listed"]))
 	b.StartWorker("w")
 	as := func(name string, args ...string) *Process {
