@@ -83,10 +83,11 @@ func NewMember(w *registry.Worker, key string) *Member { return &Member{Worker: 
 
 // Move puts a member in the pool of its profile or, with nil, takes it out for good.
 func (s *Scheduler) Move(m *Member, p *Pool) {
-	if m.pool != nil {
-		s.unhold(m)
+	if old := m.pool; old != nil {
 		m.close()
-		m.pool.count(m, -1)
+		old.count(m, -1)
+		m.pool = nil // its worker has the new profile already, so it must not reopen in the old pool
+		s.unhold(m)
 	}
 	if m.pool = p; p != nil {
 		p.count(m, 1)
