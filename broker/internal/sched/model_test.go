@@ -1,0 +1,174 @@
+package sched
+
+import (
+	"slices"
+	"time"
+
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/registry"
+)
+
+// The model is the naive reference: plain lists, searched in full for each question.
+// It shares no matching or counting with the scheduler and the registry.
+
+type modelPool struct {
+	init protocol.Init
+	pool *Pool // nil while it is not known
+}
+
+type modelWorker struct {
+	name        string
+	pool        *modelPool
+	member      *Member
+	barred      bool
+	reservation *registry.Reservation // of one slot and one CPU
+}
+
+type modelJob struct {
+	seq      uint64
+	ask      Ask
+	tenant   string
+	priority int
+	queue    *Queue
+	near     *modelWorker
+
+	worker *modelWorker // nil while it is queued
+	use    *Use
+	lent   bool
+}
+
+type model struct {
+	now      time.Duration
+	caps     map[string]int
+	pools    []*modelPool
+	workers  []*modelWorker
+	queued   []*modelJob
+	running  []*modelJob
+	passedAt map[uint64]time.Duration // when a later job first started ahead of each
+}
+
+func (p *modelPool) has(header string) bool { return slices.Contains(p.init.Headers, header) }
+
+func (p *modelPool) count(headers []string) (n int) {
+	for _, header := range headers {
+		if p.has(header) {
+			n++
+		}
+	}
+	return n
+}
+
+func (p *modelPool) capacity(resource string) protocol.Amount {
+	return p.init.Resources[resource] + protocol.Amount(len(p.init.Units[resource]))*protocol.One
+}
+
+func (p *modelPool) capable(a Ask) bool {
+	for resource, need := range a.Needs {
+		if need > p.capacity(resource) {
+			return false
+		}
+	}
+	return p.count(a.Headers) == len(a.Headers) && p.count(a.Avoid) == 0 &&
+		(!p.has("exclusive=x") || slices.Contains(a.Headers, "exclusive=x"))
+}
+
+// holding returns how much of a resource, or with "" how many slots, a worker's jobs hold.
+func (m *model) holding(w *modelWorker, resource string) (sum protocol.Amount) {
+	for _, j := range m.running {
+		switch {
+		case j.worker != w || j.lent && (resource == "" || resource == "cpu"):
+		case resource == "":
+			sum++
+		default:
+			sum += j.ask.Needs[resource]
+		}
+	}
+	return sum
+}
+
+// fits says whether a job could start on a worker now or, if cleared, once its jobs have ended.
+func (m *model) fits(j *modelJob, w *modelWorker, cleared bool) bool {
+	free := map[string]protocol.Amount{"": protocol.Amount(w.pool.init.Slots), "cpu": w.pool.capacity("cpu"), "gpu": w.pool.capacity("gpu")}
+	if w.reservation != nil {
+		free[""], free["cpu"] = free[""]-1, free["cpu"]-protocol.One
+	}
+	for resource := range free {
+		if !cleared {
+			free[resource] -= m.holding(w, resource)
+		}
+		if need := j.ask.Needs[resource]; need > 0 && need > free[resource] {
+			return false
+		}
+	}
+	return free[""] > 0 && !w.barred && w.pool.capable(j.ask) && !slices.Contains(j.ask.Shun, w.name) && !m.capped(j.tenant)
+}
+
+func (m *model) couldClear(j *modelJob, w *modelWorker) bool {
+	return m.fits(j, w, true) && !slices.ContainsFunc(m.running, func(o *modelJob) bool { return o.worker == w && o.lent })
+}
+
+func (m *model) capped(tenant string) bool {
+	running := 0
+	for _, j := range m.running {
+		if j.tenant == tenant && !j.lent {
+			running++
+		}
+	}
+	return m.caps[tenant] > 0 && running >= m.caps[tenant]
+}
+
+// shares is each tenant's share at one moment. How shares move is tested apart.
+type shares map[string]float64
+
+func (s shares) before(a, b *modelJob) bool {
+	switch {
+	case a.priority != b.priority:
+		return a.priority > b.priority
+	case s[a.tenant] != s[b.tenant]:
+		return s[a.tenant] < s[b.tenant]
+	}
+	return a.seq < b.seq
+}
+
+// first returns the earliest queued job that passes a test, or nil.
+func (m *model) first(order shares, test func(*modelJob) bool) (first *modelJob) {
+	for _, j := range m.queued {
+		if test(j) && (first == nil || order.before(j, first)) {
+			first = j
+		}
+	}
+	return first
+}
+
+func (m *model) capableWorkers(a Ask) []*modelWorker {
+	return slices.DeleteFunc(slices.Clone(m.workers), func(w *modelWorker) bool { return !w.pool.capable(a) })
+}
+
+// reliedOn says whether some queued job has capable workers in this pool alone.
+func (m *model) reliedOn(p *modelPool) bool {
+	return slices.ContainsFunc(m.queued, func(j *modelJob) bool {
+		workers := m.capableWorkers(j.ask)
+		return len(workers) > 0 && !slices.ContainsFunc(workers, func(w *modelWorker) bool { return w.pool != p })
+	})
+}
+
+// better says why a job should go to one worker and not to another, or returns "".
+func (m *model) better(j *modelJob, w, than *modelWorker, freeLonger bool) string {
+	preferred := w.pool.count(j.ask.Prefer) - than.pool.count(j.ask.Prefer)
+	anyFreeWorkerFits := len(j.ask.Needs)+len(j.ask.Shun) == 0
+	switch {
+	case j.near == than:
+	case j.near == w:
+		return "has its inputs"
+	case preferred > 0:
+		return "is preferred"
+	case preferred < 0:
+	case m.reliedOn(w.pool) != m.reliedOn(than.pool):
+		if m.reliedOn(than.pool) {
+			return "is needed by no other job"
+		}
+	case freeLonger && (w.pool == than.pool || anyFreeWorkerFits):
+		return "has been free for longer"
+	}
+	return ""
+}
