@@ -28,7 +28,7 @@ func (c *Core) Advance(now time.Time) {
 	passed := max(now.Sub(c.wall), 0)
 	if c.wall = now; passed <= 2*c.beat {
 		c.now += passed
-	} else if c.now += c.beat; passed > c.window()/2 {
+	} else if c.now += c.beat; passed > c.window()*3/4 {
 		c.pausedAt = c.now
 		c.log.Warn().Dur("pause", passed).Msg("the broker was not running; no deadline counts that time")
 	}
