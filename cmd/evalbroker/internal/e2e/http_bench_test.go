@@ -22,7 +22,7 @@ import (
 // included, while HTTP requests work on a queue of a million jobs. Run it with -benchtime 1000x.
 func BenchmarkAckWithAMillionQueued(b *testing.B) {
 	const queued = 1_000_000
-	broker := StartBroker(b, "")
+	broker := StartBroker(b, "logger: {level: info}")
 	broker.StartWorker("w", "--header", "env=c")
 	_, err := broker.API().Drain(b.Context(), "w")
 	must(b, err)
