@@ -78,4 +78,3 @@ func (c *Core) Overview() api.Overview {
 	}
 	return o
 }
-
