@@ -104,13 +104,22 @@ func (c *Core) placeReserved() {
 }
 
 // next returns the job whose turn it is. The order is strict, except that a job
-// which waits for a nested one lets the next in.
+// which waits lets in those that it waits for, and those that are nested deeper.
 func (r *reservation) next() (first *task) {
+	var waiting *task
 	r.jobs.Scan(func(_ uint64, t *task) bool {
-		if t.attempt == nil || len(t.attempt.awaits) == 0 {
+		switch {
+		case waiting != nil && t.tied().depth <= waiting.tied().depth && !t.awaitedBy(waiting):
+		case t.attempt != nil && len(t.attempt.awaits) > 0:
+			waiting = t
+		default:
 			first = t
 		}
 		return first == nil
 	})
 	return first
+}
+
+func (t *task) awaitedBy(running *task) bool {
+	return slices.ContainsFunc(t.tied().waiters, func(w *waiter) bool { return w.lender == running.attempt })
 }
