@@ -230,7 +230,7 @@ func (c *Core) refuseUnstored(why error) {
 		b.reports = slices.DeleteFunc(b.reports, c.dropIfWithdrawn)
 	}
 	for _, v := range verdicts {
-		if v.err == nil && !v.task.accepted {
+		if v.err == nil && !v.task.kept() {
 			v.err = why
 		}
 		c.deliver(v)

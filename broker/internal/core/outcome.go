@@ -114,5 +114,7 @@ func (c *Core) Retry(id string) error {
 	}
 	// Like every change by an operator, it stays in force if its commit fails.
 	c.accept(verdict{task: t, previous: previous})
+	t.unstored = true
+	c.onceStored(func() { t.unstored = false })
 	return nil
 }

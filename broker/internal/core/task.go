@@ -23,6 +23,7 @@ type task struct {
 	shown     job.State // what others are told: an outcome only once it is stored
 	waits     wait
 	accepted  bool
+	unstored  bool // an operator's retry is accepted ahead of its commit
 	rested    bool // it has sat out its back-off
 	announced bool // its worker has ended the progress stream
 	expired   bool // the history keeps it no longer, but a dependant may
@@ -72,6 +73,9 @@ func (t *task) state() job.State {
 }
 
 func (t *task) live() bool { return !t.gone && !t.state().Final() }
+
+// kept says whether an accept of the job would be true.
+func (t *task) kept() bool { return t.accepted && !t.unstored }
 
 func (t *task) touch() *job.Status {
 	if t.status == nil {

@@ -27,7 +27,7 @@ func (c *Core) judge(v verdict) {
 			c.toClient(v.peer, ackFrames)
 		}
 	}
-	if (v.err != nil || v.task.accepted) && !v.withAck {
+	if (v.err != nil || v.task.kept()) && !v.withAck {
 		c.tell(v)
 		return
 	}
