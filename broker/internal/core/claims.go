@@ -130,8 +130,10 @@ func (c *Core) occupy(w *worker, which protocol.Attempt, t *task, record *job.At
 	var needs map[string]protocol.Amount
 	var units map[string][]string
 	var within *reservation
-	if record != nil {
+	if record != nil && t.request.Origin() != job.Found {
 		needs, units, within = t.kind.Needs, record.Units, c.reservationOf(t)
+	} else {
+		needs = capacity(w.Profile) // it may be using any of it
 	}
 	a := c.give(w, which, nil, c.sched.Start(w.member, tenant, w.Allocate(needs, units, within.on(w))))
 	a.sent, a.sentAt = true, c.now
