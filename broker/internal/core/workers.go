@@ -141,7 +141,10 @@ func (c *Core) restate(w *worker) {
 		state = api.WorkerBusy
 	}
 	c.setWorkerState(w, state)
-	c.sched.Bar(w.member, !w.takesJobs())
+	if barred := !w.takesJobs(); barred != w.member.Barred() {
+		c.sched.Bar(w.member, barred)
+		c.fleetChanged = true // a retry may have waited for this worker
+	}
 	c.nudgeWorker(w)
 }
 

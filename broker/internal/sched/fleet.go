@@ -13,7 +13,7 @@ type Pool struct {
 
 	members   int
 	available int            // members that are not barred
-	keys      map[string]int // members, by key
+	keys      map[string]int // the same, by key
 	buckets   []*bucket
 	relied    int // demands with queued jobs that no other pool can serve
 
@@ -97,11 +97,8 @@ func (s *Scheduler) Move(m *Member, p *Pool) {
 
 func (p *Pool) count(m *Member, change int) {
 	p.members += change
-	if p.keys[m.key] += change; p.keys[m.key] == 0 {
-		delete(p.keys, m.key)
-	}
 	if !m.barred {
-		p.available += change
+		p.countAvailable(m, change)
 	}
 	if p.members == max(change, 0) { // the first has come, or the last has gone
 		for d := range p.links {
@@ -111,18 +108,28 @@ func (p *Pool) count(m *Member, change int) {
 	}
 }
 
+func (p *Pool) countAvailable(m *Member, change int) {
+	p.available += change
+	if p.keys[m.key] += change; p.keys[m.key] == 0 {
+		delete(p.keys, m.key)
+	}
+}
+
 // Bar keeps new jobs from a member, or lets them come again.
 func (s *Scheduler) Bar(m *Member, barred bool) {
 	if m.barred == barred {
 		return
 	}
 	if m.barred = barred; barred {
-		m.pool.available--
+		m.pool.countAvailable(m, -1)
 	} else {
-		m.pool.available++
+		m.pool.countAvailable(m, 1)
 	}
 	s.Update(m)
 }
+
+// Barred says whether new jobs are kept from the member.
+func (m *Member) Barred() bool { return m.barred }
 
 // Update reads a member's free room again, as after a change of its reservations.
 func (s *Scheduler) Update(m *Member) {

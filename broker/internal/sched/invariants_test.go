@@ -125,7 +125,7 @@ func (r *trial) checkCounts(t *rapid.T) {
 			}
 		}
 		feasible := slices.ContainsFunc(r.pools, func(p *modelPool) bool { return p.pool != nil && p.capable(j.ask) })
-		shunsAll := len(workers) > 0 && !slices.ContainsFunc(workers, func(w *modelWorker) bool { return !slices.Contains(j.ask.Shun, w.name) })
+		shunsAll := slots > 0 && !slices.ContainsFunc(workers, func(w *modelWorker) bool { return !w.barred && !slices.Contains(j.ask.Shun, w.name) })
 		got := [...]any{j.queue.Feasible(), j.queue.Manned(), j.queue.ShunsAll(), j.queue.Slots(), j.queue.Tenant().Capped()}
 		if want := [...]any{feasible, len(workers) > 0, shunsAll, slots, r.capped(j.tenant)}; got != want {
 			t.Fatalf("job %d: feasible, manned, shuns all, slots and capped are %v, want %v", j.seq, got, want)

@@ -134,14 +134,15 @@ func (q *Queue) Slots() (slots int) {
 	return slots
 }
 
-// ShunsAll says whether there are capable members, and each has failed the jobs.
+// ShunsAll says whether some capable members take jobs, and each of those has failed
+// these. A barred member is not waited for, since it may stay barred for good.
 func (q *Queue) ShunsAll() bool {
 	d := q.demand
-	if len(d.Shun) == 0 || d.manned == 0 {
+	if len(d.Shun) == 0 || q.Slots() == 0 {
 		return false
 	}
 	return !slices.ContainsFunc(d.links, func(l *link) bool {
-		others := l.pool.members
+		others := l.pool.available
 		for _, key := range d.Shun {
 			others -= l.pool.keys[key]
 		}
