@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
@@ -16,7 +17,7 @@ const (
 	// patience is how long the broker may take over each stage of coming right.
 	patience = 20 * time.Minute
 	// Waiting for unwanted outputs to expire takes an hour, so few seeds do.
-	outputsEvery = 100
+	outputsEvery = 200
 )
 
 // calmDown starts once the faults stop. All work must finish, each worker must still be
@@ -83,12 +84,19 @@ func (w *world) undoChanges(c *core.Core) {
 
 func (w *world) whatIsUnfinished(c *core.Core) string {
 	w.undoChanges(c)
-	if len(w.ledger.live) > 0 {
-		view, _ := c.Job(w.ledger.live[0].id)
-		return fmt.Sprintf("%s is still %s (%+v)", view.ID, view.State, view.Waiting)
+	if live := w.ledger.live; len(live) > 0 {
+		var text strings.Builder
+		for _, r := range live {
+			view, _ := c.Job(r.id)
+			fmt.Fprintf(&text, "\n\t%s is %s on %q with %v", r.id, view.State, view.Worker, view.Headers)
+			if view.Waiting != nil {
+				text.WriteString(": " + view.Waiting.Reason)
+			}
+		}
+		return "jobs are still live:" + text.String()
 	}
 	for _, m := range w.machines {
-		if m.process == nil || !m.conn.alive() || len(m.conn.capacities) == 0 || len(m.process.holds()) > 0 {
+		if m.process == nil || !m.conn.alive() || m.conn.lossy || len(m.conn.capacities) == 0 || len(m.process.holds()) > 0 {
 			return m.name + " is not connected and idle"
 		}
 	}

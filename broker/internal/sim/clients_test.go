@@ -49,31 +49,46 @@ func (cl *clients) connection() *conn {
 func (cl *clients) submit(eval protocol.Eval) {
 	cl.sent = append(cl.sent, eval)
 	if cl.chance(0.1) {
-		cl.host.post(cl.host.life, func() {
-			cl.saw("submit over HTTP")
-			cl.logf("http > %q", eval.Frames())
-			var answer func()
-			s := cl.ledger.submitted(eval, func(s *submission) {
-				cl.host.core.Submit(eval, func(err error) {
-					if answer = func() { cl.ledger.judged(s, err) }; s.read {
-						answer()
-					}
-				})
-			})
-			if answer != nil && s.read {
-				answer()
-			}
-		})
+		cl.host.post(cl.host.life, func() { cl.submitOverHTTP(eval) })
 	} else if c := cl.connection(); c != nil {
 		c.submit(eval)
+	}
+}
+
+func (cl *clients) submitOverHTTP(eval protocol.Eval) {
+	cl.saw("submit over HTTP")
+	cl.logf("http > %q", eval.Frames())
+	var s *submission
+	var early []error // an answer that comes before Submit returns
+	s = cl.ledger.submitted(eval, func() {
+		cl.host.core.Submit(eval, func(err error) {
+			if s == nil {
+				early = append(early, err)
+			} else {
+				cl.ledger.judged(s, err)
+			}
+		})
+	})
+	for _, err := range early {
+		cl.ledger.judged(s, err)
 	}
 }
 
 func (c *conn) submit(eval protocol.Eval) {
 	frames := eval.Frames()
 	c.arrive(frames, func() {
-		c.evals = append(c.evals, c.ledger.submitted(eval, func(*submission) { c.host.core.FromClient(c.peer, frames, "") }))
+		c.evals = append(c.evals, c.ledger.submitted(eval, func() { c.host.core.FromClient(c.peer, frames, "") }))
 	})
+}
+
+// resubmit sends the latest job with an ID again.
+func (cl *clients) resubmit(id string) {
+	for _, eval := range slices.Backward(cl.sent) {
+		if eval.ID == id {
+			cl.submit(eval)
+			return
+		}
+	}
 }
 
 func (cl *clients) recent() protocol.Eval {

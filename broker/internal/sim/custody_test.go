@@ -58,15 +58,11 @@ func (l *ledger) checkCause(r *run) {
 	r.custody = slices.DeleteFunc(r.custody, l.gone)
 }
 
-func (l *ledger) restarted() {
-	l.rejected = nil
-	for _, r := range l.live {
-		view, err := l.host.core.Job(r.id)
-		l.require(err == nil && view.FinishedAt.IsZero(), "%s is stored as live, and is not after a restart", r.id)
-		for _, e := range r.custody {
-			e.ended, e.costly = l.gone(e), false
-			e.conn, e.claimBy = nil, l.host.awake+l.cfg.Workers.Grace
-		}
+// awaitClaims starts the grace after a restart.
+func (l *ledger) awaitClaims(r *run) {
+	for _, e := range r.custody {
+		e.ended, e.costly = l.gone(e), false
+		e.conn, e.claimBy = nil, l.host.awake+l.cfg.Workers.Grace
 	}
 }
 

@@ -9,15 +9,26 @@ import (
 // frontend is the frontend, together with the broker's sender of reports.
 type frontend struct {
 	*world
-	downUntil time.Duration
-	seenDown  bool // by some probe
+	downSince, downUntil time.Duration
+	seenDown             bool // by some probe
 }
 
 func (f *frontend) up() bool { return f.now >= f.downUntil }
 
 func (f *frontend) goDown() {
 	f.saw("frontend outage")
+	if f.up() {
+		f.downSince = f.now
+	}
 	f.downUntil = f.spell(500*ms, 20*time.Second)
+}
+
+// excuses says whether an internal error at that time must cost nothing: the frontend
+// has been down since before any probe that the broker could still believe.
+func (f *frontend) excuses(at time.Time) bool {
+	since := epoch.Add(f.downSince)
+	return f.cfg.Notifier.Address != "" && f.cfg.Notifier.OutageLimit > f.weather.lasts && !f.weather.pauses &&
+		!f.up() && at.Sub(since) > time.Second+10*ms
 }
 
 func (f *frontend) probe() {

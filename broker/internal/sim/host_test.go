@@ -18,6 +18,9 @@ type host struct {
 	inbox []func()
 	conns map[string]*conn
 
+	outbox, undelivered []func()
+	eventful            bool // the outbox has more than pongs
+
 	nextRound   time.Duration
 	alarm       int // the serial of the round that is due
 	lastRound   time.Duration
@@ -65,6 +68,7 @@ func (h *host) crash() {
 	h.saw("crash")
 	h.life++
 	h.core, h.inbox, h.alarm, h.pausedUntil = nil, nil, 0, 0
+	h.outbox, h.undelivered = nil, nil
 	h.disk.crashed()
 	h.after(pick(h.world, h.between(5*ms, time.Second), h.between(time.Second, 12*time.Second)), h.start)
 }
@@ -110,9 +114,12 @@ func (h *host) round() {
 	h.inbox = nil
 	for _, work := range inbox {
 		work()
+		h.judge()
 	}
 	h.core.Settle()
+	h.judge()
 	allStored := h.disk.begin()
+	h.judge()
 	h.ledger.checkCounts(h.core.Overview(), allStored)
 	if !allStored && !h.survives() || !h.send() {
 		return
@@ -125,49 +132,57 @@ func (h *host) round() {
 	h.wakeIn(idle + 10*time.Microsecond)
 }
 
-// send has the ledger judge the output, and passes it on as far as the broker survives.
-func (h *host) send() bool {
+// judge has the ledger look at what the core has just put out, and keeps that for the
+// end of the round.
+func (h *host) judge() {
 	out := h.core.Output()
-	var sends []func()
-	var undelivered []core.Message
 	for _, m := range out.ToWorkers {
 		c, frames := h.conns[m.Peer], slices.Clone(m.Frames)
 		e := h.ledger.toWorker(c, m)
-		sends = append(sends, func() {
+		h.eventful = h.eventful || frames[0] != "pong"
+		h.outbox = append(h.outbox, func() {
 			if !c.fromBroker(frames, e) && e != nil {
-				e.ended = true
-				undelivered = append(undelivered, m)
+				h.undelivered = append(h.undelivered, func() {
+					e.ended = true
+					h.core.Undelivered(m.Peer, m.Token)
+				})
 			}
 		})
 	}
 	for _, m := range out.ToClients {
 		c, frames := h.conns[m.Peer], slices.Clone(m.Frames)
 		h.ledger.toClient(c, frames)
-		sends = append(sends, func() { c.fromBroker(frames, nil) })
+		h.outbox = append(h.outbox, func() { c.fromBroker(frames, nil) })
 	}
 	for _, e := range out.Events {
 		h.ledger.published(e)
 	}
 	for _, r := range out.Reports {
 		h.ledger.reportLeft(r)
-		sends = append(sends, func() { h.frontend.deliver(h.life, r) })
+		h.outbox = append(h.outbox, func() { h.frontend.deliver(h.life, r) })
 	}
 	if out.Probe {
-		sends = append(sends, h.frontend.probe)
+		h.outbox = append(h.outbox, h.frontend.probe)
 	}
-	onlyPongs := len(sends) == len(out.ToWorkers) && !slices.ContainsFunc(out.ToWorkers, func(m core.Message) bool { return !isBeat(m.Frames) })
+	h.eventful = h.eventful || len(out.ToClients)+len(out.Reports) > 0
 	out.Reset()
-	for _, send := range sends {
-		if !onlyPongs && !h.survives() {
+}
+
+// send passes the round's output on, as far as the broker survives. Crashes are not
+// wasted on rounds that have only pongs.
+func (h *host) send() bool {
+	for _, send := range h.outbox {
+		if h.eventful && !h.survives() {
 			h.saw("crash while sending")
 			return false
 		}
 		send()
 	}
-	for _, m := range undelivered {
+	for _, giveBack := range h.undelivered {
 		h.saw("undeliverable dispatch")
-		h.core.Undelivered(m.Peer, m.Token)
+		giveBack()
 		h.wakeIn(10 * time.Microsecond)
 	}
+	h.outbox, h.undelivered, h.eventful = h.outbox[:0], nil, false
 	return true
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/codec"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
@@ -24,6 +25,7 @@ type ledger struct {
 	rejected   []*submission   // after they had made a run, in this life of the broker
 	lenders    map[string]bool // the jobs that have waited for another
 	succeeded  map[string]int  // by ID, the dones with OK that the broker has read
+	settled    *settings       // as the store has them, or nil if that is not known
 }
 
 // A run is a stored request, with what has become of it.
@@ -69,6 +71,7 @@ func (l *ledger) latest(id string, below uint64) *run {
 }
 
 func (l *ledger) landed(batch []store.Record) {
+	l.settled = nil
 	var finished []*run
 	var reports []*report
 	for _, kind := range []store.Kind{store.Request, store.Status, store.Report} {
@@ -151,6 +154,7 @@ func (l *ledger) checkAttempts(r *run) {
 		if a.End == job.EndNone {
 			open++
 		}
+		l.require(!a.Counted || a.End != job.EndInternalError || !l.frontend.excuses(a.Ended), "an outage of the frontend cost %s an attempt", r.id)
 		l.require(!a.Counted || a.End != job.EndLost || !l.weather.onlyTheBrokers(), "the broker's own trouble cost %s an attempt: %s", r.id, a.Message)
 	}
 	l.require(open == 1 && s.State == job.Running || open == 0 && s.State != job.Running, "%s is %s with %d open attempts", r.id, s.State.Name(), open)
@@ -164,6 +168,10 @@ func (l *ledger) checkOutcome(r *run) {
 	} {
 		l.sawIf(strings.Contains(s.Message, kind[0]), kind[1])
 	}
+	// A minute is longer than any back-off. A job of an earlier broker was never accepted,
+	// and nothing can be done if its worker drops the done.
+	awaited := l.weather.onlyTheBrokers() && l.cfg.Workers.Grace >= time.Minute && r.request.Origin() != job.Found
+	l.require(!awaited || !strings.Contains(s.Message, "workers.grace"), "the broker's own trouble failed %s: %s", r.id, s.Message)
 	if s.State != job.Succeeded {
 		return
 	}
@@ -222,4 +230,29 @@ func (l *ledger) checkCounts(o api.Overview, allStored bool) {
 	shown := o.Queued + o.Running
 	l.require(shown >= accepted, "%d accepted jobs have no stored outcome, but only %d are live", accepted, shown)
 	l.require(!allStored || shown == len(l.live), "%d jobs are live, and %d in the store", shown, len(l.live))
+	if allStored {
+		l.settled = &settings{o.Paused, o.Frozen, o.Reservations, o.Parked, o.Reports}
+	}
+}
+
+// settings are what a restart must bring back, besides the jobs.
+type settings struct {
+	paused, frozen                bool
+	reservations, parked, reports int
+}
+
+func (l *ledger) restarted() {
+	o := l.host.core.Overview()
+	restored := settings{o.Paused, o.Frozen, o.Reservations, o.Parked, o.Reports}
+	l.rejected = nil
+	for _, r := range l.live {
+		view, err := l.host.core.Job(r.id)
+		l.require(err == nil, "%s is stored as live, and is unknown after a restart", r.id)
+		l.require(view.FinishedAt.IsZero(), "%s is stored as live, and has finished after a restart", r.id)
+		l.awaitClaims(r)
+	}
+	if l.settled != nil {
+		restored.reports = min(restored.reports, l.settled.reports) // recovery may add some
+		l.require(restored == *l.settled, "a restart has turned %+v into %+v", *l.settled, restored)
+	}
 }

@@ -87,9 +87,9 @@ func (m *machine) boot() {
 	var beat func()
 	beat = func() {
 		if m.process == p {
-			m.connect()
-			p.tick()
 			m.after(m.cfg.Workers.PingInterval, beat)
+			p.tick()
+			m.connect()
 		}
 	}
 	beat()
@@ -97,7 +97,7 @@ func (m *machine) boot() {
 
 func (m *machine) connect() {
 	p := m.process
-	if m.conn.alive() || m.now < m.cutOffUntil || !p.wantsConnection() {
+	if p == nil || m.conn.alive() || m.now < m.cutOffUntil || !p.wantsConnection() {
 		return
 	}
 	m.conn.close()

@@ -110,8 +110,6 @@ func (c *conn) show(direction string, frames []string) {
 	}
 }
 
-func isBeat(frames []string) bool { return frames[0] == "pong" }
-
 // disturb does harm to a machine's connection.
 func (m *machine) disturb() {
 	c := m.conn

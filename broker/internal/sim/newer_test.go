@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -165,13 +166,16 @@ func (n *newerWorker) cancel(which protocol.Attempt) {
 	n.after(n.between(ms, 200*ms), func() { n.fail(e) }) // a job takes time to die
 }
 
-// leave stops the worker: once its jobs are done, or at once.
+// leave stops the worker once its jobs are done, or when a second signal comes. That is
+// what ends a job whose nested one no other worker can run.
 func (n *newerWorker) leave() {
-	if n.leaving = true; n.chance(0.5) {
-		n.register()
-	} else {
-		n.bye()
-	}
+	n.leaving = true
+	n.register()
+	n.after(pick(n.world, ms, 30*time.Second), func() {
+		if n.process == n {
+			n.bye()
+		}
+	})
 }
 
 func (n *newerWorker) bye() {

@@ -17,7 +17,8 @@ var (
 // An operator does what the HTTP API allows.
 type operator struct {
 	*world
-	tokens map[string]string // of reservations, by name
+	tokens   map[string]string // of reservations, by name
+	stranded map[string]stranding
 }
 
 // A change is one request. If it writes, its answer must wait for a commit that began later.
@@ -29,10 +30,14 @@ type change struct {
 
 func (o *operator) act() {
 	id, name := o.clients.recentID(), pick(o.world, reservationNames...)
+	if held := pick(o.world, o.machines...).process; held != nil && len(held.holds()) > 0 && o.chance(0.4) {
+		id = pick(o.world, held.holds()...).ID
+	}
 	worker := pick(o.world, pick(o.world, o.machines...).name, "twin")
 	changes := []change{
 		{"cancel", true, func(c *core.Core) error { return c.Cancel(id, "by hand") }},
-		{"cancel", true, func(c *core.Core) error { return c.Cancel(o.someRunning(c), "") }},
+		{"cancel", true, func(c *core.Core) error { return c.Cancel(id, "") }},
+		{"retry", true, func(c *core.Core) error { return c.Retry(id) }},
 		{"retry", true, func(c *core.Core) error { return c.Retry(id) }},
 		{"priority", true, func(c *core.Core) error { return c.SetPriority(id, o.rand.IntN(5)-2) }},
 		{"drain", true, func(c *core.Core) error { return c.Drain(worker) }},
@@ -46,6 +51,9 @@ func (o *operator) act() {
 		{"discard", true, func(c *core.Core) error { return c.Discard(firstParked(c)) }},
 	}
 	o.request(pick(o.world, changes...), id)
+	if o.chance(0.2) { // a client has the same job in mind
+		o.clients.resubmit(id)
+	}
 	if o.chance(0.3) { // undo the changes that hold all work up
 		o.request(change{"unpause", false, func(c *core.Core) error { c.SetPaused(false); c.SetFrozen(false); return nil }}, "")
 	}
@@ -86,11 +94,6 @@ func (o *operator) toggle(set bool, to func(bool)) error {
 	return nil
 }
 
-func (o *operator) someRunning(c *core.Core) string {
-	running, _ := c.Jobs(api.Filter{State: protocol.Running}, 0, 10)
-	return pick(o.world, append(running, api.Job{})...).ID
-}
-
 func (o *operator) reserve(c *core.Core, name, worker string) error {
 	request := api.ReservationRequest{Name: name, TTL: pick(o.world, "5s", "30s")}
 	if o.chance(0.3) {
@@ -111,61 +114,4 @@ func firstParked(c *core.Core) uint64 {
 		return parked[0].ID
 	}
 	return 0
-}
-
-// look calls every view, and holds them against each other and against the store.
-func (o *operator) look() {
-	o.host.post(o.host.life, func() {
-		o.saw("views")
-		c := o.host.core
-		overview, listed := c.Overview(), map[protocol.State]int{}
-		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			var page []api.Job
-			page, cursor = c.Jobs(api.Filter{}, cursor, 16)
-			for _, j := range page {
-				listed[j.State]++
-				o.lookAt(c, j)
-			}
-		}
-		var classes api.Class
-		for _, class := range c.Classes(1000) {
-			classes.Queued, classes.Running = classes.Queued+class.Queued, classes.Running+class.Running
-		}
-		ofTenants := 0
-		for _, tenant := range c.Tenants(1000) {
-			ofTenants += tenant.Queued
-		}
-		o.require(listed[protocol.Queued] == overview.Queued && classes.Queued == overview.Queued && ofTenants == overview.Queued,
-			"%d jobs are queued, but the list has %d, the classes %d and the tenants %d", overview.Queued, listed[protocol.Queued], classes.Queued, ofTenants)
-		o.require(listed[protocol.Running] == overview.Running && classes.Running == overview.Running,
-			"%d jobs run, but the list has %d and the classes %d", overview.Running, listed[protocol.Running], classes.Running)
-		o.lookAtFleet(c, overview)
-		c.Jobs(api.Filter{State: protocol.Queued, ID: "j*", Worker: "w0", Headers: []string{"env=c"}}, 0, 5)
-		c.Timings()
-		reports, _ := c.Reports(false, 0, 1000)
-		o.require(len(reports) == overview.Reports+overview.Parked, "%d reports are listed, of %d and %d parked", len(reports), overview.Reports, overview.Parked)
-		o.require(len(c.Reservations()) == overview.Reservations, "the list of reservations and their count differ")
-	})
-}
-
-func (o *operator) lookAt(c *core.Core, j api.Job) {
-	if !j.FinishedAt.IsZero() {
-		o.ledger.outcomeLeft("a view", j.ID, j.State)
-	}
-	if j.FinishedAt.IsZero() || o.chance(0.2) {
-		_, err := c.Job(j.ID)
-		o.require(err == nil, "%s is listed, but: %v", j.ID, err)
-	}
-}
-
-func (o *operator) lookAtFleet(c *core.Core, overview api.Overview) {
-	workers, _ := c.Workers("", "", 1000)
-	for _, w := range workers {
-		overview.Workers[w.State]--
-		_, err := c.WorkersNamed(w.Name)
-		o.require(err == nil, "%s is listed, but: %v", w.Name, err)
-	}
-	for state, difference := range overview.Workers {
-		o.require(difference == 0, "the count of %s workers is %d off their list", state, difference)
-	}
 }

@@ -17,7 +17,6 @@ type submission struct {
 	eval protocol.Eval
 	at   time.Time // when the run arrived that the ID then meant
 	made bool      // that run, by this eval
-	read bool      // the core has returned from it
 }
 
 func (s *submission) is(r *run) bool {
@@ -25,12 +24,12 @@ func (s *submission) is(r *run) bool {
 }
 
 // submitted has the core read an eval, and notes which run that stands for.
-func (l *ledger) submitted(eval protocol.Eval, read func(*submission)) *submission {
+func (l *ledger) submitted(eval protocol.Eval, read func()) *submission {
 	s := &submission{eval: eval}
 	before, _ := l.host.core.Job(eval.ID)
-	read(s)
+	read()
 	after, _ := l.host.core.Job(eval.ID)
-	s.at, s.made, s.read = after.SubmittedAt, !after.SubmittedAt.Equal(before.SubmittedAt), true
+	s.at, s.made = after.SubmittedAt, !after.SubmittedAt.Equal(before.SubmittedAt)
 	if !s.made && !before.FinishedAt.IsZero() {
 		s.at = time.Time{} // only a new run can answer for a finished ID
 	}

@@ -14,6 +14,7 @@ type recodexWorker struct {
 	*machine
 	jobs       []*execution // the first runs; one that is sent twice runs twice
 	unsent     []func()     // what its socket keeps for the next connection
+	unsentDone bool
 	unanswered int
 	backOff    time.Duration
 	asleep     bool
@@ -45,7 +46,7 @@ func (r *recodexWorker) connected() {
 	for _, transmit := range r.unsent {
 		transmit()
 	}
-	r.unsent = nil
+	r.unsent, r.unsentDone = nil, false
 }
 
 func (r *recodexWorker) register() {
@@ -74,8 +75,8 @@ func (r *recodexWorker) tick() {
 func (r *recodexWorker) giveUp() {
 	r.saw("recodex back-off")
 	r.conn.close()
-	r.sawIf(len(r.unsent) > r.cfg.Workers.MaxLiveness+1, "dropped done")
-	r.asleep, r.unsent = true, nil
+	r.sawIf(r.unsentDone, "dropped done")
+	r.asleep, r.unsent, r.unsentDone = true, nil, false
 	r.after(r.backOff, func() {
 		if r.process != r {
 			return
@@ -120,6 +121,7 @@ func (r *recodexWorker) begin() {
 // report sends the done once, whatever becomes of it.
 func (r *recodexWorker) report() {
 	e := r.jobs[0]
+	r.unsentDone = true
 	r.send(func() {
 		c := r.conn
 		r.sawIf(c != r.introduced, "done before init")

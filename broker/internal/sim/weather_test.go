@@ -63,7 +63,7 @@ func (w *world) scheduleFaults() {
 		{w.weather.outages, 25 * s, w.frontend.goDown},
 	} {
 		if f.on {
-			w.during(w.between(f.gap/3, f.gap), f.strike)
+			w.during(w.between(f.gap/8, f.gap), f.strike)
 		}
 	}
 }

@@ -41,7 +41,7 @@ func newWorld(seed uint64, trace io.Writer) *world {
 	w := &world{seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, seen: map[string]int{}}
 	w.weather, w.cfg = w.drawWeather(), w.drawConfig()
 	w.host, w.disk, w.ledger = &host{world: w}, newDisk(w), newLedger(w)
-	w.clients, w.operator, w.frontend = &clients{world: w}, &operator{world: w, tokens: map[string]string{}}, &frontend{world: w}
+	w.clients, w.operator, w.frontend = &clients{world: w}, &operator{world: w, tokens: map[string]string{}, stranded: map[string]stranding{}}, &frontend{world: w}
 	return w
 }
 
@@ -71,7 +71,7 @@ func (w *world) run() (err error) {
 	w.scheduleFaults()
 	w.during(w.between(300*ms, 2*time.Second), w.clients.act)
 	w.during(w.between(time.Second, 6*time.Second), w.operator.act)
-	w.during(3*time.Second, w.operator.look)
+	w.during(2*time.Second, w.operator.look)
 	w.after(w.weather.lasts, w.calmDown)
 	for !w.ended {
 		next := heap.Pop(&w.agenda).(event)
