@@ -23,7 +23,7 @@ type refuser struct {
 
 func startRefuser(b *Broker, cause error) (*refuser, error) {
 	cfg := b.cfg
-	cfg.Workers.Listener, cfg.Events, cfg.Monitor = config.Listener{Address: "127.0.0.1"}, config.Listener{}, config.Monitor{}
+	cfg.Workers.Listener, cfg.Events, cfg.Monitor = config.Listener{}, config.Listener{}, config.Monitor{}
 	sockets, err := b.openSockets(cfg)
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func startRefuser(b *Broker, cause error) (*refuser, error) {
 
 func (r *refuser) blame(cause error) {
 	oneLine := strings.Join(strings.Fields(cause.Error()), " ")
-	r.reject.Store(new(protocol.Reject{Reason: "The broker cannot reach its database: " + oneLine}.Frames()))
+	r.reject.Store(new(protocol.Reject{Reason: protocol.NoDatabase + oneLine}.Frames()))
 }
 
 func (r *refuser) run() error {

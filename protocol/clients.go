@@ -39,6 +39,10 @@ type Accept struct{}
 // Reject says that a request was refused.
 type Reject struct{ Reason string }
 
+// NoDatabase starts the reason of the [Reject] with which a former leader answers every
+// request while it is cut off from its database. Another broker may lead by then.
+const NoDatabase = "The broker cannot reach its database: "
+
 // A Stat is one of the broker's counters.
 type Stat struct{ Name, Value string }
 

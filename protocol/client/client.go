@@ -50,6 +50,7 @@ const tries = 3
 // A Client is safe for concurrent use, and its calls share one connection.
 type Client struct {
 	dialer         *link.Dialer
+	addresses      int
 	parent         string
 	connectTimeout time.Duration
 	answerTimeout  time.Duration
@@ -70,7 +71,7 @@ func New(options Options) (*Client, error) {
 	}
 	dialer.Failed = options.Unreachable
 	c := &Client{
-		dialer: dialer, parent: options.Parent, connectTimeout: options.ConnectTimeout,
+		dialer: dialer, addresses: len(options.Addresses), parent: options.Parent, connectTimeout: options.ConnectTimeout,
 		answerTimeout: 10 * time.Second, waitInterval: 3 * time.Second, turn: make(chan struct{}, 1),
 	}
 	if options.Detached {
@@ -107,9 +108,9 @@ func (c *Client) Unfreeze(ctx context.Context) error { return c.command(ctx, pro
 
 // command has a connection to itself, since its ack looks like that of an eval.
 func (c *Client) command(ctx context.Context, m protocol.Message) error {
-	return retry(func() error {
-		s, err := c.dial(ctx)
-		if err != nil {
+	var s *session
+	return retry(func() (err error) {
+		if s, err = c.redial(ctx, s); err != nil {
 			return err
 		}
 		defer s.close()
@@ -135,8 +136,11 @@ func (c *Client) ask(ctx context.Context, m protocol.Message, about subject) (an
 }
 
 func retry(attempt func() error) error {
-	for range tries {
-		if err := attempt(); !errors.Is(err, errLost) {
+	for lost := 0; lost < tries; {
+		switch err := attempt(); {
+		case errors.Is(err, errLost):
+			lost++
+		case !turnedAway(err):
 			return err
 		}
 	}
@@ -152,13 +156,31 @@ func (c *Client) connect(ctx context.Context) (*session, error) {
 		return nil, ctx.Err()
 	}
 	if c.session == nil || c.session.conn.Err() != nil {
-		s, err := c.dial(ctx)
+		s, err := c.redial(ctx, c.session)
 		if err != nil {
 			return nil, err
 		}
 		c.session = s
 	}
 	return c.session, ctx.Err()
+}
+
+// redial counts a broker that turned the last session away as one that did not answer.
+func (c *Client) redial(ctx context.Context, last *session) (*session, error) {
+	const pause = 100 * time.Millisecond
+	if last == nil || last.refusal.Load() == nil {
+		return c.dial(ctx)
+	}
+	refusal := last.refusal.Load()
+	if c.dialer.Failed != nil {
+		c.dialer.Failed(refusal)
+	}
+	select {
+	case <-time.After(time.Until(refusal.at.Add(pause))):
+		return c.dial(ctx)
+	case <-ctx.Done():
+		return nil, fmt.Errorf("%w: %s", ctx.Err(), refusal.reason)
+	}
 }
 
 func (c *Client) dial(ctx context.Context) (*session, error) {

@@ -2,8 +2,11 @@ package client
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
@@ -33,6 +36,7 @@ type session struct {
 	conn     *link.Conn
 	patience time.Duration
 	ended    chan struct{} // closed after the last answer is handed over
+	refusal  atomic.Pointer[turnedAwayError]
 
 	mu      sync.Mutex
 	pending map[subject][]reply // a nil reply stands for a checkpoint
@@ -122,7 +126,25 @@ func (s *session) await(ctx context.Context, r reply) (protocol.Message, error) 
 	if len(r) > 0 {
 		return <-r, nil
 	}
-	return nil, errLost
+	return nil, s.whyEnded()
+}
+
+// A turnedAwayError ends a session with a broker that is cut off from its database,
+// and so has acted on none of its requests.
+type turnedAwayError struct {
+	reason string
+	at     time.Time
+}
+
+func (e *turnedAwayError) Error() string { return e.reason }
+
+func turnedAway(err error) bool { return errors.As(err, new(*turnedAwayError)) }
+
+func (s *session) whyEnded() error {
+	if refusal := s.refusal.Load(); refusal != nil {
+		return refusal
+	}
+	return errLost
 }
 
 func (s *session) route(m protocol.Message) {
@@ -134,7 +156,11 @@ func (s *session) route(m protocol.Message) {
 	case protocol.Accept:
 		s.answer(subject{kind: aboutVerdict}, m)
 	case protocol.Reject:
-		_ = s.answer(subject{kind: aboutVerdict}, m) || s.answer(subject{kind: aboutCommand}, m)
+		if !strings.HasPrefix(m.Reason, protocol.NoDatabase) {
+			_ = s.answer(subject{kind: aboutVerdict}, m) || s.answer(subject{kind: aboutCommand}, m)
+		} else if s.refusal.CompareAndSwap(nil, &turnedAwayError{m.Reason, time.Now()}) {
+			go s.conn.Close()
+		}
 	case protocol.Stats:
 		s.answer(subject{kind: aboutStats}, m)
 	case protocol.Located:

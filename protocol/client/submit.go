@@ -102,8 +102,15 @@ func (c *Client) newBatch(jobs []Job, verdict func(int, string, error)) *batch {
 }
 
 func (b *batch) submit(ctx context.Context) error {
-	for b.malformed == nil && b.next < len(b.evals) {
+	for refusals := 0; b.malformed == nil && b.next < len(b.evals); {
 		inDoubt, err := b.stream(ctx)
+		if turnedAway(err) {
+			// The jobs are rejected once each address has had its turn.
+			for refusals++; refusals >= b.client.addresses && b.next < len(b.evals); {
+				b.conclude(protocol.Reject{Reason: err.Error()})
+			}
+			continue
+		}
 		if !errors.Is(err, errLost) {
 			return err
 		}

@@ -23,7 +23,7 @@ func (c *Client) Wait(ctx context.Context, id string) (protocol.Outcome, error) 
 			return protocol.Outcome{}, err
 		}
 		outcome, err := s.wait(ctx, protocol.Wait{ID: id, Parent: c.parent}, c.waitInterval)
-		if !errors.Is(err, errLost) {
+		if !errors.Is(err, errLost) && !turnedAway(err) {
 			return outcome, err
 		}
 	}
@@ -42,7 +42,7 @@ func (s *session) wait(ctx context.Context, m protocol.Wait, interval time.Durat
 			s.repeat(m)
 		case <-s.ended:
 			if len(outcome) == 0 {
-				return protocol.Outcome{}, errLost
+				return protocol.Outcome{}, s.whyEnded()
 			}
 		case <-ctx.Done():
 			return protocol.Outcome{}, ctx.Err()

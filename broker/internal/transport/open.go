@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	zmq "github.com/pebbe/zmq4"
@@ -109,8 +110,8 @@ func (o opener) open(refusals zerolog.Logger) error {
 		create    func(port) (*socket, error)
 	}{
 		{portsOf("clients", o.cfg.Clients), [2]*string{&e.Clients, &e.CurveClients}, o.router(Clients)},
-		{portsOf("workers", o.cfg.Workers.Listener), [2]*string{&e.Workers, &e.CurveWorkers}, o.router(Workers)},
-		{o.eventPorts(), [2]*string{&e.Events, &e.CurveEvents}, o.publisher},
+		{portsUnlessOff("workers", o.cfg.Workers.Listener), [2]*string{&e.Workers, &e.CurveWorkers}, o.router(Workers)},
+		{portsUnlessOff("events", o.cfg.Events), [2]*string{&e.Events, &e.CurveEvents}, o.publisher},
 	} {
 		for _, p := range l.ports {
 			s, err := l.create(p)
@@ -125,11 +126,11 @@ func (o opener) open(refusals zerolog.Logger) error {
 	return o.connectMonitor()
 }
 
-func (o opener) eventPorts() []port {
-	if o.cfg.Events.Address == "" {
+func portsUnlessOff(section string, l config.Listener) []port {
+	if l.Address == "" {
 		return nil
 	}
-	return portsOf("events", o.cfg.Events)
+	return portsOf(section, l)
 }
 
 func (o opener) socket(kind zmq.Type, thread uint64, frameBytes int64) (*socket, error) {
@@ -199,6 +200,9 @@ func (o opener) bind(s *socket, p port) (endpoint string, err error) {
 	}
 	address := net.JoinHostPort(host, strconv.Itoa(p.number))
 	if err := errors.Join(s.SetIpv6(strings.Contains(host, ":")), s.Bind("tcp://"+address)); err != nil {
+		if code, ok := errors.AsType[zmq.Errno](err); ok && code < zmq.EFSM {
+			err = syscall.Errno(code) // which callers can tell apart without zmq4
+		}
 		return "", fmt.Errorf("%[1]s.address, %[1]s.%[2]s: cannot listen on %[3]s: %[4]w", p.section, p.key, address, err)
 	}
 	if endpoint, err = s.GetLastEndpoint(); err != nil {
