@@ -12,11 +12,10 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 )
 
-// How often things happen within one lease.
-const (
-	pollsPerLease    = 12
-	renewalsPerLease = 6
-)
+const renewalsPerLease = 6
+
+// polls returns the time of n of a standby's polls, which a long lease does not slow.
+func (db *DB) polls(n time.Duration) time.Duration { return n * min(db.lease/12, 250*time.Millisecond) }
 
 // takeSQL wins a lease that has expired or is of the epoch $3, and returns the new
 // epoch and the fence as it was. The clock is part of the epoch so that none is given
@@ -86,7 +85,7 @@ func (db *DB) take(ctx context.Context, conn *pgx.Conn) (w win, err error) {
 		return w, err
 	}
 	// Young sessions are spared, or standbys would end each other's attempts.
-	_, err = conn.Exec(ctx, evictSQL+` AND (SELECT expires <= clock_timestamp() FROM evalbroker_lease)`, db.lease/renewalsPerLease)
+	_, err = conn.Exec(ctx, evictSQL+` AND (SELECT expires <= clock_timestamp() FROM evalbroker_lease)`, db.polls(2))
 	if err != nil {
 		return w, err
 	}
@@ -122,9 +121,9 @@ func (db *DB) Lead(ctx context.Context) (*Term, error) {
 			return nil, db.named(err)
 		}
 		down = err != nil && !errors.As(err, new(inUseError))
-		pause := db.lease / 2
+		pause := db.polls(6)
 		if err != nil {
-			said, pause = db.logWait(said, err), db.lease/pollsPerLease
+			said, pause = db.logWait(said, err), db.polls(1)
 			db.tell(down, err)
 		}
 		select {
@@ -137,9 +136,9 @@ func (db *DB) Lead(ctx context.Context) (*Term, error) {
 
 // ask tries once for the lease. With yield, it only looks whether the lease is vacant.
 func (db *DB) ask(ctx context.Context, l *link, yield bool) (w win, err error) {
-	timeout := max(db.lease, time.Second)
-	if !db.ready {
-		timeout = max(timeout, patience)
+	timeout := patience
+	if db.ready {
+		timeout = max(db.polls(12), time.Second)
 	}
 	var refusal error // is no reason to drop the connection
 	err = l.do(ctx, timeout, func(ctx context.Context, conn *pgx.Conn) (err error) {
