@@ -44,7 +44,7 @@ func TestTenantsShareWorkerTimeByWeight(t *testing.T) {
 	d.submitMany("light-", 500, "sleep 0.04", "meta.tenant=light")
 	d.submitMany("heavy-", 500, "sleep 0.02", "meta.tenant=heavy")
 	d.pause(false)
-	d.expect("heavy-199", protocol.Succeeded, "")
+	d.expect("heavy-399", protocol.Succeeded, "")
 	d.pause(true)
 	worked := map[string]float64{}
 	for _, tenant := range []string{"heavy", "light"} {
