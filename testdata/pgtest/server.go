@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -171,6 +172,14 @@ func (s *Server) NewDatabase(t testing.TB) string {
 	name := fmt.Sprintf("store%d", s.databases.Add(1))
 	Exec(t, s.AdminURL(), "CREATE DATABASE "+name+" OWNER "+role)
 	return fmt.Sprintf("postgres://%s:%s@127.0.0.1:%d/%s?sslmode=disable", role, Password, s.port, name)
+}
+
+// Dump returns a database as SQL that [Exec] takes, whatever the server's version.
+func (s *Server) Dump(t testing.TB, url string) []byte {
+	t.Helper()
+	sql, err := s.command("pg_dump", "--inserts", "--no-owner", url).Output()
+	must(t, err)
+	return regexp.MustCompile(`(?m)^((--|\\|SET |SELECT pg_catalog).*)?\n`).ReplaceAll(sql, nil)
 }
 
 // Exec runs SQL on a connection of its own, or fails the test.

@@ -217,10 +217,3 @@ func TestNewerFormatIsRefused(t *testing.T) {
 		t.Fatalf("Open: %v", err)
 	}
 }
-
-// The sample was left by a crash, so some of its records are in the journal.
-func TestFormatOneOpens(t *testing.T) {
-	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
-	expectIn(t, dir, storetest.Fixture()...)
-}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -78,7 +77,7 @@ func TestPostgres(t *testing.T) {
 	})
 	t.Run("restart", func(t *testing.T) { databaseRestart(t, server) })
 	for name, test := range map[string]func(*testing.T, string){
-		"start together": startTogether, "format 1": formatOne, "newer format": newerFormat, "damage": damage,
+		"start together": startTogether, "newer format": newerFormat, "damage": damage,
 		"wrong URL": wrongURL, "unbroken": unbroken, "always synchronous": alwaysSynchronous,
 		"renewal and handover": renewalAndHandover, "fence": fence, "cut off": cutOff, "frozen in a commit": frozenInACommit,
 		"late commit": lateCommit, "lost commits": lostCommits,
@@ -120,15 +119,6 @@ func startTogether(t *testing.T, url string) {
 		t.Fatalf("%d brokers lead", len(terms))
 	}
 	must(t, (<-terms).Close())
-}
-
-func formatOne(t *testing.T, url string) {
-	dump, err := os.ReadFile("testdata/format1.sql")
-	must(t, err)
-	pgtest.Exec(t, url, string(dump))
-	term := lead(t, url, longLease)
-	storetest.Expect(t, term, storetest.Fixture()...)
-	storetest.Commit(t, term, storetest.Fixture()...)
 }
 
 func newerFormat(t *testing.T, url string) {

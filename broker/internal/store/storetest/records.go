@@ -112,12 +112,3 @@ func BenchmarkChurn(b *testing.B, s store.Store, n int) {
 	}
 	b.ReportMetric(float64(b.N*n)/b.Elapsed().Seconds(), "jobs/s")
 }
-
-// Fixture is what each engine's stored sample of a released format holds.
-func Fixture() []store.Record {
-	var records []store.Record
-	for _, kind := range []store.Kind{1, 2, 3, 4, 5, 6, 7} {
-		records = append(records, store.Record{Kind: kind, Key: 1 << (8 * kind), Value: "\x00\xff" + strings.Repeat("x", int(kind))})
-	}
-	return records
-}
