@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/evalbroker/evalbroker/broker/internal/job"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -102,18 +103,32 @@ func (cl *clients) recentID() string {
 	return cl.recent().ID
 }
 
+// knownID is mostly that of a job which was stored lately, and may yet succeed.
+func (cl *clients) knownID() string {
+	id := cl.recentID()
+	for range 3 {
+		if r := cl.ledger.current(id); r == nil || r.status.State > job.Succeeded {
+			id = cl.recentID()
+		}
+	}
+	return id
+}
+
 func (cl *clients) drawEval() protocol.Eval {
 	if len(cl.sent) > 0 && cl.chance(0.12) {
 		return cl.recent()
 	}
 	plan := pick(cl.world, planOK, planOK, planOK, planOK, planFail, planFlaky, planPoison, planOutput, planOutput, planNested)
+	if cl.leaning(onPipelines, 0) {
+		plan = planOutput
+	}
 	took := cl.between(ms, pick(cl.world, 20*ms, time.Second, time.Second, 3*time.Second, 12*time.Second)).Round(ms)
 	eval := protocol.Eval{
 		ID:      fmt.Sprint("j", len(cl.sent)),
 		Headers: []string{pick(cl.world, "env=c", "env=c", "env=c", "env=c", "env=java", "host="+pick(cl.world, cl.machines...).name)},
 		Payload: []string{plan, took.String(), fmt.Sprint("p", cl.next())},
 	}
-	if cl.chance(0.08) {
+	if cl.leaning(onReuse, 0.08) {
 		eval.ID = cl.recentID()
 	}
 	if cl.chance(0.7) {
@@ -128,13 +143,13 @@ func (cl *clients) drawEval() protocol.Eval {
 func (cl *clients) drawOptions(plan string) (o protocol.Options) {
 	const one = protocol.One
 	o.Priority, o.Tenant = pick(cl.world, 0, 0, 0, 1, -1), pick(cl.world, "", "", "a", "b")
-	if cl.chance(0.4) && slices.ContainsFunc(cl.machines, (*machine).newer) {
+	if cl.leaning(onResources, 0.3) && slices.ContainsFunc(cl.machines, (*machine).newer) {
 		o.Needs = pick(cl.world, []map[string]protocol.Amount{
 			{"cpu": one / 2}, {"cpu": one}, {"cpu": 2 * one, "memory": 3 * one}, {"gpu": one}, {"gpu": 2 * one, "cpu": one},
 		}...)
 	}
-	for cl.chance(0.3) {
-		o.After = append(o.After, cl.recentID())
+	for cl.leaning(onPipelines, 0.25) {
+		o.After = append(o.After, cl.knownID())
 	}
 	switch cl.rand.IntN(12) {
 	case 0:
@@ -145,7 +160,8 @@ func (cl *clients) drawOptions(plan string) (o protocol.Options) {
 		o.Avoid = []string{"env=java"}
 	case 3:
 		o.Prefer = []string{"env=go"}
-	case 4, 5:
+	}
+	if cl.leaning(onReservations, 0.05) {
 		o.Reservation = pick(cl.world, reservationNames...)
 	}
 	if plan == planOutput && cl.chance(0.3) {

@@ -49,6 +49,9 @@ type execution struct {
 
 func (w *world) buildFleet() {
 	newerShare := pick(w, 0, 0.5, 0.5, 0.5, 1)
+	if w.weather.focus == onPipelines || w.weather.focus == onResources {
+		newerShare = 0.9
+	}
 	for i := range 1 + w.rand.IntN(5) {
 		m := &machine{world: w, name: fmt.Sprint("w", i)}
 		m.identity = protocol.Init{HWGroup: "g", Headers: []string{"env=c", pick(w, "env=java", "env=go")}}

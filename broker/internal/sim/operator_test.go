@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -45,10 +46,16 @@ func (o *operator) act() {
 		{"pause", true, func(c *core.Core) error { return o.toggle(c.Overview().Paused, c.SetPaused) }},
 		{"freeze", true, func(c *core.Core) error { return o.toggle(c.Overview().Frozen, c.SetFrozen) }},
 		{"reserve", true, func(c *core.Core) error { return o.reserve(c, name, worker) }},
+		{"reserve", true, func(c *core.Core) error { return o.reserve(c, name, worker) }},
 		{"renew", false, func(c *core.Core) error { return second(c.Renew(name, o.tokens[name], pick(o.world, "", "8s"))) }},
 		{"release", true, func(c *core.Core) error { return c.Release(name, o.tokens[name]) }},
 		{"replay", true, func(c *core.Core) error { return c.Replay(firstParked(c)) }},
 		{"discard", true, func(c *core.Core) error { return c.Discard(firstParked(c)) }},
+	}
+	if o.leaning(onReservations, 0) {
+		changes = named(changes, "reserve", "renew", "release")
+	} else if o.leaning(onReuse, 0) {
+		changes = named(changes, "cancel", "retry")
 	}
 	o.request(pick(o.world, changes...), id)
 	if o.chance(0.2) { // a client has the same job in mind
@@ -57,6 +64,10 @@ func (o *operator) act() {
 	if o.chance(0.3) { // undo the changes that hold all work up
 		o.request(change{"unpause", false, func(c *core.Core) error { c.SetPaused(false); c.SetFrozen(false); return nil }}, "")
 	}
+}
+
+func named(changes []change, names ...string) []change {
+	return slices.DeleteFunc(changes, func(ch change) bool { return !slices.Contains(names, ch.name) })
 }
 
 func second[T any](_ T, err error) error { return err }

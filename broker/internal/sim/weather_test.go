@@ -10,15 +10,36 @@ import (
 // fault can hide what another would show.
 type weather struct {
 	lasts time.Duration
+	focus focus
 
 	crashes, pauses, badDisk      bool // the broker's own
 	badNetwork, badFleet, outages bool // everyone else's
+}
+
+// A focus is a feature that most of a seed's work uses, so that its rare turns come up.
+type focus string
+
+const (
+	onNothing      focus = "nothing"
+	onPipelines    focus = "pipelines"
+	onResources    focus = "resources"
+	onReservations focus = "reservations"
+	onReuse        focus = "reused IDs"
+)
+
+// leaning says yes with a chance, or mostly if the seed has that focus.
+func (w *world) leaning(to focus, otherwise float64) bool {
+	if w.weather.focus == to {
+		return w.chance(0.6)
+	}
+	return w.chance(otherwise)
 }
 
 func (w *world) drawWeather() weather {
 	others := w.chance(0.8)
 	return weather{
 		lasts:   w.between(20*time.Second, 70*time.Second),
+		focus:   pick(w, onNothing, onNothing, onPipelines, onResources, onReservations, onReuse),
 		crashes: w.chance(0.7), pauses: w.chance(0.5), badDisk: w.chance(0.6),
 		badNetwork: others && w.chance(0.8), badFleet: others && w.chance(0.7), outages: others && w.chance(0.5),
 	}

@@ -70,7 +70,7 @@ func (w *world) run() (err error) {
 	w.buildFleet()
 	w.scheduleFaults()
 	w.during(w.between(300*ms, 2*time.Second), w.clients.act)
-	w.during(w.between(time.Second, 6*time.Second), w.operator.act)
+	w.during(w.between(500*ms, 4*time.Second), w.operator.act)
 	w.during(2*time.Second, w.operator.look)
 	w.after(w.weather.lasts, w.calmDown)
 	for !w.ended {
