@@ -100,6 +100,24 @@ func (c *Core) found(id string) *task {
 	return t
 }
 
+// isPredecessors says whether an ID must be that of a job from the broker that this one
+// has just replaced: the store is new, and has forgotten no job of its own yet.
+func (c *Core) isPredecessors(id string) bool {
+	outcomes := c.totals.Succeeded + c.totals.Failed + c.totals.Cancelled
+	return c.newStore && c.now < c.graceEnd && uint64(c.finished.Len()) == outcomes &&
+		c.jobs[id] == nil && c.isStranger(protocol.Attempt{ID: id}) && c.checkLengths(id) == nil
+}
+
+// inherit makes a running job of an ID whose done came before any init. The job ended
+// while no broker was there, so its worker will not name it again.
+func (c *Core) inherit(id string) {
+	t, token := c.found(id), protocol.Token(c.next())
+	t.touch().Begin(job.Attempt{Token: token, Started: c.wall})
+	t.attempt = &attempt{Attempt: protocol.Attempt{Token: token, ID: t.id}, task: t, sent: true}
+	c.setState(t, job.Running)
+	c.orphan(t.attempt)
+}
+
 // recordOf returns the attempt that a worker continues, or nil.
 func (t *task) recordOf(w *worker, token protocol.Token) *job.Attempt {
 	for i := range slices.Backward(t.attempts()) {

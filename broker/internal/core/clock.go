@@ -19,6 +19,7 @@ type clock struct {
 	beat     time.Duration // no round is further than this from the last, except by a pause
 	pausedAt time.Duration // the end of the last pause that may have made workers reconnect
 	graceEnd time.Duration // of the grace after the start
+	newStore bool          // at that start
 	timers   timers
 	armed    uint64
 }

@@ -14,6 +14,9 @@ func (c *Core) done(peer string, w *worker, m protocol.Done) {
 		c.toWorker(peer, introFrames) // it repeats the done once it has registered
 		return
 	}
+	if w == nil && c.isPredecessors(m.ID) {
+		c.inherit(m.ID)
+	}
 	own := w.holding(m)
 	t, record := c.subject(m, own)
 	if own != nil {

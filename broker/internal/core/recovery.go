@@ -68,7 +68,7 @@ func (c *Core) Recover(now time.Time) error {
 	c.wall, c.startedAt, c.graceEnd = now, now, c.cfg.Workers.Grace
 	c.after(c.beat, c.tick)
 	c.after(c.graceEnd, func() { c.fleetChanged = true })
-	if c.control.firstSeq == 0 {
+	if c.newStore = c.control.firstSeq == 0; c.newStore {
 		c.control.firstSeq = c.next()
 		c.saveControl()
 	}
