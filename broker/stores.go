@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
+	"syscall"
 
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/broker/internal/store/bolt"
@@ -21,7 +23,9 @@ func openStore(_ context.Context, cfg config.Store) (store.Store, error) {
 		return memory.New(), nil
 	case config.EngineDisk:
 		s, err := bolt.Open(cfg.Path)
-		if err != nil {
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+			return nil, fmt.Errorf("%w; set store.path to a directory that this user can write to", err)
+		} else if err != nil {
 			return nil, err
 		}
 		return s, nil

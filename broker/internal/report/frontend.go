@@ -130,6 +130,8 @@ func judge(status int) answer {
 		return answer{gone, reason}
 	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden:
 		return answer{refused, reason + " (if it does so for every report, check notifier.username and notifier.password)"}
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		return answer{refused, reason + " (redirects are not followed: set notifier.address to the final URL)"}
 	case http.StatusRequestTimeout, http.StatusTooManyRequests,
 		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return answer{unavailable, reason}

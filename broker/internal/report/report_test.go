@@ -115,6 +115,8 @@ func TestOnlyA2xxAnswerCounts(t *testing.T) {
 	r.Send(Report{Seq: 7, JobID: "j", OK: true})
 	want(t, next(t, r.results), Result{Seq: 7})
 	want(t, int(tries.Load()), len(answers))
+	r.Close()
+	want(t, strings.Contains(r.log.String(), "302 Found (redirects are not followed: set notifier.address"), true)
 }
 
 func TestAnUnknownJobIsParkedAtOnce(t *testing.T) {

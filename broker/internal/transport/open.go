@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"net/netip"
 	"strconv"
 	"strings"
 	"syscall"
@@ -55,7 +54,7 @@ func Open(cfg config.Config, log zerolog.Logger) (*Sockets, error) {
 	// Peers cause these lines, and a refused one tries again ten times a second.
 	refusals := log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second})
 	s := &Sockets{context: context, poller: p, inbox: newInbox(cfg.Limits), events: newEvents(cfg.Limits, refusals)}
-	o := opener{Sockets: s, cfg: cfg, log: log}
+	o := opener{Sockets: s, cfg: cfg}
 	if err := o.open(refusals); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -66,7 +65,6 @@ func Open(cfg config.Config, log zerolog.Logger) (*Sockets, error) {
 type opener struct {
 	*Sockets
 	cfg config.Config
-	log zerolog.Logger
 }
 
 // A port is one socket to be bound.
@@ -86,12 +84,6 @@ func portsOf(section string, l config.Listener) []port {
 		return []port{{section, "port", l.Port, curve, l}}
 	}
 	return []port{{section, "port", l.Port, plain, l}, {section, "curve_port", l.CurvePort, curve, l}}
-}
-
-// exposed reports whether anyone on any network could use the port, bound to host.
-func (p port) exposed(host string) bool {
-	ip, _ := netip.ParseAddr(host)
-	return ip.IsUnspecified() && p.origin == plain && len(p.Allow) == 0
 }
 
 func (o opener) open(refusals zerolog.Logger) error {
@@ -205,14 +197,7 @@ func (o opener) bind(s *socket, p port) (endpoint string, err error) {
 		}
 		return "", fmt.Errorf("%[1]s.address, %[1]s.%[2]s: cannot listen on %[3]s: %[4]w", p.section, p.key, address, err)
 	}
-	if endpoint, err = s.GetLastEndpoint(); err != nil {
-		return "", err
-	}
-	if p.exposed(host) {
-		o.log.Warn().Str("endpoint", endpoint).
-			Msgf("anyone who can reach the %[1]s port may use it: narrow %[1]s.address, or set %[1]s.allow or %[1]s.curve_keys", p.section)
-	}
-	return endpoint, nil
+	return s.GetLastEndpoint()
 }
 
 // secure leaves an open port without a ZAP domain, which spares each new

@@ -3,7 +3,6 @@ package transport
 import (
 	"errors"
 	"net/netip"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -133,29 +132,5 @@ func TestAllowListsReadAddressesAsLibzmqWritesThem(t *testing.T) {
 		if allows(list, address) != want {
 			t.Errorf("allows(%q) is not %v", address, want)
 		}
-	}
-}
-
-func TestOnlyAPlainPortOnEveryAddressWithNoListIsExposed(t *testing.T) {
-	listed := config.Listener{Allow: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}
-	for i, c := range []struct {
-		host string
-		config.Listener
-		want []string
-	}{
-		{"0.0.0.0", config.Listener{}, []string{"true"}},
-		{"::", config.Listener{}, []string{"true"}},
-		{"127.0.0.1", config.Listener{}, []string{"false"}},
-		{"0.0.0.0", listed, []string{"false"}},
-		{"0.0.0.0", config.Listener{CurveKeys: []string{"key"}}, []string{"false"}},
-		{"0.0.0.0", config.Listener{CurveKeys: []string{"key"}, CurvePort: 1}, []string{"true", "false"}},
-	} {
-		t.Run(strconv.Itoa(i), func(t *testing.T) {
-			var got []string
-			for _, p := range portsOf("clients", c.Listener) {
-				got = append(got, strconv.FormatBool(p.exposed(c.host)))
-			}
-			same(t, got, c.want...)
-		})
 	}
 }
