@@ -29,6 +29,15 @@ var (
 )
 
 func (f *connectFlags) register(cmd *cobra.Command, port brokerPort) {
+	port.register(cmd, &f.addresses)
+	flags := cmd.Flags()
+	flags.StringVar(&f.serverKey, "server-key", os.Getenv("EVALBROKER_SERVER_KEY"),
+		"the broker's public CURVE `key` ($EVALBROKER_SERVER_KEY)")
+	flags.StringVar(&f.secretKeyFile, "secret-key-file", os.Getenv("EVALBROKER_SECRET_KEY_FILE"),
+		"`file` that holds this peer's secret CURVE key ($EVALBROKER_SECRET_KEY_FILE)")
+}
+
+func (port brokerPort) register(cmd *cobra.Command, into *[]string) {
 	addresses := port.fallback
 	usage := "`address` of the broker's " + port.name + " port; repeat it for standby brokers"
 	if port.variable != "" {
@@ -37,12 +46,12 @@ func (f *connectFlags) register(cmd *cobra.Command, port brokerPort) {
 			addresses = set
 		}
 	}
-	flags := cmd.Flags()
-	flags.StringSliceVar(&f.addresses, port.flag, strings.Split(addresses, ","), usage)
-	flags.StringVar(&f.serverKey, "server-key", os.Getenv("EVALBROKER_SERVER_KEY"),
-		"the broker's public CURVE `key` ($EVALBROKER_SERVER_KEY)")
-	flags.StringVar(&f.secretKeyFile, "secret-key-file", os.Getenv("EVALBROKER_SECRET_KEY_FILE"),
-		"`file` that holds this peer's secret CURVE key ($EVALBROKER_SECRET_KEY_FILE)")
+	cmd.Flags().StringSliceVar(into, port.flag, strings.Split(addresses, ","), usage)
+}
+
+// given says whether the user has named the port's address.
+func (port brokerPort) given(cmd *cobra.Command) bool {
+	return cmd.Flags().Changed(port.flag) || strings.TrimSpace(os.Getenv(port.variable)) != ""
 }
 
 // resolve returns what the libraries take. They check the addresses themselves.

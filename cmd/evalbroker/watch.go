@@ -21,6 +21,7 @@ const eventClock = "15:04:05.000"
 
 type watchFlags struct {
 	connect                         connectFlags
+	clients                         []string
 	timeout                         time.Duration
 	json, jobs, workers, heartbeats bool
 }
@@ -34,12 +35,13 @@ func watchCommand() *cobra.Command {
 		Long: `Print events as they happen, until interrupted.
 
 With an ID, watch ends when that job does, and exits with 1 unless it succeeded.
-Events are not stored, so a job that has finished already shows nothing. A script
-that needs an outcome uses submit --wait.`,
+Events are not stored, so it also asks the clients port, which knows the outcome
+of a job that has finished already. With --events, that needs --broker too.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: f.run,
 	}
 	f.connect.register(cmd, eventsPort)
+	clientsPort.register(cmd, &f.clients)
 	flags := cmd.Flags()
 	flags.DurationVar(&f.timeout, "connect-timeout", defaultConnectTimeout, "how long to try for the first connection; 0 is for ever")
 	flags.BoolVar(&f.json, "json", false, "print each event as a line of JSON")
@@ -58,24 +60,24 @@ func (f *watchFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer m.Close()
+	if len(args) == 1 {
+		return f.followJob(cmd, m, args[0])
+	}
+	_, err = f.printUntil(cmd.Context(), cmd.OutOrStdout(), m, func(protocol.Event) bool { return false })
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+func (f *watchFlags) printUntil(ctx context.Context, out io.Writer, m *monitor.Monitor, last func(protocol.Event) bool) (protocol.Event, error) {
 	for {
-		event, err := m.Next(cmd.Context())
-		switch {
-		case errors.Is(err, context.Canceled):
-			return nil
-		case err != nil:
-			return err
-		case event.Type == protocol.WorkerHeartbeat && !f.heartbeats:
-			continue
+		event, err := m.Next(ctx)
+		if err == nil && (event.Type != protocol.WorkerHeartbeat || f.heartbeats) {
+			err = f.print(out, event)
 		}
-		if err := f.print(cmd.OutOrStdout(), event); err != nil {
-			return err
-		}
-		if len(args) == 1 && (event.Type == protocol.JobFinished || event.Type == protocol.JobRejected) {
-			if event.State != protocol.Succeeded {
-				return exitError{code: exitFailure}
-			}
-			return nil
+		if err != nil || last(event) {
+			return event, err
 		}
 	}
 }
