@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/evalbroker/evalbroker/broker/internal/admin"
@@ -25,6 +26,7 @@ type Broker struct {
 	browser *browser.Server      // nil if it is off
 	shared  *postgres.DB         // nil unless brokers take turns at leading
 	loop    atomic.Pointer[loop] // nil on a standby
+	binding sync.Mutex           // from the first bind until loop is set, so that a broker with open ports leads
 	dropped func() uint64        // messages, by all the sockets so far
 }
 
@@ -101,11 +103,9 @@ func (b *Broker) openSockets(cfg config.Config) (*transport.Sockets, error) {
 
 // lead makes the loop that serves a store, and closes the store if it cannot.
 func (b *Broker) lead(ctx context.Context, s store.Store) error {
-	l, err := newLoop(ctx, b, s)
-	if err != nil {
+	if err := installLoop(ctx, b, s); err != nil {
 		return errors.Join(err, s.Close())
 	}
-	b.loop.Store(l)
 	return nil
 }
 

@@ -18,7 +18,9 @@ var (
 type gateway struct{ broker *Broker }
 
 func (g gateway) leader() *loop {
+	g.broker.binding.Lock()
 	l := g.broker.loop.Load()
+	g.broker.binding.Unlock()
 	if l == nil || !l.leads() {
 		return nil
 	}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
@@ -32,7 +34,8 @@ type loop struct {
 	failure error // that ends the term
 }
 
-func newLoop(ctx context.Context, b *Broker, s store.Store) (*loop, error) {
+// installLoop loads the store, binds the ports, and makes the result the broker's loop.
+func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 	began := time.Now()
 	l := &loop{Broker: b, store: s, core: core.New(b.cfg, b.log, began), stopped: make(chan struct{})}
 	err := s.Load(ctx, l.core.Restore)
@@ -40,16 +43,22 @@ func newLoop(ctx context.Context, b *Broker, s store.Store) (*loop, error) {
 		err = l.core.Recover(time.Now())
 	}
 	if err != nil {
-		return nil, fmt.Errorf("loading the store: %w", err)
+		return fmt.Errorf("loading the store: %w", err)
 	}
+	b.binding.Lock()
+	defer b.binding.Unlock()
 	if l.sockets, err = b.openSockets(b.cfg); err != nil {
-		return nil, err
+		return err
+	}
+	if clients, err := url.Parse(l.sockets.Endpoints().Clients); err == nil {
+		l.core.ClientsPort, _ = strconv.Atoi(clients.Port())
 	}
 	l.inbox.wake = l.sockets.Wake
 	l.term, _ = s.(*postgres.Term)
 	o := l.core.Overview()
 	b.log.Info().Int("queued", o.Queued).Int("running", o.Running).Int("reports", o.Reports).Dur("took", time.Since(began)).Msg("store loaded")
-	return l, nil
+	b.loop.Store(l)
+	return nil
 }
 
 func (l *loop) run(ctx context.Context) error {

@@ -139,6 +139,17 @@ func lateCommit(t *testing.T, url string) {
 	}
 }
 
+// After a pause the clock has passed the lease, and no timer has fired yet.
+func paused(t *testing.T, url string) {
+	term := lead(t, url, longLease)
+	held := term.Holds()
+	term.expires.Store(new(time.Now()))
+	if !held || term.Holds() || term.CutOff() != nil {
+		t.Errorf("Holds was %t and is %t, and CutOff is %v", held, term.Holds(), term.CutOff())
+	}
+	expectDeposed(t, term, term.Commit(t.Context(), []store.Record{put("late")}))
+}
+
 func unbroken(t *testing.T, url string) {
 	db := open(t, url, longLease)
 	for _, step := range []struct {

@@ -15,7 +15,9 @@ import (
 const renewalsPerLease = 6
 
 // polls returns the time of n of a standby's polls, which a long lease does not slow.
-func (db *DB) polls(n time.Duration) time.Duration { return n * min(db.lease/12, 250*time.Millisecond) }
+func (db *DB) polls(n int) time.Duration {
+	return time.Duration(n) * min(db.lease/12, 250*time.Millisecond)
+}
 
 // takeSQL wins a lease that has expired or is of the epoch $3, and returns the new
 // epoch and the fence as it was. The clock is part of the epoch so that none is given

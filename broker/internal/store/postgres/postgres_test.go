@@ -78,7 +78,7 @@ func TestPostgres(t *testing.T) {
 	t.Run("restart", func(t *testing.T) { databaseRestart(t, server) })
 	for name, test := range map[string]func(*testing.T, string){
 		"start together": startTogether, "newer format": newerFormat, "damage": damage,
-		"wrong URL": wrongURL, "unbroken": unbroken, "always synchronous": alwaysSynchronous,
+		"wrong URL": wrongURL, "unbroken": unbroken, "paused": paused, "always synchronous": alwaysSynchronous,
 		"renewal and handover": renewalAndHandover, "fence": fence, "cut off": cutOff, "frozen in a commit": frozenInACommit,
 		"late commit": lateCommit, "lost commits": lostCommits,
 	} {
