@@ -28,6 +28,8 @@ const roundBudget = 2000
 type Core struct {
 	// Watched says whether anyone subscribes to events. If not, none are made.
 	Watched bool
+	// ClientsPort is where nested jobs can be submitted without CURVE, or 0.
+	ClientsPort int
 
 	cfg config.Config
 	log zerolog.Logger
