@@ -98,7 +98,7 @@ func (cl *clients) recent() protocol.Eval {
 
 func (cl *clients) recentID() string {
 	if len(cl.sent) == 0 {
-		return "nothing"
+		return "first"
 	}
 	return cl.recent().ID
 }

@@ -84,7 +84,9 @@ func (o *operator) checkNotStranded(j api.Job, barred int) {
 func (o *operator) lookAtFleet(c *core.Core, overview api.Overview) {
 	workers, _ := c.Workers("", "", 1000)
 	for _, w := range workers {
-		overview.Workers[w.State]--
+		if !w.JoinedAt.IsZero() { // a drained name alone is not counted
+			overview.Workers[w.State]--
+		}
 		_, err := c.WorkersNamed(w.Name)
 		o.require(err == nil, "%s is listed, but: %v", w.Name, err)
 	}
