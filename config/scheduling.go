@@ -81,8 +81,11 @@ func checkOptions(options []string) error {
 		if err := checkHeader(option); err != nil {
 			return err
 		}
-		// ParseOptions passes over labels, but refuses each option with an empty value.
 		name, _, _ := strings.Cut(option, "=")
+		if name == "after" || name == "parent" {
+			return fmt.Errorf("%s names another job, so only the job itself can set it", name)
+		}
+		// ParseOptions passes over labels, but refuses each option with an empty value.
 		if _, err := protocol.ParseOptions([]string{protocol.MetaPrefix + name + "="}); err == nil {
 			return fmt.Errorf("%.60q is not a job option, such as priority, tenant, timeout or needs.cpu", name)
 		}
