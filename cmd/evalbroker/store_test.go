@@ -1,6 +1,7 @@
 package main
 
 import (
+	"archive/zip"
 	"bytes"
 	"os"
 	"path/filepath"
@@ -22,22 +23,26 @@ func expectStoreCommand(t *testing.T, code int, want string, args ...string) {
 
 func TestStoreCommands(t *testing.T) {
 	sample, copied, salvaged := t.TempDir(), filepath.Join(t.TempDir(), "a copy"), t.TempDir()
-	if err := os.CopyFS(sample, os.DirFS("../../broker/internal/store/bolt/testdata/format1")); err != nil {
+	archive, err := zip.OpenReader("../../testdata/store/format-1/disk.zip")
+	if err != nil {
 		t.Fatal(err)
 	}
-	// The sample's status belongs to no request.
-	expectStoreCommand(t, 1, "has lost its request\nstill whole: 6 records (1 job, 1 report)\n", "check", sample)
-	expectStoreCommand(t, 1, "the store is damaged", "copy", sample, copied)
-	expectStoreCommand(t, 0, "has lost its request\ncopied 6 records", "salvage", sample, salvaged)
-	expectStoreCommand(t, 0, "copied 6 records", "copy", salvaged, copied)
+	defer archive.Close()
+	if err := os.CopyFS(sample, archive); err != nil {
+		t.Fatal(err)
+	}
+	expectStoreCommand(t, 0, "the store is sound: 22 records (8 jobs, 2 reports)", "check", sample)
+	expectStoreCommand(t, 0, "copied 22 records", "salvage", sample, salvaged)
+	expectStoreCommand(t, 0, "copied 22 records", "copy", salvaged, copied)
 	expectStoreCommand(t, 1, "already holds records", "copy", salvaged, copied)
 	t.Setenv("EVALBROKER_STORE_PATH", copied)
-	expectStoreCommand(t, 0, "the store is sound: 6 records", "check")
+	expectStoreCommand(t, 0, "the store is sound: 22 records", "check")
 
 	if err := os.Truncate(filepath.Join(copied, "store.db"), 20_000); err != nil {
 		t.Fatal(err)
 	}
 	expectStoreCommand(t, 1, "damage: store.db is cut short", "check")
+	expectStoreCommand(t, 1, "the store is damaged", "copy", copied, t.TempDir())
 }
 
 func TestStoreArguments(t *testing.T) {
