@@ -15,12 +15,20 @@ import (
 var workerListing = listing[api.Worker]{
 	"workers", []string{"NAME", "STATE", "JOBS", "HWGROUP", "RESOURCES", "LAST SEEN", "NOTE"},
 	func(w api.Worker) []any {
-		return []any{w.Name, w.State, slotUse(w), orDash(w.HWGroup), orDash(strings.Join(resourceUse(w), " ")),
-			roughly(time.Since(w.SeenAt)) + " ago", inCell(w.Reason)}
+		seen := "-"
+		if !w.SeenAt.IsZero() {
+			seen = roughly(time.Since(w.SeenAt)) + " ago"
+		}
+		return []any{w.Name, w.State, slotUse(w), orDash(w.HWGroup), orDash(strings.Join(resourceUse(w), " ")), seen, inCell(w.Reason)}
 	},
 }
 
-func slotUse(w api.Worker) string { return fmt.Sprintf("%d/%d", len(w.Running), w.Slots) }
+func slotUse(w api.Worker) string {
+	if w.JoinedAt.IsZero() {
+		return fmt.Sprintf("%d/?", len(w.Running))
+	}
+	return fmt.Sprintf("%d/%d", len(w.Running), w.Slots)
+}
 
 func resourceUse(w api.Worker) []string {
 	return sortedPairs(w.Resources, func(name string, total protocol.Amount) string {
@@ -106,7 +114,7 @@ func awaitDrained(ctx context.Context, c *api.Client, name string) ([]api.Worker
 			return nil, err
 		}
 		for _, w := range workers {
-			if w.State == api.WorkerIdle || w.State == api.WorkerBusy {
+			if !w.Drained {
 				return nil, exitError{exitAPIConflict, fmt.Errorf("%s was resumed before it had drained", name)}
 			}
 			busy = busy || len(w.Running) > 0 // A ReCodEx worker goes on with a cancelled job.
@@ -142,6 +150,10 @@ func resumeCommand() *cobra.Command {
 		if len(args) == 0 {
 			return setSwitch((*api.Client).SetPaused, false)(ctx, o, nil)
 		}
-		return workerListing.print(o, listed(o.client.Resume(ctx, args[0])), 0)
+		workers, err := o.client.Resume(ctx, args[0])
+		if err == nil && len(workers) == 0 && !o.json {
+			return o.say(nil, "%s is not connected, and takes jobs when it is", args[0])
+		}
+		return workerListing.print(o, listed(workers, err), 0)
 	})
 }

@@ -19,19 +19,21 @@ const (
 	WorkerLeft        WorkerState = "left"
 )
 
-// A Worker is a connected worker, or one that departed lately.
+// A Worker is a connected worker, one that departed lately, or a drained one that the
+// broker knows only by name, as after a restart. That last kind has a zero JoinedAt.
 type Worker struct {
 	Name       string      `json:"name"`
 	State      WorkerState `json:"state"`
-	Reason     string      `json:"reason,omitempty"` // for any state but idle and busy
-	Protocol   string      `json:"protocol"`         // recodex or evalbroker
+	Reason     string      `json:"reason,omitempty"`   // for any state but idle and busy
+	Drained    bool        `json:"drained,omitempty"`  // by an operator, whether it is connected or not
+	Protocol   string      `json:"protocol,omitempty"` // recodex or evalbroker
 	HWGroup    string      `json:"hwgroup"`
 	Headers    []string    `json:"headers"`
 	Slots      int         `json:"slots"`
 	Running    []string    `json:"running"` // job IDs
 	Load       float64     `json:"load,omitempty"`
-	JoinedAt   time.Time   `json:"joined_at"`
-	SeenAt     time.Time   `json:"seen_at"`
+	JoinedAt   time.Time   `json:"joined_at,omitzero"`
+	SeenAt     time.Time   `json:"seen_at,omitzero"`
 	DepartedAt time.Time   `json:"departed_at,omitzero"`
 	Until      time.Time   `json:"until,omitzero"` // the end of its quarantine
 	// Resources and Used count named units too.

@@ -581,11 +581,13 @@ components:
     Worker:
       type: object
       additionalProperties: false
-      required: [name, state, protocol, hwgroup, headers, slots, running, joined_at, seen_at]
+      description: A drained worker that the broker knows only by name, as after a restart, has no protocol, joined_at or seen_at.
+      required: [name, state, hwgroup, headers, slots, running]
       properties:
         name: {type: string}
         state: {$ref: '#/components/schemas/WorkerState'}
         reason: {type: string}
+        drained: {type: boolean, description: 'An operator drained it, whether it is connected or not.'}
         protocol: {type: string, enum: [recodex, evalbroker]}
         hwgroup: {type: string}
         headers: {type: array, items: {type: string}}

@@ -47,7 +47,7 @@ func (s *Server) markWorkers(mark func(*core.Core, string) error) func(*http.Req
 		name := named(r, "name")
 		return change(r.Context(), s, func(c *core.Core) (api.WorkerPage, error) {
 			err := mark(c, name)
-			workers, _ := c.WorkersNamed(name) // A drain can outlast every worker with the name.
+			workers, _ := c.WorkersNamed(name) // There are none once an absent worker is resumed.
 			return api.WorkerPage{Workers: orEmpty(workers)}, err
 		})
 	}

@@ -83,11 +83,24 @@ func (c *Core) marked(key string) []*worker {
 	return nil
 }
 
+func (c *Core) drained(name string) bool {
+	m := c.marks[nameKey(name)]
+	return m != nil && m.drained
+}
+
+// checkKnown also passes a worker that ran a job at the restart, and has yet to reconnect.
 func (c *Core) checkKnown(name string) error {
-	if len(c.registry.Named(name)) == 0 && c.marks[nameKey(name)] == nil {
-		return refuse(ErrNotFound, "No worker is named %s.", quote(name))
+	if len(c.registry.Named(name)) == 0 && c.marks[nameKey(name)] == nil && len(c.unclaimed[name]) == 0 {
+		return c.noWorker(name)
 	}
 	return nil
+}
+
+func (c *Core) noWorker(name string) error {
+	if !c.newStore && c.now < c.graceEnd {
+		return refuse(ErrNotFound, "No worker is named %s. The broker has just started, so it may yet reconnect.", quote(name))
+	}
+	return refuse(ErrNotFound, "No worker is named %s.", quote(name))
 }
 
 // Drain lets the workers with a name finish their jobs, and gives them no more.

@@ -1,6 +1,9 @@
 package core
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
 	"github.com/evalbroker/evalbroker/registry"
@@ -9,27 +12,68 @@ import (
 // Workers lists the workers in a state, or with "" in any, by name and from a name on.
 // Next is the name to go on from, or "" at the end. Namesakes stay on one page.
 func (c *Core) Workers(state api.WorkerState, from string, limit int) (page []api.Worker, next string) {
-	page = []api.Worker{}
+	page, limit = []api.Worker{}, max(limit, 1)
 	for w := range c.registry.From(from) {
 		if state != "" && state != c.stateOf(w) {
 			continue
 		}
-		if len(page) >= max(limit, 1) && page[len(page)-1].Name != w.Name {
-			return page, w.Name
+		if len(page) >= limit && page[len(page)-1].Name != w.Name {
+			next = w.Name
+			break
 		}
 		page = append(page, c.viewWorker(w))
 	}
-	return page, ""
+	if state != "" && state != api.WorkerDraining {
+		return page, next
+	}
+	for _, name := range c.absentNames(from, next, limit+1) {
+		page = append(page, c.viewAbsent(name))
+	}
+	slices.SortStableFunc(page, func(a, b api.Worker) int { return strings.Compare(a.Name, b.Name) })
+	for i := limit; i < len(page); i++ {
+		if page[i].Name != page[i-1].Name {
+			return page[:i], page[i].Name
+		}
+	}
+	return page, next
 }
 
-// WorkersNamed returns the workers with a name. There are none for a name that is
-// only drained, and has not been seen since the broker started.
-func (c *Core) WorkersNamed(name string) ([]api.Worker, error) {
-	list := []api.Worker{}
+// absentNames returns the first names in [from, to) that only a drain remembers. An empty to is the end.
+func (c *Core) absentNames(from, to string, limit int) []string {
+	first := shortlist[string]{limit: limit, compare: strings.Compare}
+	for key, m := range c.marks {
+		name := strings.TrimPrefix(key, nameKey(""))
+		if m.drained && name >= from && (to == "" || name < to) && len(c.registry.Named(name)) == 0 {
+			first.add(name)
+		}
+	}
+	return first.sorted()
+}
+
+// viewAbsent keeps a drain in sight, or its worker would come back one day and take no jobs.
+func (c *Core) viewAbsent(name string) api.Worker {
+	view := api.Worker{
+		Name: name, State: api.WorkerDraining, Drained: true, Headers: []string{}, Running: []string{},
+		Reason: "An operator drained it. It is not connected.",
+	}
+	for _, a := range c.unclaimed[name] {
+		view.Running = append(view.Running, a.ID)
+	}
+	return view
+}
+
+// WorkersNamed returns the workers with a name.
+func (c *Core) WorkersNamed(name string) (list []api.Worker, err error) {
 	for _, w := range c.registry.Named(name) {
 		list = append(list, c.viewWorker(w))
 	}
-	return list, c.checkKnown(name)
+	switch {
+	case list != nil:
+		return list, nil
+	case c.drained(name):
+		return []api.Worker{c.viewAbsent(name)}, nil
+	}
+	return nil, c.noWorker(name)
 }
 
 func (c *Core) stateOf(w *registry.Worker) api.WorkerState {
@@ -46,13 +90,16 @@ func (c *Core) viewWorker(w *registry.Worker) api.Worker {
 	view := api.Worker{
 		Name: w.Name, State: c.stateOf(w), Protocol: "evalbroker", HWGroup: w.Profile.HWGroup,
 		Headers: append([]string{}, w.Profile.Headers...), Slots: w.Profile.Slots, Running: []string{},
-		JoinedAt: w.Joined.UTC(), SeenAt: c.wallAt(w.Heard), Resources: capacity(w.Profile),
+		JoinedAt: w.Joined.UTC(), SeenAt: c.wallAt(w.Heard), Resources: capacity(w.Profile), Drained: c.drained(w.Name),
 	}
 	if w.Instance == "" {
 		view.Protocol = "recodex"
 	}
 	if d := w.Departure; d != nil {
 		view.DepartedAt, view.Reason = d.Time.UTC(), d.Reason
+		if view.Drained {
+			view.Reason += " It stays drained."
+		}
 	} else {
 		c.addActivity(c.workers[w.Peer], &view)
 	}

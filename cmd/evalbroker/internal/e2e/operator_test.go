@@ -156,13 +156,45 @@ func TestOperatorDrainWaitsForAWorkerThatHasNotReconnected(t *testing.T) {
 	gate, open := newGate(t)
 	submitOverHTTP(t, s.Broker, "slow", gate)
 	awaitJobState(t, s.Broker, "slow", protocol.Running)
-	s.run("drain w", 0)
 	worker.Signal(syscall.SIGSTOP)
 	s.Restart()
+	s.run("drain w", 0, `^w +draining +1/\? .*not connected`)
 	s.run("drain w --wait --timeout 500ms", 7)
 	worker.Signal(syscall.SIGCONT)
 	open()
 	s.run("drain w --wait", 0, `^w +draining +0/1 `)
+}
+
+func TestOperatorSeesDrainsWhoseWorkersAreAway(t *testing.T) {
+	t.Parallel()
+	s := operatorShell{StartBroker(t, ""), t}
+	for _, name := range []string{"a", "c", "d"} {
+		worker := s.StartWorker(name)
+		s.run("drain "+name, 0)
+		worker.Kill()
+	}
+	s.Restart()
+	s.StartWorker("b")
+	s.StartWorker("e")
+	s.run("workers --state draining", 0, `\ANAME .*\na +draining .*\nc +draining .*\nd +draining .*\n\z`)
+	s.run("workers a", 0, `^Reason .*not connected`)
+
+	h := newHTTPRig(t, s.Broker)
+	for limit, want := range map[int]string{1: "a|b|c|d|e|", 2: "ab|cd|e|", 4: "abcd|e|", 5: "abcde|"} {
+		got := ""
+		for cursor := ""; got == "" || cursor != ""; got += "|" {
+			page := fromJSON[api.WorkerPage](t, string(h.do(fmt.Sprintf("GET /api/v1/workers?limit=%d&cursor=%s", limit, cursor), "", 200)))
+			for _, w := range page.Workers {
+				got += w.Name
+			}
+			cursor = page.Next
+		}
+		if got != want {
+			t.Errorf("pages of %d are %s, want %s", limit, got, want)
+		}
+	}
+	s.run("resume a", 0, "^a is not connected")
+	s.run("workers a", 3, "may yet reconnect")
 }
 
 func TestOperatorSettlesParkedReports(t *testing.T) {

@@ -154,7 +154,7 @@ func awaitSampleWorker(t *testing.T, b *Broker, name string, state api.WorkerSta
 	t.Helper()
 	Eventually(t, name+" to be "+string(state), func() bool {
 		found, _ := b.API().WorkersNamed(t.Context(), name)
-		return slices.ContainsFunc(found, func(w api.Worker) bool { return w.State == state })
+		return slices.ContainsFunc(found, func(w api.Worker) bool { return w.State == state && !w.JoinedAt.IsZero() })
 	})
 }
 

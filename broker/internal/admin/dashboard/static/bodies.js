@@ -84,14 +84,15 @@
  * @property {string} name
  * @property {string} state
  * @property {string} [reason]
- * @property {string} protocol
+ * @property {boolean} [drained]
+ * @property {string} [protocol]
  * @property {string} hwgroup
  * @property {string[] | null} headers
  * @property {number} slots
  * @property {string[] | null} running
  * @property {number} [load]
- * @property {string} joined_at
- * @property {string} seen_at
+ * @property {string} [joined_at]
+ * @property {string} [seen_at]
  * @property {string} [departed_at]
  * @property {string} [until]
  * @property {Record<string, string>} [resources]

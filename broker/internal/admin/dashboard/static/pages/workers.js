@@ -34,6 +34,9 @@ const jobsShown = 3;
 /** @param {string} state */
 const departed = (state) => state === "dead" || state === "left";
 
+/** @param {Worker} worker one that never joined is drained, and known only by name */
+const away = (worker) => departed(worker.state) || !worker.joined_at;
+
 /** @param {Worker} worker ReCodEx workers may share a name */
 const keyOf = (worker) => `${worker.joined_at} ${worker.name}`;
 
@@ -55,6 +58,7 @@ const departedColumns = [
   { label: "Headers", cell: (worker) => chips(worker.headers) },
   { label: "Why", kind: "share", cell: (worker) => note(worker.reason) },
   { label: "When", kind: "number s", cell: (worker) => when(worker.departed_at) },
+  { label: "Action", kind: "action m", cell: action },
 ];
 
 /** @type {Page} */
@@ -65,8 +69,8 @@ export async function workersPage(params, overview) {
   const { workers, next } = await (name
     ? get(pathOf("workers", name))
     : get("workers", { state, limit: pageSize, cursor: cursorOf(params) }));
-  const here = workers?.filter((worker) => !departed(worker.state)) ?? [];
-  const gone = workers?.filter((worker) => departed(worker.state)) ?? [];
+  const here = workers?.filter((worker) => !away(worker)) ?? [];
+  const gone = workers?.filter(away) ?? [];
   const nothing = state ? `No worker is ${state}.` : "No worker is connected.";
   const showHere = here.length > 0 || (!departed(state) && gone.length === 0);
   return () => [
@@ -90,7 +94,7 @@ export function fleetTable(workers) {
     {
       label: "Slots in use",
       kind: "number share",
-      cell: (worker) => !departed(worker.state) && h("span.gauge", {}, slots(worker)),
+      cell: (worker) => !away(worker) && h("span.gauge", {}, slots(worker)),
     },
   ];
   return table(columns, workers, keyOf, "No worker is connected. Start one with evalbroker worker.");
@@ -145,10 +149,10 @@ function runningJobs({ name, running }) {
 }
 
 /** @param {Worker} worker */
-function action({ name, state }) {
+function action({ name, state, drained }) {
   const options = { kind: "small", of: name };
-  const resume = () => act(post(pathOf("workers", name, "resume")), "The worker takes jobs again.");
-  if (state === "draining") return button("Resume", resume, options);
+  const resume = () => act(post(pathOf("workers", name, "resume")), "The worker may take jobs again.");
+  if (drained) return button("Resume", resume, options);
   return [
     state === "quarantined" && button("Lift quarantine", resume, options),
     button("Drain", () => drain(name), options),
