@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
@@ -30,23 +31,41 @@ type dashboardTab struct {
 	excused  []string
 }
 
-// openDashboard starts a browser and loads base/#/route. Chromium logs each
-// failed request, so a test names those that it causes, as in "status of 401".
-func openDashboard(t *testing.T, base, route string, excused ...string) *dashboardTab {
-	t.Helper()
+// stopChromium is for TestMain.
+var stopChromium = func() {}
+
+// chromium is started once, since that costs more than most tests do.
+var chromium = sync.OnceValues(func() (context.Context, error) {
 	path, err := exec.LookPath("chromium")
 	if err != nil {
-		t.Fatalf("the dashboard's tests need Chromium, such as Debian's package chromium: %v", err)
+		return nil, fmt.Errorf("the dashboard's tests need Chromium, such as Debian's package chromium: %w", err)
 	}
 	// chromedp turns background networking off, and the sandbox only for root.
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WindowSize(1440, 900),
 		chromedp.DisableGPU, chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	bounded, cancel := context.WithTimeout(context.Background(), 5*Patience)
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(Patience))
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	browser, cancel := chromedp.NewContext(allocator)
+	stopChromium = func() { cancel(); stop() }
+	return browser, chromedp.Do(browser)
+})
+
+// testClock makes the page poll four times as often, and keeps a toast until the
+// next one, however slow the machine is.
+const testClock = `{
+	const real = setTimeout;
+	globalThis.setTimeout = (run, delay, ...args) => real(run, delay <= 2000 ? delay / 4 : 600_000, ...args);
+}`
+
+// openDashboard loads base/#/route, with cookies and storage of its own. Chromium logs
+// each failed request, so a test names those that it causes, as in "status of 401".
+func openDashboard(t *testing.T, base, route string, excused ...string) *dashboardTab {
+	t.Helper()
+	browser, err := chromium()
+	must(t, err)
+	bounded, cancel := context.WithTimeout(browser, 5*Patience)
 	t.Cleanup(cancel)
-	browser, stop := chromedp.NewExecAllocator(bounded, options...)
-	t.Cleanup(stop)
-	return newDashboardTab(browser, t, base, route, excused)
+	return newDashboardTab(bounded, t, base, route, excused, chromedp.WithNewBrowserContext())
 }
 
 // another opens a tab in front of this one.
@@ -79,6 +98,8 @@ func newDashboardTab(parent context.Context, t *testing.T, base, route string, e
 			t.Errorf("want requests only to %s, got %q", base, d.requests)
 		}
 	})
+	d.do()
+	callBrowserTab(d, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: testClock})
 	d.visit(route)
 	return d
 }

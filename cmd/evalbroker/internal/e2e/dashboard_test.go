@@ -155,7 +155,7 @@ func TestDashboardFiltersCancelsAndRetries(t *testing.T) {
 
 func TestDashboardManagesTheFleet(t *testing.T) {
 	r := startDashboardRig(t, "")
-	d := openDashboard(t, r.URL, "workers", "status of 409")
+	d := openDashboard(t, r.URL, "workers", "status of 409", "net::ERR_", "status of 503")
 	d.see("tr", "w1", "idle", "env=c", "cpu 0 / 4")
 	d.press("Drain w1")
 	d.confirm("Drain")
@@ -189,6 +189,13 @@ func TestDashboardManagesTheFleet(t *testing.T) {
 	r.worker.Stop()
 	d.press("Workers")
 	d.see("[aria-label=Departed] tr", "w1", "left")
+	d.press("Drain w1")
+	d.confirm("Drain")
+	d.see("[aria-label=Departed] tr", "w1", "left", "stays drained")
+	r.Restart()
+	d.see("[aria-label=Departed] tr", "w1", "draining", "not connected")
+	d.press("Resume w1")
+	d.see("main", "No worker is connected")
 }
 
 func TestDashboardLiftsAQuarantine(t *testing.T) {
@@ -335,7 +342,9 @@ func TestDashboardSignsIn(t *testing.T) {
 	}
 
 	downloads := t.TempDir()
-	callBrowserTab(d, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads})
+	callBrowserTab(d, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
+		Behavior: "allow", DownloadPath: downloads, BrowserContextID: chromedp.FromContext(d.ctx).BrowserContextID,
+	})
 	d.press("Backup")
 	Eventually(t, "the backup", func() bool {
 		files, _ := filepath.Glob(filepath.Join(downloads, "*.db"))

@@ -2,4 +2,7 @@ package e2e
 
 import "testing"
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) {
+	Main(m)
+	stopChromium()
+}
