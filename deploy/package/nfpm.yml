@@ -20,6 +20,9 @@ contents:
   - {src: dist/files/completion.zsh, dst: /usr/share/zsh/vendor-completions/_evalbroker, packager: deb}
   - {src: dist/files/completion.zsh, dst: /usr/share/zsh/site-functions/_evalbroker, packager: rpm}
   - {src: docs, dst: /usr/share/doc/evalbroker/docs, type: tree}
+  # The manual links to these as ../deploy.
+  - {src: deploy/alerts.yml, dst: /usr/share/doc/evalbroker/deploy/alerts.yml, file_info: {mode: 0644}}
+  - {src: deploy/haproxy.cfg, dst: /usr/share/doc/evalbroker/deploy/haproxy.cfg, file_info: {mode: 0644}}
 
 scripts:
   preinstall: deploy/package/preinstall.sh
