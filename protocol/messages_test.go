@@ -71,7 +71,7 @@ var canonical = []exchange{
 	{"to worker", "eval|j|in|out", Run{ID: "j", Payload: []string{"in", "out"}}},
 	{"to worker", "run|j|7|units.gpu=1|input=SUM:9:a:b|copies=2||x|",
 		Run{"j", []string{"x", ""}, 7, map[string][]string{"gpu": {"1"}}, []Input{{"a:b", Output{sum, 9}}}, 2}},
-	{"to worker", "welcome|ping_interval=1s|max_liveness=4|grace=1m0s|result_bytes=5|output_bytes=6", Welcome{time.Second, 4, time.Minute, 5, 6}},
+	{"to worker", "welcome|ping_interval=1s|max_liveness=4|grace=1m0s|result_bytes=5|output_bytes=6|clients_port=7", Welcome{time.Second, 4, time.Minute, 5, 6, 7}},
 	{"to worker", "cancel|j|7", Cancel{Attempt{7, "j"}}},
 	{"to worker", "recorded|j|7", Recorded{Attempt{7, "j"}}},
 	{"to worker", "reject|why", Reject{"why"}},

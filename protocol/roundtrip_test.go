@@ -84,7 +84,7 @@ func (d draw) messages() map[string][]Message {
 		"to worker": {
 			Run{ID: d.name(), Payload: some(d, d.text)},
 			Run{d.name(), some(d, d.text), d.attempt().Token, named(d, "u", d.units), some(d, input), d.upTo(8)},
-			Welcome{d.duration(), d.upTo(9), d.duration(), int64(d.upTo(1 << 40)), int64(d.upTo(1 << 40))},
+			Welcome{d.duration(), d.upTo(9), d.duration(), int64(d.upTo(1 << 40)), int64(d.upTo(1 << 40)), d.upTo(65535)},
 			Cancel{d.attempt()}, Recorded{d.attempt()}, located, Targets{d.sum(), some(d, d.grant)}, Drop{some(d, d.sum)},
 		},
 	}

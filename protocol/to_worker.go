@@ -21,6 +21,7 @@ type Welcome struct {
 	Grace        time.Duration
 	ResultBytes  int64 // the longest result or message that the broker keeps
 	OutputBytes  int64 // the largest output that a job may leave
+	ClientsPort  int   // where jobs can submit jobs without CURVE, or 0
 }
 
 // Run hands a job to a worker. With no Token it is the ReCodEx eval, which
@@ -52,7 +53,8 @@ func (m Welcome) Frames() []string {
 	frames = appendField(frames, "max_liveness", m.MaxLiveness)
 	frames = appendField(frames, "grace", m.Grace)
 	frames = appendField(frames, "result_bytes", m.ResultBytes)
-	return appendField(frames, "output_bytes", m.OutputBytes)
+	frames = appendField(frames, "output_bytes", m.OutputBytes)
+	return appendField(frames, "clients_port", m.ClientsPort)
 }
 
 // Frames implements [Message].
@@ -157,6 +159,8 @@ func parseWelcome(frames []string) (Message, error) {
 			m.ResultBytes, err = parseCount[int64](value)
 		case "output_bytes":
 			m.OutputBytes, err = parseCount[int64](value)
+		case "clients_port":
+			m.ClientsPort, err = parseCount[int](value)
 		}
 		return err
 	})

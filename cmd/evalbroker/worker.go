@@ -38,7 +38,8 @@ func workerCommand() *cobra.Command {
 
 Standard output is the job's result, and each line on descriptor 3 is progress. Exit status 0
 is success, 75 has the job tried again, and any other fails it. The command sees
-EVALBROKER_JOB_ID, EVALBROKER_INPUTS, EVALBROKER_OUTPUT and EVALBROKER_UNITS_<NAME>.
+EVALBROKER_JOB_ID, EVALBROKER_INPUTS, EVALBROKER_OUTPUT, EVALBROKER_UNITS_<NAME> and, for
+nested jobs, EVALBROKER_BROKER.
 
 On SIGTERM or SIGINT the worker finishes its jobs and leaves. A second signal kills them.`,
 		Example: `  evalbroker worker --header env=c --slots 4 -- ./grade.sh

@@ -52,6 +52,9 @@ func (s *session) finish(end ending) {
 	// A job that the worker killed on its way out is given back by the bye, for free.
 	killed := s.jobs.Err() != nil && done.Status == protocol.StatusInternalError
 	if killed || s.attempts[a.Attempt] != a {
+		if a.done = nil; end.output.Sum != "" {
+			s.files.abandon(end.output)
+		}
 		s.forget(a)
 		return
 	}

@@ -3,6 +3,10 @@ package worker
 import (
 	"cmp"
 	"context"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,7 +48,21 @@ func (b *broker) agree(w protocol.Welcome) {
 		Grace:        cmp.Or(w.Grace, time.Minute),
 		ResultBytes:  cmp.Or(w.ResultBytes, 256<<10),
 		OutputBytes:  cmp.Or(w.OutputBytes, 4<<30),
+		ClientsPort:  w.ClientsPort,
 	})
+}
+
+// clientsAt returns the clients port on the host of each of these workers' ports.
+func (b *broker) clientsAt(workers []string) (clients []string) {
+	port := b.terms.Load().ClientsPort
+	if port == 0 {
+		return nil
+	}
+	for _, address := range workers {
+		host, _ := splitHostPort(strings.TrimPrefix(address, "tcp://"))
+		clients = append(clients, "tcp://"+net.JoinHostPort(host, strconv.Itoa(port)))
+	}
+	return slices.Compact(clients)
 }
 
 // send is for messages that may be lost, or that the caller repeats.

@@ -31,7 +31,8 @@ func (s *session) execute(ctx context.Context, a *attempt, run protocol.Run) {
 	base := filepath.Join(s.files.jobs, strings.ToLower(rand.Text()[:12]))
 	job := &Job{
 		ID: run.ID, Payload: run.Payload, Units: run.Units, ResultBytes: s.broker.terms.Load().ResultBytes,
-		ctx: ctx, broker: s.broker, limiter: rate.NewLimiter(jobRate, jobBurst),
+		Brokers: s.broker.clientsAt(s.config.Brokers),
+		ctx:     ctx, broker: s.broker, limiter: rate.NewLimiter(jobRate, jobBurst),
 		inputs: folder{path: base + "-inputs"}, output: folder{path: base + "-output"},
 	}
 	end := ending{attempt: a, err: Internal(errors.New("the handler ended its goroutine without returning"))}

@@ -95,17 +95,23 @@ func (f *files) keepOutput(ctx context.Context, job *Job, copies int) (protocol.
 	case output.Sum == "" || copies <= 1:
 		return output, nil
 	}
-	if err := f.replicate(ctx, output, copies); err != nil {
-		f.cache.Release(output.Sum)
-		f.broker.send(protocol.Have{Sums: []string{output.Sum}}) // so that the broker has it dropped
+	if err := f.replicate(ctx, job, output, copies); err != nil {
+		f.abandon(output)
 		return protocol.Output{}, Internal(err)
 	}
 	return output, nil
 }
 
+// abandon releases an output that no done will name. Only the broker knows whether
+// another job left the same files, so it is told, and has them dropped if not.
+func (f *files) abandon(output protocol.Output) {
+	f.cache.Release(output.Sum)
+	f.broker.send(protocol.Have{Sums: []string{output.Sum}})
+}
+
 // replicate counts only its own pauses against the grace: not the time that the
 // broker is away, nor the time that a large copy takes.
-func (f *files) replicate(ctx context.Context, output protocol.Output, copies int) error {
+func (f *files) replicate(ctx context.Context, job *Job, output protocol.Output, copies int) error {
 	terms := f.broker.terms.Load()
 	holders := map[string]bool{}
 	for waited := time.Duration(0); ; waited += terms.PingInterval {
@@ -127,7 +133,10 @@ func (f *files) replicate(ctx context.Context, output protocol.Output, copies in
 			}
 		}
 		if waited >= terms.Grace {
-			return fmt.Errorf("the output has %d of %d copies after workers.grace, %v: %w", 1+len(holders), copies, terms.Grace, why)
+			return fmt.Errorf("the output has %d of %d copies (meta.copies) after workers.grace, %v: %w", 1+len(holders), copies, terms.Grace, why)
+		}
+		if waited == 0 {
+			job.Progress(fmt.Sprintf("the output has %d of %d copies (meta.copies): %v", 1+len(holders), copies, why))
 		}
 		pause(ctx, terms.PingInterval)
 	}

@@ -91,7 +91,7 @@ func TestAnOutputMovesIsCachedAndIsAnnouncedAfterARestart(t *testing.T) {
 	consumer.send(protocol.Drop(have), reader(3, output))
 	consumer.expect(protocol.Lack(have))
 	done = consumer.locate(3, func() protocol.Located { return protocol.Located{Reason: "its worker is dead"} })
-	if done.Status != protocol.StatusInternalError || !strings.Contains(done.Message, `"../build": no worker holds the output: its worker is dead`) {
+	if done.Status != protocol.StatusInternalError || !strings.Contains(done.Message, `"../build": its worker is dead`) {
 		t.Errorf("with no holder: %v", done)
 	}
 }
@@ -115,6 +115,7 @@ func TestCopiesAreMadeBeforeDone(t *testing.T) {
 	terms.Grace = 5 * terms.PingInterval
 	producer.welcome(terms)
 	target := other.welcome(patient)
+	var told []string
 	replicate := func(token protocol.Token, copies int) protocol.Done {
 		producer.send(protocol.Run{ID: "build", Token: token, Payload: []string{"binary"}, Copies: copies})
 		for asked := 0; ; {
@@ -125,12 +126,17 @@ func TestCopiesAreMadeBeforeDone(t *testing.T) {
 					targets.Workers = grant(target, "PUT", targets.Sum)
 				}
 				producer.send(targets)
+			case protocol.Progress:
+				told = append(told, m.Step...)
 			case protocol.Done:
 				return m
 			}
 		}
 	}
 	output := replicate(1, 2).Output
+	if !strings.Contains(strings.Join(told, "\n"), "1 of 2 copies") {
+		t.Errorf("while it waited for a second worker, the progress was %q", told)
+	}
 	other.expect(protocol.Have{Sums: []string{output.Sum}})
 	other.send(reader(1, output))
 	if done := other.finish(1); done.Result != "binary" {

@@ -53,6 +53,9 @@ type Job struct {
 	Payload     []string
 	Units       map[string][]string // this job's alone, by resource name
 	ResultBytes int64               // the broker's limit, past which a result is cut
+	// Brokers are the addresses for a client that submits nested jobs: the hosts of
+	// [Config.Brokers], with the broker's clients port. A port that needs CURVE is left out.
+	Brokers []string
 
 	ctx     context.Context
 	broker  *broker

@@ -41,15 +41,20 @@ func pack(ctx context.Context, dir string, to io.Writer, limit int64) error {
 		return errors.Join(ctx.Err(), p.fits(0))
 	}), buffered))
 	if err := p.addChildren("."); err != nil {
-		if errors.Is(err, fs.ErrPermission) {
-			return fmt.Errorf("%w: %w", ErrRefused, err)
-		}
-		return err
+		return refuseUnreadable(err)
 	}
 	if err := p.archive.Close(); err != nil {
 		return err
 	}
 	return buffered.Flush()
+}
+
+// refuseUnreadable blames the job for the modes that it gave its files.
+func refuseUnreadable(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	return err
 }
 
 func (p *packer) fits(more int64) error {

@@ -151,7 +151,7 @@ func isEmpty(dir string) (bool, error) {
 		return false, fmt.Errorf("%w: the job replaced its output folder with a file or a link", ErrRefused)
 	}
 	entries, err := os.ReadDir(dir)
-	return len(entries) == 0, err
+	return len(entries) == 0, refuseUnreadable(err)
 }
 
 // write returns the path of a new file that is whole and on the disk.

@@ -28,6 +28,13 @@ const (
 // ErrNoHolder marks an output of which the broker knows no copy.
 var ErrNoHolder = errors.New("no worker holds the output")
 
+// noHolder is [ErrNoHolder] in the broker's words.
+type noHolder string
+
+func (reason noHolder) Error() string { return string(reason) }
+
+func (noHolder) Unwrap() error { return ErrNoHolder }
+
 // Fetch downloads an output into dir, which it creates if need be. Nothing
 // appears there until the checksum is verified, and nothing is overwritten.
 // If progress is not nil, it gets the bytes read so far from the current holder.
@@ -92,7 +99,7 @@ func (c *Cache) Download(ctx context.Context, located protocol.Located) error {
 
 func tryHolders(ctx context.Context, located protocol.Located, progress func(int64), consume func(*verifier) error) error {
 	if len(located.Holders) == 0 {
-		return fmt.Errorf("%w: %s", ErrNoHolder, cmp.Or(located.Reason, "the broker knows no copy"))
+		return noHolder(cmp.Or(located.Reason, ErrNoHolder.Error()))
 	}
 	var failures []string
 	for _, holder := range located.Holders {

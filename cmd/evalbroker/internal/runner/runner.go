@@ -67,6 +67,10 @@ func (r *Runner) Handle(ctx context.Context, job *worker.Job) (string, error) {
 	for name, units := range job.Units {
 		env = append(env, unitsPrefix+strings.ToUpper(name)+"="+strings.Join(units, ","))
 	}
+	// With a server key, the job would speak CURVE, which this port does not.
+	if len(job.Brokers) > 0 && os.Getenv("EVALBROKER_BROKER") == "" && os.Getenv("EVALBROKER_SERVER_KEY") == "" {
+		env = append(env, "EVALBROKER_BROKER="+strings.Join(job.Brokers, ","))
+	}
 	// The byte past the limit shows the worker that the result was cut.
 	order := order{Path: r.path, Args: slices.Concat(r.command, job.Payload), Env: env, StdoutBytes: job.ResultBytes + 1}
 	if slices.ContainsFunc(slices.Concat(job.Payload, env), func(text string) bool { return strings.Contains(text, "\x00") }) {
@@ -133,7 +137,8 @@ func (r *Runner) takeIdle() *keeper {
 func inherited() []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return strings.HasPrefix(name, unitsPrefix) || name == "EVALBROKER_JOB_ID" || name == "EVALBROKER_INPUTS" || name == "EVALBROKER_OUTPUT"
+		return strings.HasPrefix(name, unitsPrefix) || name == "EVALBROKER_JOB_ID" || name == "EVALBROKER_INPUTS" || name == "EVALBROKER_OUTPUT" ||
+			variable == "EVALBROKER_BROKER=" // it would hide the one that Handle adds
 	})
 }
 
