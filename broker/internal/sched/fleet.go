@@ -56,6 +56,11 @@ func (s *Scheduler) AddPool(profile *registry.Profile) *Pool {
 	for _, d := range s.demands {
 		d.link(p)
 	}
+	for _, sh := range p.shapes { // or each clock would be that of whichever lane came first
+		for _, l := range sh.laneOf {
+			l.level.clock = min(l.level.clock, l.tenant.share)
+		}
+	}
 	return p
 }
 
@@ -217,4 +222,17 @@ func (m *Member) Indispensable() bool {
 		}
 	}
 	return false
+}
+
+// Wanted returns the pools that could serve some demand for which no member takes jobs.
+func (s *Scheduler) Wanted() map[*Pool]bool {
+	wanted := map[*Pool]bool{}
+	for _, d := range s.demands {
+		if !slices.ContainsFunc(d.links, func(l *link) bool { return l.pool.available > 0 }) {
+			for _, l := range d.links {
+				wanted[l.pool] = true
+			}
+		}
+	}
+	return wanted
 }
