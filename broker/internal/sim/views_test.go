@@ -16,12 +16,13 @@ func (o *operator) look() {
 		o.saw("views")
 		c := o.host.core
 		overview, listed := c.Overview(), map[protocol.State]int{}
+		barred := overview.Workers[api.WorkerDraining] + overview.Workers[api.WorkerQuarantined] + overview.Reservations // at most
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
 			var page []api.Job
 			page, cursor = c.Jobs(api.Filter{}, cursor, 16)
 			for _, j := range page {
 				listed[j.State]++
-				o.lookAt(c, j, overview.Workers[api.WorkerDraining]+overview.Workers[api.WorkerQuarantined])
+				o.lookAt(c, j, barred)
 			}
 		}
 		var classes api.Class
