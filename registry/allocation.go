@@ -1,15 +1,9 @@
 package registry
 
-import (
-	"slices"
-
-	"github.com/evalbroker/evalbroker/protocol"
-)
+import "github.com/evalbroker/evalbroker/protocol"
 
 // lentResource is what a waiting job gives back, besides its slot.
 const lentResource = "cpu"
-
-type unit struct{ resource, name string }
 
 // An Allocation is what one attempt holds of its worker: a slot, and its needs.
 type Allocation struct {
@@ -28,7 +22,7 @@ func (w *Worker) Allocate(needs map[string]protocol.Amount, units map[string][]s
 	if len(needs) > 0 {
 		a.measure(needs)
 	}
-	w.allocations = append(w.allocations, a)
+	w.allocations++
 	a.count(1)
 	return a
 }
@@ -41,7 +35,7 @@ func (a *Allocation) measure(needs map[string]protocol.Amount) {
 	a.amounts = make(map[string]protocol.Amount, len(needs))
 	pick := a.Units == nil
 	for name, need := range needs {
-		_, named := w.Units[name]
+		_, named := w.stocks[name]
 		a.amounts[name] = Resource{Units: named}.round(need)
 		if pick && named && need > 0 {
 			if a.Units == nil {
@@ -50,19 +44,6 @@ func (a *Allocation) measure(needs map[string]protocol.Amount) {
 			a.Units[name] = w.freeUnits(name, int(a.amounts[name]/protocol.One))
 		}
 	}
-}
-
-func (w *Worker) freeUnits(resource string, n int) []string {
-	free := make([]string, 0, min(n, len(w.Units[resource])))
-	for _, name := range w.Units[resource] {
-		if len(free) == n {
-			break
-		}
-		if w.taken[unit{resource, name}] == 0 {
-			free = append(free, name)
-		}
-	}
-	return free
 }
 
 // holds returns how much of a resource the allocation keeps from other jobs now.
@@ -79,10 +60,13 @@ func (a *Allocation) count(sign int) {
 	if !a.lent {
 		w.busySlots += sign
 	}
+	if a.within != nil {
+		w.countWithin(a, sign)
+	}
 	for resource := range a.amounts {
 		tally(w.used, resource, protocol.Amount(sign)*a.holds(resource))
 		for _, name := range a.Units[resource] {
-			tally(w.taken, unit{resource, name}, sign)
+			w.take(unit{resource, name}, sign)
 		}
 	}
 }
@@ -104,15 +88,14 @@ func (a *Allocation) Lend(lent bool) {
 // Release gives everything back. It is called once.
 func (a *Allocation) Release() {
 	a.count(-1)
-	i := slices.Index(a.worker.allocations, a)
-	a.worker.allocations = slices.Delete(a.worker.allocations, i, i+1)
+	a.worker.allocations--
 }
 
 // Used returns how much of a resource the worker's allocations hold.
 func (w *Worker) Used(resource string) protocol.Amount { return w.used[resource] }
 
 // Lends says whether some job on the worker has lent its slot.
-func (w *Worker) Lends() bool { return w.busySlots < len(w.allocations) }
+func (w *Worker) Lends() bool { return w.busySlots < w.allocations }
 
 // Room is a number of slots, and amounts in the order of a profile's resources.
 type Room struct {
@@ -140,8 +123,8 @@ func (w *Worker) Free(within *Reservation) Room {
 	if within != nil {
 		return w.limitTo(within, room)
 	}
-	for _, r := range w.reservations {
-		room.subtract(w.unused(r))
+	if len(w.reservations) > 0 {
+		room.add(w.setAside().unused, -1)
 	}
 	return room
 }
@@ -154,9 +137,10 @@ func (w *Worker) capacity() Room {
 	return room
 }
 
-func (r *Room) subtract(other Room) {
-	r.Slots -= max(other.Slots, 0)
+// add adds the parts of other that are not negative, or with -1 takes them away.
+func (r *Room) add(other Room, sign int) {
+	r.Slots += sign * max(other.Slots, 0)
 	for i, amount := range other.Amounts {
-		r.Amounts[i] -= max(amount, 0)
+		r.Amounts[i] += protocol.Amount(sign) * max(amount, 0)
 	}
 }

@@ -27,7 +27,7 @@ func TestAllocationsAreReturnedExactly(t *testing.T) {
 		a.Release()
 	}
 	expect(t, "with none", w.Free(nil), room(3, 4000, 3000, 8000))
-	expect(t, "the entries left", len(w.used)+len(w.allocations), 0)
+	expect(t, "the entries left", len(w.used)+w.allocations, 0)
 }
 
 func TestAUnitGoesToOneJobAtATime(t *testing.T) {
@@ -91,4 +91,31 @@ func TestAReservationOfAPart(t *testing.T) {
 	expect(t, "for others, while its job runs", w.Free(nil), rest)
 	expect(t, "its second job fits", w.Free(r).Fits(nil), false)
 	expect(t, "the list", w.Reservations(), []*Reservation{r})
+}
+
+func TestUnitsFollowAChangeOfTheirList(t *testing.T) {
+	w, one := newWorker(), amounts{"gpu": 1000}
+	a, b := w.Allocate(one, nil, nil), w.Allocate(one, nil, nil)
+	w.SetUnits(map[string][]string{"gpu": {"b", "d", "e"}})
+	expect(t, "while b is held", w.Allocate(one, nil, nil).Units["gpu"], []string{"d"})
+	a.Release()
+	b.Release()
+	expect(t, "once a and b are back", w.Allocate(amounts{"gpu": 3000}, nil, nil).Units["gpu"], []string{"b", "e"})
+}
+
+func TestReservationsFollowAChangeOfProfile(t *testing.T) {
+	w, part, whole := newWorker(), &Reservation{Needs: amounts{"cpu": 3000}}, new(Reservation)
+	w.Reserve(part)
+	job := w.Allocate(amounts{"cpu": 1000}, nil, part)
+	w.Profile = NewProfile(protocol.Init{Instance: "i", Slots: 5, Resources: amounts{"cpu": 8000}})
+	job.Release()
+	expect(t, "beside the part", w.Free(nil), Room{4, []protocol.Amount{5000}})
+	w.Unreserve(part)
+	w.Reserve(whole)
+	w.Profile = newWorker().Profile
+	expect(t, "beside the whole", w.Unreserved(), room(0, 0, 0, 0))
+	w.Unreserve(whole)
+	w.Reserve(part)
+	expect(t, "beside the part again", w.Free(nil), room(2, 1000, 3000, 8000))
+	expect(t, "the lists left", len(w.within), 0)
 }

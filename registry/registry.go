@@ -24,7 +24,6 @@ type Worker struct {
 	// Instance is empty for a ReCodEx worker. See [protocol.Init].
 	Instance string
 	Profile  *Profile
-	Units    map[string][]string
 	Joined   time.Time // for the caller to set
 	// Heard is when its last message came, on a clock of the caller's choice.
 	Heard time.Duration
@@ -32,11 +31,14 @@ type Worker struct {
 	Departure *Departure
 
 	inOrder      *list.Element // in Registry.heard, or in Registry.departed
-	allocations  []*Allocation
+	allocations  int
 	busySlots    int
 	used         map[string]protocol.Amount
 	taken        map[unit]int
+	stocks       map[string]*stock
 	reservations []*Reservation
+	within       map[*Reservation][]*Allocation // also of those that have left
+	aside        *aside
 }
 
 // A Departure says when and why a worker went.
@@ -60,7 +62,8 @@ func (r *Registry) Join(peer string, init protocol.Init, profile *Profile, now t
 	w := &Worker{Peer: peer, Name: init.Description, Profile: profile, Heard: now}
 	switch {
 	case init.Instance != "":
-		w.Name, w.Instance, w.Units = init.Name, init.Instance, init.Units
+		w.Name, w.Instance = init.Name, init.Instance
+		w.SetUnits(init.Units)
 	case w.Name == "":
 		w.Name = madeUpName(peer)
 	}

@@ -130,6 +130,16 @@ func sweep[K any](ctx context.Context, s *Server, find scanner[K, uint64], order
 		return total, err
 	}
 	order(keys)
+	for { // A job that was skipped may come after one that was retried later in the pass.
+		before := total.Count
+		if total, keys, err = sweepOnce(ctx, s, keys, before, apply); err != nil || len(keys) == 0 || total.Count == before {
+			return total, err
+		}
+	}
+}
+
+func sweepOnce[K any](ctx context.Context, s *Server, keys []K, count int, apply func(*core.Core, K) error) (total api.Tally, skipped []K, err error) {
+	total.Count = count
 	for part := range slices.Chunk(keys, chunk) {
 		before := total
 		total, err = change(ctx, s, func(c *core.Core) (api.Tally, error) {
@@ -141,16 +151,17 @@ func sweep[K any](ctx context.Context, s *Server, find scanner[K, uint64], order
 					return tally, err
 				} else {
 					tally.Skipped++
+					skipped = append(skipped, key)
 					tally.Reason = cmp.Or(tally.Reason, fmt.Sprintf("%v: %v", key, err))
 				}
 			}
 			return tally, nil
 		})
 		if err != nil {
-			return before, stopped(before, err)
+			return before, nil, stopped(before, err)
 		}
 	}
-	return total, nil
+	return total, skipped, nil
 }
 
 func stopped(done api.Tally, err error) error {

@@ -3,6 +3,8 @@ package core
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/evalbroker/evalbroker/protocol"
@@ -99,13 +101,8 @@ func (c *Core) openWithinLimits(k *kind) error {
 // whyInfeasible names the resource that no matching worker has enough of, or
 // else the headers, in the words of the ReCodEx broker.
 func (c *Core) whyInfeasible(k *kind) string {
-	if len(k.Needs) > 0 {
-		for _, pool := range c.sched.Pools() {
-			if pool.Profile.Mismatch(k.headers, k.Avoid) == "" {
-				_, short := pool.Profile.Amounts(k.Needs)
-				return fmt.Sprintf("No worker for these headers has enough %s: the job needs %v.", short, k.Needs[short])
-			}
-		}
+	if why := c.whyTooLarge(k); why != "" {
+		return why
 	}
 	var text strings.Builder
 	text.WriteString("No worker available for given headers: ")
@@ -115,4 +112,31 @@ func (c *Core) whyInfeasible(k *kind) string {
 		}
 	}
 	return text.String()
+}
+
+// whyTooLarge is empty if no worker matches the headers, or the job needs nothing.
+func (c *Core) whyTooLarge(k *kind) string {
+	if len(k.Needs) == 0 {
+		return ""
+	}
+	matched, met := false, map[string]bool{}
+	for _, pool := range c.sched.Pools() {
+		if pool.Profile.Mismatch(k.headers, k.Avoid) == "" {
+			matched = true
+			for _, r := range pool.Profile.Resources {
+				met[r.Name] = met[r.Name] || r.Amount >= k.Needs[r.Name]
+			}
+		}
+	}
+	if !matched {
+		return ""
+	}
+	var all []string
+	for _, name := range slices.Sorted(maps.Keys(k.Needs)) {
+		if need := k.Needs[name]; need > 0 && !met[name] {
+			return fmt.Sprintf("No worker for these headers has enough %s: the job needs %v.", name, need)
+		}
+		all = append(all, fmt.Sprint(name, "=", k.Needs[name]))
+	}
+	return "No single worker for these headers has all that the job needs: " + strings.Join(all, ", ") + "."
 }

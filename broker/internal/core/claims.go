@@ -18,22 +18,22 @@ func (c *Core) reconcile(w *worker, m protocol.Init) {
 		}
 	}
 	w.doubted = false
-	for _, a := range slices.Clone(w.held) {
-		if a.sent && !slices.ContainsFunc(listed, a.is) {
+	named := make(map[protocol.Attempt]bool, len(listed))
+	for _, which := range listed {
+		named[which] = true
+	}
+	for _, a := range w.held.inOrder() {
+		if a.sent && !named[a.Attempt] && !named[protocol.Attempt{ID: a.ID}] {
 			c.missing(w, a, len(listed) > 0)
 		}
 	}
 	for _, which := range listed {
-		if i := slices.IndexFunc(w.held, func(a *attempt) bool { return a.sent && a.is(which) }); i < 0 {
+		if a := w.holding(which); a == nil {
 			c.claim(w, which)
 		} else {
-			c.reclaim(w.held[i])
+			c.reclaim(a)
 		}
 	}
-}
-
-func (a *attempt) is(which protocol.Attempt) bool {
-	return a.ID == which.ID && (which.Token == 0 || which.Token == a.Token)
 }
 
 // missing deals with an attempt that its worker's init left out. The two may have
@@ -199,7 +199,9 @@ func (c *Core) orphan(a *attempt) {
 	c.free(a)
 	name := a.record().Worker
 	c.dropUnclaimed(a, name)
-	c.unclaimed[name] = append(c.unclaimed[name], a)
+	unclaimed := c.unclaimed[name]
+	c.push(&unclaimed, a)
+	c.unclaimed[name] = unclaimed
 	c.rearm(&a.timer, c.cfg.Workers.Grace, func() {
 		c.takeBack(a, fmt.Sprintf("No worker claimed the job within %v (workers.grace).", c.cfg.Workers.Grace))
 	})
@@ -209,7 +211,8 @@ func (c *Core) dropUnclaimed(a *attempt, name string) {
 	if a.worker != nil || len(c.unclaimed) == 0 {
 		return
 	}
-	if rest := slices.DeleteFunc(c.unclaimed[name], func(o *attempt) bool { return o == a }); len(rest) > 0 {
+	rest := c.unclaimed[name]
+	if rest.remove(a); len(rest) > 0 {
 		c.unclaimed[name] = rest
 	} else {
 		delete(c.unclaimed, name)

@@ -56,9 +56,10 @@ type Core struct {
 	workers      map[string]*worker // by connection
 	states       map[api.WorkerState]int
 	profiles     map[string]*profile
-	unclaimed    map[string][]*attempt // by the name of the worker that should have them
+	unclaimed    map[string]attemptHeap // by the name of the worker that should have them
+	pushed       uint64                 // orders the attempts in a heap
 	marks        map[string]*mark
-	quarantined  []*worker
+	quarantined  btree.Map[string, *worker] // by connection
 	reservations btree.Map[string, *reservation]
 	reserved     map[string][]*reservation // by the name of their worker
 	nudged       []*reservation
@@ -82,7 +83,7 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 		workers:   map[string]*worker{},
 		states:    map[api.WorkerState]int{},
 		profiles:  map[string]*profile{},
-		unclaimed: map[string][]*attempt{},
+		unclaimed: map[string]attemptHeap{},
 		marks:     map[string]*mark{},
 		reserved:  map[string][]*reservation{},
 		outputs:   map[string]*output{},

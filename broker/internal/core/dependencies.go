@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/evalbroker/evalbroker/broker/internal/job"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -13,7 +14,7 @@ const shownDependants = 1000
 
 // resolve finds the jobs that a new one names. They all exist before it does, so no
 // cycle can form. A parent that is not live is ignored.
-func (c *Core) resolve(named protocol.Options) (parent *task, after []*task, err error) {
+func (c *Core) resolve(named protocol.Options, peer string) (parent *task, after []*task, err error) {
 	if parent = c.jobs[named.Parent]; parent != nil && !parent.live() {
 		parent = nil
 	}
@@ -26,6 +27,9 @@ func (c *Core) resolve(named protocol.Options) (parent *task, after []*task, err
 		if t == nil {
 			return nil, nil, refuse(ErrConflict, "The job comes after %s, which the broker does not know (meta.after).", quote(id))
 		}
+		if peer != "" && t.tied().refusedTo == peer {
+			return nil, nil, refuse(ErrConflict, "The job comes after %s, which was rejected (meta.after).", quote(id))
+		}
 		if t.status != nil && t.status.Output.Sum != "" && t.tied().output == nil {
 			return nil, nil, refuse(ErrConflict, "The job comes after %s, whose output has expired (outputs.retention).", quote(id))
 		}
@@ -34,14 +38,38 @@ func (c *Core) resolve(named protocol.Options) (parent *task, after []*task, err
 	return parent, after, nil
 }
 
+// noteVerdict keeps a client whose job was rejected from depending on the earlier run
+// of that ID. It sends a pipeline without waiting for verdicts, and means the new run.
+func (c *Core) noteVerdict(id, peer string, rejected bool) {
+	switch t := c.jobs[id]; {
+	case t == nil || peer == "":
+	case rejected:
+		t.tie().refusedTo = strings.Clone(peer)
+	case t.tied().refusedTo == peer:
+		t.refusedTo = ""
+	}
+}
+
+// checkRetry refuses a new run that would fail at once.
+func (c *Core) checkRetry(eval protocol.Eval) error {
+	named, _ := tiesOf(eval.Headers)
+	for _, id := range named.After {
+		if t := c.jobs[id]; t != nil && !t.live() && t.state() != job.Succeeded {
+			return refuse(ErrConflict, "The job %s comes after %s, which did not succeed: retry that one first.", quote(eval.ID), quote(id))
+		}
+	}
+	return nil
+}
+
 // bind ties a live job to its parent, its reservation and the jobs that it comes
 // after. Those are kept, with their outputs, for as long as it is live.
 func (c *Core) bind(t, parent *task, after []*task) {
 	if parent != nil {
 		t.tie().depth = parent.tied().depth + 1
+		parent.addChild(t)
 	}
 	if r := c.reservationOf(t); r != nil {
-		r.jobs.Set(t.seq, t)
+		r.add(t)
 	}
 	for _, before := range after {
 		t.tie().after = append(t.tie().after, before)
@@ -64,9 +92,20 @@ func (t *task) addDependant(d *task) {
 	t.pins++
 }
 
+func (t *task) addChild(child *task) {
+	if !t.live() {
+		return
+	}
+	if ties := t.tie(); len(ties.children) == cap(ties.children) {
+		live := slices.DeleteFunc(ties.children, func(c *task) bool { return !c.live() })
+		ties.children = slices.Grow(live, len(live))
+	}
+	t.children = append(t.children, child)
+}
+
 func (c *Core) unbind(t *task) {
 	if r := c.reservationOf(t); r != nil {
-		r.jobs.Delete(t.seq)
+		r.remove(t)
 		c.nudge(r)
 	}
 	if t.ties == nil {
@@ -77,7 +116,7 @@ func (c *Core) unbind(t *task) {
 			c.unpinned(before)
 		}
 	}
-	t.after = nil
+	t.after, t.children = nil, nil
 }
 
 func (c *Core) unpinned(t *task) {

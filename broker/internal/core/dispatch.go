@@ -21,6 +21,9 @@ type attempt struct {
 	sentAt time.Duration
 	timer  *timer // the job's timeout or, while unclaimed, the end of the grace
 	awaits []*waiter
+
+	order uint64 // these two are for its attemptHeap
+	index int
 }
 
 func (a *attempt) current() bool { return a.task != nil && a.task.attempt == a }
@@ -59,7 +62,7 @@ func (c *Core) start(t *task, w *worker, use *sched.Use) {
 
 func (c *Core) give(w *worker, which protocol.Attempt, t *task, use *sched.Use) *attempt {
 	a := &attempt{Attempt: which, task: t, worker: w, use: use}
-	w.held = append(w.held, a)
+	c.hold(w, a)
 	c.restate(w)
 	return a
 }
@@ -96,8 +99,7 @@ func (c *Core) Undelivered(peer string, token protocol.Token) {
 	}
 	w.unreachable = true
 	c.restate(w)
-	if i := slices.IndexFunc(w.held, func(a *attempt) bool { return a.Token == token }); i >= 0 {
-		a := w.held[i]
+	if a := w.find(token, func(a *attempt) bool { return a.Token == token }); a != nil {
 		a.sent = false
 		c.takeBack(a, "")
 	}
@@ -125,8 +127,7 @@ func (c *Core) free(a *attempt) {
 	if w == nil {
 		return
 	}
-	i := slices.Index(w.held, a)
-	w.held = slices.Delete(w.held, i, i+1)
+	w.drop(a)
 	c.sched.Stop(a.use)
 	a.worker, a.use = nil, nil
 	c.restate(w)

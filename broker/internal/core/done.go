@@ -17,7 +17,7 @@ func (c *Core) done(peer string, w *worker, m protocol.Done) {
 	if w == nil && c.isPredecessors(m.ID) {
 		c.inherit(m.ID)
 	}
-	own := w.holding(m)
+	own := w.holding(protocol.Attempt{Token: m.Token, ID: m.ID})
 	t, record := c.subject(m, own)
 	if own != nil {
 		c.free(own)
@@ -39,18 +39,6 @@ func (c *Core) done(peer string, w *worker, m protocol.Done) {
 		recorded := protocol.Recorded{Attempt: protocol.Attempt{Token: m.Token, ID: m.ID}}
 		c.onceStored(func() { c.toWorker(peer, recorded.Frames()) })
 	}
-}
-
-// holding returns the worker's attempt that a done ends, or nil.
-func (w *worker) holding(m protocol.Done) *attempt {
-	if w == nil {
-		return nil
-	}
-	i := slices.IndexFunc(w.held, func(a *attempt) bool { return a.sent && a.ID == m.ID && (m.Token == 0 || m.Token == a.Token) })
-	if i < 0 {
-		return nil
-	}
-	return w.held[i]
 }
 
 // subject returns the live job and the attempt for which a done counts, or nil. A

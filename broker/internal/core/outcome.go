@@ -19,13 +19,14 @@ func (c *Core) finish(t *task, state job.State, end job.End, message string) {
 
 func (c *Core) fail(t *task, message string) { c.finish(t, job.Failed, job.EndReturned, message) }
 
-// abort finishes a job from outside, and cancels the nested jobs that it waits for.
+// abort finishes a job from outside, and cancels the jobs that it submitted or waits for.
+// Waits alone would not do: a restart loses them, and a client has only so many open.
 func (c *Core) abort(t *task, state job.State, end job.End, message string) {
-	children := t.awaited()
+	children := append(t.awaited(), t.tied().children...)
 	c.finish(t, state, end, message)
 	c.forEach(children, func(child *task) {
 		if child.live() {
-			c.abort(child, job.Cancelled, job.EndCancelled, "The job "+quote(t.id)+", which waited for this one, was stopped.")
+			c.abort(child, job.Cancelled, job.EndCancelled, "The job "+quote(t.id)+", in which this one is nested, was stopped.")
 		}
 	})
 }
@@ -108,7 +109,11 @@ func (c *Core) Retry(id string) error {
 	case previous.request.Origin() == job.Found:
 		return refuse(ErrConflict, "The job %s was not submitted to this broker, so its payload is unknown.", quote(id))
 	}
-	t, err := c.admit(previous.request.Eval(), previous)
+	eval := previous.request.Eval()
+	if err := c.checkRetry(eval); err != nil {
+		return err
+	}
+	t, err := c.admit(eval, previous, "")
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,8 @@ const (
 	// unwantedLife is how long a worker may keep an output that no job has claimed.
 	// A copy arrives before the done of its job does.
 	unwantedLife = time.Hour
+	// unwantedOutputs bounds the directory, beyond one entry for each finished job.
+	unwantedOutputs = 1_000_000
 	// grantedWorkers bounds the holders or targets in one answer.
 	grantedWorkers = 16
 )
@@ -81,7 +83,7 @@ func (c *Core) dropOutput(o *output) {
 
 // holds notes that a worker has an output.
 func (c *Core) holds(w *worker, sum string) {
-	if w.transfer.Address == "" || c.outputs[sum] == nil && len(c.outputs) >= c.cfg.Limits.QueuedJobs {
+	if w.transfer.Address == "" || c.outputs[sum] == nil && len(c.outputs) >= c.finished.Len()+unwantedOutputs {
 		return
 	}
 	o := c.output(sum)

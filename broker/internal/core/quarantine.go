@@ -73,9 +73,17 @@ func (c *Core) lift(key string) {
 
 // liftIndispensable frees each quarantined worker that has become the last for some job.
 func (c *Core) liftIndispensable() {
-	for _, w := range slices.Clone(c.quarantined) {
+	if c.quarantined.Len() == 0 {
+		return
+	}
+	wanted := c.sched.Wanted()
+	for _, w := range c.quarantined.Values() {
+		pool := w.profile.pool
+		if wanted[pool] { // an earlier lift may have met the want
+			wanted[pool] = w.member.Indispensable()
+		}
 		alone := c.states[api.WorkerIdle]+c.states[api.WorkerBusy] == 0 && c.now >= c.graceEnd
-		if _, m := c.marksOf(w); m != nil && (alone || w.member.Indispensable()) {
+		if _, m := c.marksOf(w); m != nil && (alone || wanted[pool]) {
 			c.log.Warn().Str("worker", w.Name).Msg("quarantine lifted, since no other worker can stand in")
 			c.lift(m.key)
 		}

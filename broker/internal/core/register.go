@@ -3,7 +3,6 @@ package core
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
@@ -30,7 +29,7 @@ func (c *Core) register(peer string, w *worker, m protocol.Init) {
 	if w.newer() {
 		c.toWorker(peer, protocol.Welcome{
 			PingInterval: c.cfg.Workers.PingInterval, MaxLiveness: c.cfg.Workers.MaxLiveness, Grace: c.cfg.Workers.Grace,
-			ResultBytes: c.cfg.Limits.ResultBytes, OutputBytes: c.cfg.Outputs.MaxBytes,
+			ResultBytes: c.cfg.Limits.ResultBytes, OutputBytes: c.cfg.Outputs.MaxBytes, ClientsPort: c.ClientsPort,
 		}.Frames())
 	}
 }
@@ -59,7 +58,8 @@ func (w *worker) continuesAs(m protocol.Init, p *profile) bool {
 func (c *Core) update(w *worker, m protocol.Init, p *profile) {
 	if w.newer() {
 		changed := p != w.profile || m.Leaving != w.leaving
-		w.Units, w.leaving, w.transfer = m.Units, m.Leaving, m.Transfer
+		w.leaving, w.transfer = m.Leaving, m.Transfer
+		w.SetUnits(m.Units)
 		if p != w.profile {
 			c.setProfile(w, p)
 		}
@@ -117,7 +117,7 @@ func (c *Core) replace(peer string, old *worker, m protocol.Init, p *profile) *w
 		}
 	}
 	if w.newer() {
-		for _, a := range slices.Clone(c.unclaimed[w.Name]) {
+		for _, a := range c.unclaimed[w.Name].inOrder() {
 			c.takeBack(a, "The job never reached its worker.")
 		}
 	}
@@ -127,7 +127,7 @@ func (c *Core) replace(peer string, old *worker, m protocol.Init, p *profile) *w
 // supersede removes a worker whose successor is here, and returns the jobs that it
 // leaves for that one to claim.
 func (c *Core) supersede(w *worker) []*attempt {
-	orphans := slices.Clone(w.held)
+	orphans := w.held.inOrder()
 	c.remove(w, nil, c.orphan)
 	return orphans
 }

@@ -30,8 +30,10 @@ type reservation struct {
 
 	worker          *worker // nil while it is away
 	expiry, absence *timer
-	jobs            btree.Map[uint64, *task] // the live jobs that name it
+	jobs            btree.Map[uint64, *task]   // the live jobs that name it
+	nested          []btree.Map[uint64, *task] // those of them that have a parent, by their depth less one
 	nudged          bool
+	blockedOn       *worker // whose list of the blocked has it
 }
 
 // Reserve picks a worker and sets it aside, in one step.
@@ -109,6 +111,9 @@ func (c *Core) pickReservable(request api.ReservationRequest) (*worker, error) {
 			why = "The worker " + quote(w.Name) + " " + obstacle
 		} else if best == nil || len(w.held) < len(best.held) {
 			best = w
+		}
+		if best != nil && len(best.held) == 0 {
+			break
 		}
 	}
 	if best == nil {
@@ -204,6 +209,7 @@ func (c *Core) endReservation(r *reservation, how string) {
 func (c *Core) seat(r *reservation, w *worker) {
 	if old := r.worker; old != nil {
 		old.Unreserve(&r.Reservation)
+		c.restate(old)
 		c.sched.Update(old.member)
 	}
 	if r.worker = w; w == nil {
@@ -215,9 +221,14 @@ func (c *Core) seat(r *reservation, w *worker) {
 	}
 	c.stop(r.absence)
 	w.Reserve(&r.Reservation)
+	c.restate(w)
 	c.sched.Update(w.member)
 	c.nudge(r)
 }
+
+// allReserved says whether reservations have every slot. They may last for good, so
+// no retry waits for such a worker, and it stands in for no quarantined one.
+func (w *worker) allReserved() bool { return len(w.Reservations()) > 0 && w.Unreserved().Slots <= 0 }
 
 // followWorker moves the reservations of a name to its new connection.
 func (c *Core) followWorker(w *worker) {

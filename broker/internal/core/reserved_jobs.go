@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/evalbroker/evalbroker/registry"
+	"github.com/tidwall/btree"
 )
 
 // reservationOf returns the reservation that a job names, or nil if that has ended.
@@ -76,12 +78,13 @@ func (c *Core) nudge(r *reservation) {
 	}
 }
 
+// nudgeWorker follows any change to a worker that may let it take a job.
 func (c *Core) nudgeWorker(w *worker) {
-	if len(w.Reservations()) > 0 {
-		for _, r := range c.reserved[w.Name] {
-			c.nudge(r)
-		}
+	for _, r := range w.blocked {
+		r.blockedOn = nil
+		c.nudge(r)
 	}
+	w.blocked = nil
 }
 
 func (c *Core) placeReserved() {
@@ -89,37 +92,84 @@ func (c *Core) placeReserved() {
 	c.nudged = nil
 	for _, r := range nudged {
 		r.nudged = false
-		t, w := r.next(), r.worker
-		if t == nil || t.waits != forReservation || w == nil || !w.takesJobs() {
-			continue
-		}
-		if why := r.whyUnfit(t.kind); why != "" {
-			c.fail(t, why)
-			continue
-		}
-		if amounts, _ := w.Profile.Amounts(t.kind.Needs); w.Free(r.on(w)).Fits(amounts) {
-			c.start(t, w, c.sched.Start(w.member, t.kind.queue.Tenant(), w.Allocate(t.kind.Needs, nil, r.on(w))))
+		t, _ := r.next()
+		if w := r.worker; t != nil && t.waits == forReservation && w != nil && !c.offer(t, r) && r.blockedOn != w {
+			r.blockedOn, w.blocked = w, append(w.blocked, r)
 		}
 	}
 }
 
-// next returns the job whose turn it is. The order is strict, except that a job
-// which waits lets in those that it waits for, and those that are nested deeper.
-func (r *reservation) next() (first *task) {
-	var waiting *task
-	r.jobs.Scan(func(_ uint64, t *task) bool {
-		switch {
-		case waiting != nil && t.tied().depth <= waiting.tied().depth && !t.awaitedBy(waiting):
-		case t.attempt != nil && len(t.attempt.awaits) > 0:
-			waiting = t
-		default:
+// offer starts a reservation's next job, or fails it, unless it has to wait for the worker.
+func (c *Core) offer(t *task, r *reservation) (settled bool) {
+	w := r.worker
+	if !w.takesJobs() {
+		return false
+	}
+	if why := r.whyUnfit(t.kind); why != "" {
+		c.fail(t, why)
+		return true
+	}
+	if amounts, _ := w.Profile.Amounts(t.kind.Needs); !w.Free(r.on(w)).Fits(amounts) {
+		return false
+	}
+	c.start(t, w, c.sched.Start(w.member, t.kind.queue.Tenant(), w.Allocate(t.kind.Needs, nil, r.on(w))))
+	return true
+}
+
+func (r *reservation) add(t *task) {
+	r.jobs.Set(t.seq, t)
+	if depth := t.tied().depth; depth > 0 {
+		r.nested = append(r.nested, make([]btree.Map[uint64, *task], max(depth-len(r.nested), 0))...)
+		r.nested[depth-1].Set(t.seq, t)
+	}
+}
+
+func (r *reservation) remove(t *task) {
+	if _, had := r.jobs.Delete(t.seq); had && t.tied().depth > 0 {
+		r.nested[t.depth-1].Delete(t.seq)
+	}
+}
+
+// next returns the job whose turn it is, and the running ones that have let it in.
+// The order is strict, except that a job which waits lets in those that it waits
+// for, and those that are nested deeper.
+func (r *reservation) next() (t *task, waiting []*task) {
+	for _, t, _ = r.jobs.Min(); t != nil && t.attempt != nil && len(t.attempt.awaits) > 0; t = r.letInBy(t) {
+		waiting = append(waiting, t)
+	}
+	return t, waiting
+}
+
+// letInBy returns the first of the later jobs that a waiting one lets in, or nil.
+func (r *reservation) letInBy(waiting *task) (first *task) {
+	consider := func(seq uint64, t *task) (more bool) {
+		if seq > waiting.seq && (first == nil || seq < first.seq) {
 			first = t
 		}
-		return first == nil
-	})
+		return false
+	}
+	for _, w := range waiting.attempt.awaits {
+		if t, here := r.jobs.Get(w.task.seq); here {
+			consider(t.seq, t)
+		}
+	}
+	for depth := waiting.tied().depth; depth < len(r.nested); depth++ {
+		r.nested[depth].Ascend(waiting.seq, consider)
+	}
 	return first
 }
 
-func (t *task) awaitedBy(running *task) bool {
-	return slices.ContainsFunc(t.tied().waiters, func(w *waiter) bool { return w.lender == running.attempt })
+// position returns a queued job's place in the reservation, where 1 is next.
+func (r *reservation) position(t *task) int {
+	position := 1 + sort.Search(r.jobs.Len(), func(i int) bool {
+		seq, _, _ := r.jobs.GetAt(i)
+		return seq >= t.seq
+	})
+	first, waiting := r.next()
+	for _, ahead := range append(waiting, first) {
+		if ahead != nil && ahead.attempt != nil && ahead.seq < t.seq {
+			position--
+		}
+	}
+	return position
 }

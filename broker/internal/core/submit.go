@@ -22,7 +22,7 @@ func (c *Core) submit(eval protocol.Eval, v verdict) {
 	case known != nil && !known.shown.Final() && known.request.Origin() != job.Found && known.request.Repeats(eval):
 		v.task = known
 	case known == nil || !known.live():
-		v.task, v.err = c.admit(eval, known)
+		v.task, v.err = c.admit(eval, known, v.peer)
 		v.fresh, v.previous = v.err == nil, known
 	default:
 		v.err = refuse(ErrConflict, "Another job with the ID %s is %s.", quote(eval.ID), known.state().Name())
@@ -34,12 +34,13 @@ func (c *Core) submit(eval protocol.Eval, v verdict) {
 			c.endProgress(eval.ID)
 		}
 	}
+	c.noteVerdict(eval.ID, v.peer, v.err != nil)
 	c.judge(v)
 }
 
 // admit makes a new run of an ID, and sets it on its way. It may even be placed
 // before it is stored, so that one commit serves its accept and its dispatch.
-func (c *Core) admit(eval protocol.Eval, previous *task) (*task, error) {
+func (c *Core) admit(eval protocol.Eval, previous *task, peer string) (*task, error) {
 	if err := c.checkRoom(eval); err != nil {
 		return nil, err
 	}
@@ -47,7 +48,7 @@ func (c *Core) admit(eval protocol.Eval, previous *task) (*task, error) {
 	if err != nil {
 		return nil, refuse(ErrInvalid, "The job is malformed: %v.", err)
 	}
-	parent, after, err := c.resolve(named)
+	parent, after, err := c.resolve(named, peer)
 	if err != nil {
 		return nil, err
 	}
@@ -101,5 +102,6 @@ func (c *Core) withdraw(v verdict) {
 	c.wakeDependants(t)
 	if v.previous != nil && !v.previous.gone {
 		c.jobs[t.id] = v.previous
+		c.noteVerdict(t.id, v.peer, true)
 	}
 }

@@ -39,10 +39,12 @@ type ties struct {
 	after      []*task
 	unmet      int
 	dependants []*task
-	pins       int // live dependants
+	pins       int    // live dependants
+	refusedTo  string // the client whose latest job with this ID was rejected
 	output     *output
 	retention  *timer
-	depth      int // of nesting
+	depth      int     // of nesting
+	children   []*task // while it is live; some may have finished
 	waiters    []*waiter
 
 	progress string // encoded steps

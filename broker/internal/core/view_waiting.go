@@ -38,7 +38,7 @@ func (c *Core) whyWaiting(t *task) string {
 	case c.storeErr != nil:
 		return "The broker's store is failing."
 	case t.waits == forReservation:
-		return "It waits for its turn in the reservation " + quote(t.kind.Reservation) + "."
+		return "It waits for its turn in the reservation " + quote(t.kind.Reservation) + "." + c.reservationOf(t).obstacle()
 	case tenant.Capped():
 		return fmt.Sprintf("Its tenant runs the %d jobs that it may.", tenant.MaxRunning)
 	case !t.inQueue().Manned():
@@ -55,8 +55,12 @@ func (c *Core) explainWait(t *task, view *api.Waiting) {
 		view.EstimatedStart = new(c.wallAt(t.timer.at))
 		return
 	case forReservation:
-		if r := c.reservationOf(t); r != nil {
-			view.Position = r.position(t)
+		r := c.reservationOf(t)
+		if r == nil {
+			return
+		}
+		if view.Position = r.position(t); r.obstacle() != "" {
+			return
 		}
 	case forWorker:
 		view.Position, view.Workers, slots = t.inQueue().Position(t.seq), c.obstacles(t), t.inQueue().Slots()
@@ -71,15 +75,16 @@ func (c *Core) explainWait(t *task, view *api.Waiting) {
 	}
 }
 
-func (r *reservation) position(t *task) int {
-	position := 1
-	r.jobs.Scan(func(seq uint64, ahead *task) bool {
-		if seq < t.seq && ahead.attempt == nil {
-			position++
-		}
-		return seq < t.seq
-	})
-	return position
+// obstacle says what, other than their order, holds up the jobs of a reservation, which may be nil.
+func (r *reservation) obstacle() string {
+	switch {
+	case r == nil:
+	case r.worker == nil:
+		return " Its worker " + quote(r.workerName) + " is not connected."
+	case !r.worker.takesJobs():
+		return " Its worker " + quote(r.workerName) + " is " + r.worker.obstacle(nil) + "."
+	}
+	return ""
 }
 
 // obstacles counts the connected workers by why each does not take a job.

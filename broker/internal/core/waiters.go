@@ -96,6 +96,9 @@ func (c *Core) setLent(a *attempt, lent bool) {
 	if a.worker != nil {
 		c.sched.Lend(a.use, lent)
 		c.nudgeWorker(a.worker)
+		if r := c.reservationOf(a.task); r != nil {
+			c.nudge(r)
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package core
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
@@ -18,7 +17,9 @@ type worker struct {
 	member  *sched.Member
 	profile *profile
 	state   api.WorkerState // empty once it is removed
-	held    []*attempt
+	held    attemptHeap
+	byToken map[protocol.Token][]*attempt // the same, for a newer worker
+	blocked []*reservation                // those whose next job it could not take
 	load    float64
 
 	joinedAt, askedAt time.Duration
@@ -121,7 +122,7 @@ func (c *Core) remove(w *worker, d *registry.Departure, end func(*attempt)) {
 	c.setProfile(w, nil)
 	c.loseOutputs(w)
 	c.loseReservations(w)
-	for _, a := range slices.Clone(w.held) {
+	for _, a := range w.held.inOrder() {
 		end(a)
 	}
 }
@@ -141,7 +142,7 @@ func (c *Core) restate(w *worker) {
 		state = api.WorkerBusy
 	}
 	c.setWorkerState(w, state)
-	if barred := !w.takesJobs(); barred != w.member.Barred() {
+	if barred := !w.takesJobs() || w.allReserved(); barred != w.member.Barred() {
 		c.sched.Bar(w.member, barred)
 		c.fleetChanged = true // a retry may have waited for this worker
 	}
@@ -157,13 +158,13 @@ func (c *Core) setWorkerState(w *worker, state api.WorkerState) {
 		return
 	}
 	if c.states[w.state]--; w.state == api.WorkerQuarantined {
-		c.quarantined = slices.DeleteFunc(c.quarantined, func(o *worker) bool { return o == w })
+		c.quarantined.Delete(w.Peer)
 	}
 	if w.state = state; state != "" {
 		c.states[state]++
 	}
 	if state == api.WorkerQuarantined {
-		c.quarantined = append(c.quarantined, w)
+		c.quarantined.Set(w.Peer, w)
 	}
 }
 

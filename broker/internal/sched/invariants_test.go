@@ -144,6 +144,9 @@ func (r *trial) checkIndispensable(t *rapid.T) {
 	if w.member.Indispensable() != want {
 		t.Fatalf("%s: indispensable should be %v", w.name, want)
 	}
+	if w.barred && r.s.Wanted()[w.pool.pool] != want {
+		t.Fatalf("%s: wanted should be %v", w.name, want)
+	}
 }
 
 func (r *trial) checkAllIsFreed(t *rapid.T) {

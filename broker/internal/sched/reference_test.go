@@ -188,7 +188,8 @@ func (r *trial) move(w *modelWorker, p *modelPool) {
 	if p.pool == nil {
 		p.pool = r.s.AddPool(registry.NewProfile(p.init))
 	}
-	w.pool, w.member.Worker.Profile, w.member.Worker.Units = p, p.pool.Profile, p.init.Units
+	w.pool, w.member.Worker.Profile = p, p.pool.Profile
+	w.member.Worker.SetUnits(p.init.Units)
 	r.s.Move(w.member, p.pool)
 }
 

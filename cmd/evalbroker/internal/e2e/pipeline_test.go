@@ -242,6 +242,34 @@ func TestCancellingAParentCancelsWhatItWaitsFor(t *testing.T) {
 	d.expect("next", protocol.Succeeded, "")
 }
 
+func TestANestedJobFindsTheBrokerWithNoVariable(t *testing.T) {
+	t.Parallel()
+	d := startJobDesk(t, "")
+	Start(t, Command(t, "worker", "--broker", d.Workers, "--", "sh", "-c"))
+	d.AwaitStat("worker-count", 1)
+	// The test comes first, so that a failure sends nothing to the default port.
+	d.submit("parent", `test "$EVALBROKER_BROKER" = `+d.Clients+` && evalbroker submit --wait "echo inner"`)
+	d.expect("parent", protocol.Succeeded, "inner")
+}
+
+func TestARetryByFilterRunsAPipelineWhoseFirstJobFailedLast(t *testing.T) {
+	t.Parallel()
+	d := startJobDesk(t, "")
+	d.StartWorker("w")
+	mended := WriteFile(t, "mended", "")
+	d.submit("a", "test -s "+mended)
+	d.submit("b", "true", "meta.after=a")
+	d.submit("c", "echo last", "meta.after=b")
+	d.expect("c", protocol.Failed, `"b"`)
+	d.Run("retry", "a")
+	d.expect("a", protocol.Failed, "")
+	must(t, os.WriteFile(mended, []byte("yes"), 0o600))
+	if got := d.Run("retry", "--state", "failed"); got.Code != 0 {
+		t.Errorf("retry: %+v", got)
+	}
+	d.expect("c", protocol.Succeeded, "last")
+}
+
 func TestNestingIsBounded(t *testing.T) {
 	t.Parallel()
 	d := startJobDesk(t, "limits: {nesting_depth: 3}")
