@@ -63,12 +63,23 @@ func (c *Core) expireWorker(w *worker) {
 		reason, end = "It gave up on the broker, which was paused.", c.orphan
 	}
 	departure := &registry.Departure{Time: c.wall, Reason: reason}
-	if slices.ContainsFunc(c.connected(w.Name), func(o *worker) bool { return o != w && o.joinedAt >= w.Heard }) {
+	if c.rejoined(w) {
 		departure = nil // it lives on, on a new connection
 	}
 	c.log.Warn().Str("worker", w.Name).Str("reason", reason).Msg("worker died")
 	c.emitWorker(protocol.WorkerDied, w, reason)
 	c.remove(w, departure, end)
+}
+
+// rejoined says whether a namesake has joined since a worker was last heard. A whole
+// fleet may share one name, so it looks only at the latest.
+func (c *Core) rejoined(w *worker) bool {
+	for _, o := range slices.Backward(c.registry.Named(w.Name)) {
+		if o != w.Worker && o.Departure == nil {
+			return c.workers[o.Peer].joinedAt >= w.Heard
+		}
+	}
+	return false
 }
 
 func (c *Core) publishHeartbeat() {

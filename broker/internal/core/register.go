@@ -20,6 +20,12 @@ func (c *Core) register(peer string, w *worker, m protocol.Init) {
 		}
 		return
 	}
+	// An init lists each running job, and as many again may await their Recorded.
+	if most := max(c.cfg.Limits.Frames/2, 1); m.Slots > most {
+		if m.Slots = most; w == nil {
+			c.log.Warn().Str("worker", m.Name).Int("slots", most).Msg("a worker's slots are cut to half of limits.frames")
+		}
+	}
 	p := c.profileOf(registry.NewProfile(m))
 	if w != nil && w.continuesAs(m, p) {
 		c.update(w, m, p)

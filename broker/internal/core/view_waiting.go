@@ -65,6 +65,9 @@ func (c *Core) explainWait(t *task, view *api.Waiting) {
 	case forWorker:
 		view.Position, view.Workers, slots = t.inQueue().Position(t.seq), c.obstacles(t), t.inQueue().Slots()
 		view.Reason += describe(view.Workers)
+		if most := t.inQueue().Tenant().MaxRunning; most > 0 {
+			slots = min(slots, most)
+		}
 	default:
 		return
 	}
@@ -91,10 +94,7 @@ func (r *reservation) obstacle() string {
 func (c *Core) obstacles(t *task) map[string]int {
 	counts := map[string]int{}
 	unfit := map[*profile]string{}
-	var shunned []string
-	if t.status != nil && !t.rested {
-		shunned = t.status.Shunned()
-	}
+	shunned := t.inQueue().Shunned()
 	for _, w := range c.workers {
 		why, known := unfit[w.profile]
 		if !known {

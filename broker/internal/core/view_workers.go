@@ -108,7 +108,7 @@ func (c *Core) viewWorker(w *registry.Worker) api.Worker {
 
 func (c *Core) addActivity(w *worker, view *api.Worker) {
 	view.Load = w.load
-	for _, a := range w.held {
+	for _, a := range w.held.inOrder() {
 		view.Running = append(view.Running, a.ID)
 	}
 	for _, r := range w.Reservations() {

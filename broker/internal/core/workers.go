@@ -58,6 +58,9 @@ func (c *Core) FromWorker(peer string, frames []string, tooLarge string) {
 	message, err := protocol.ParseFromWorker(frames)
 	if tooLarge != "" {
 		err = errors.New("the message is larger than " + tooLarge + " allows")
+		if init, isInit := message.(protocol.Init); isInit && init.Instance != "" && w == nil {
+			c.toWorker(peer, protocol.Reject{Reason: "Its init is larger than " + tooLarge + " allows."}.Frames())
+		}
 		done, isDone := message.(protocol.Done)
 		if message = nil; isDone {
 			message = protocol.Done{ID: done.ID, Token: done.Token, Status: protocol.StatusInternalError, Message: "unreadable done: " + err.Error()}

@@ -121,7 +121,7 @@ func (r *trial) checkCounts(t *rapid.T) {
 		workers, slots := r.capableWorkers(j.ask), 0
 		for _, w := range workers {
 			if !w.barred {
-				slots += w.pool.init.Slots
+				slots += w.pool.atOnce(j.ask)
 			}
 		}
 		feasible := slices.ContainsFunc(r.pools, func(p *modelPool) bool { return p.pool != nil && p.capable(j.ask) })

@@ -62,6 +62,16 @@ func (p *modelPool) capacity(resource string) protocol.Amount {
 	return p.init.Resources[resource] + protocol.Amount(len(p.init.Units[resource]))*protocol.One
 }
 
+func (p *modelPool) atOnce(a Ask) int {
+	n := p.init.Slots
+	for resource, need := range a.Needs {
+		for protocol.Amount(n)*need > p.capacity(resource) {
+			n--
+		}
+	}
+	return n
+}
+
 func (p *modelPool) capable(a Ask) bool {
 	for resource, need := range a.Needs {
 		if need > p.capacity(resource) {

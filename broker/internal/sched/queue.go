@@ -126,10 +126,16 @@ func (q *Queue) Feasible() bool { return len(q.demand.links) > 0 }
 // Manned says whether some member could run the jobs.
 func (q *Queue) Manned() bool { return q.demand.manned > 0 }
 
-// Slots counts the slots of the capable members that take jobs.
+// Slots counts the queue's jobs that could run at once, on the members that take jobs.
 func (q *Queue) Slots() (slots int) {
 	for _, l := range q.demand.links {
-		slots += l.pool.available * l.pool.Profile.Slots
+		each := l.pool.Profile.Slots
+		for i, need := range l.shape.amounts {
+			if need > 0 {
+				each = min(each, int(l.pool.Profile.Resources[i].Amount/need))
+			}
+		}
+		slots += l.pool.available * each
 	}
 	return slots
 }
