@@ -35,6 +35,9 @@ func (q *Queue) Position(seq uint64) int {
 	return position
 }
 
+// Shunned returns the keys of the members that the queue's jobs are kept from.
+func (q *Queue) Shunned() []string { return q.demand.Shun }
+
 // rivals returns the queues with jobs that share a pool with this one, itself included.
 func (q *Queue) rivals() map[*Queue]struct{} {
 	rivals := map[*Queue]struct{}{q: {}}
