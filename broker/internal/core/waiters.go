@@ -21,8 +21,8 @@ type waiterKey struct {
 // running job, that lends its slot meanwhile.
 type waiter struct {
 	waiterKey
-	lender *attempt
-	timer  *timer
+	lenders []*attempt
+	timer   *timer
 }
 
 func (c *Core) await(peer string, m protocol.Wait) {
@@ -47,8 +47,12 @@ func (c *Core) await(peer string, m protocol.Wait) {
 		t.waiters = slices.DeleteFunc(t.waiters, func(o *waiter) bool { return o == w })
 		c.dismiss(w)
 	})
-	if parent := c.jobs[m.Parent]; parent != nil && parent != t && w.lender == nil && t.live() {
+	if parent := c.jobs[m.Parent]; parent != nil && parent != t && t.live() {
+		// A wait names no attempt, and one that kept its slot could block the job that it waits for.
 		c.lend(parent.attempt, w)
+		for _, a := range parent.tied().others {
+			c.lend(a, w)
+		}
 	}
 }
 
@@ -76,8 +80,9 @@ func (c *Core) dismiss(w *waiter) {
 }
 
 func (c *Core) endLoan(w *waiter) {
-	if a := w.lender; a != nil {
-		w.lender = nil
+	lenders := w.lenders
+	w.lenders = nil
+	for _, a := range lenders {
 		if a.awaits = slices.DeleteFunc(a.awaits, func(o *waiter) bool { return o == w }); len(a.awaits) == 0 {
 			c.setLent(a, false)
 		}
@@ -86,8 +91,8 @@ func (c *Core) endLoan(w *waiter) {
 
 // lend gives back the slot and the CPU of an attempt, which may be nil, while it waits.
 func (c *Core) lend(a *attempt, w *waiter) {
-	if a != nil && a.sent && a.worker != nil && a.worker.newer() {
-		w.lender, a.awaits = a, append(a.awaits, w)
+	if a != nil && a.sent && a.worker != nil && a.worker.newer() && !slices.Contains(w.lenders, a) {
+		w.lenders, a.awaits = append(w.lenders, a), append(a.awaits, w)
 		c.setLent(a, true)
 	}
 }
@@ -107,7 +112,7 @@ func (c *Core) stopLending(a *attempt) {
 		return
 	}
 	for _, w := range a.awaits {
-		w.lender = nil
+		w.lenders = slices.DeleteFunc(w.lenders, func(o *attempt) bool { return o == a })
 	}
 	a.awaits = nil
 	c.setLent(a, false)
