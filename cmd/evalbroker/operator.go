@@ -97,7 +97,7 @@ func (o *operator) connect() error {
 		if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
 			return fmt.Errorf("--url %q: want the broker's HTTP port, such as http://127.0.0.1:9659", given)
 		}
-		o.client.URLs = append(o.client.URLs, u.Scheme+"://"+u.Host+u.EscapedPath())
+		o.client.URLs = append(o.client.URLs, u.Scheme+"://"+u.Host+strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/api/v1"))
 	}
 	if o.caFile != "" {
 		pem, err := os.ReadFile(o.caFile)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"strings"
 	"time"
@@ -78,6 +79,9 @@ func completeReservations(ctx context.Context, c *api.Client, _ string) iter.Seq
 // choiceFlag adds a flag whose values complete. The broker refuses any other.
 func choiceFlag[T ~string](cmd *cobra.Command, value *T, name, usage string, choices ...string) {
 	cmd.Flags().Func(name, usage+": "+strings.Join(choices, ", "), func(text string) error {
+		if text == "" {
+			return errors.New("want one of " + strings.Join(choices, ", "))
+		}
 		*value = T(strings.ToLower(text))
 		return nil
 	})

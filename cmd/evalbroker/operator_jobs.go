@@ -52,9 +52,14 @@ func jobsCommand() *cobra.Command {
 	})
 }
 
-// idsOrFilter refuses both at once, and neither: an empty variable in a script must not mean every job.
+// idsOrFilter refuses both at once, neither, and an empty flag: an empty variable in a script must not mean every job.
 func idsOrFilter(f *api.Filter) cobra.PositionalArgs {
-	return func(_ *cobra.Command, ids []string) error {
+	return func(cmd *cobra.Command, ids []string) error {
+		for _, name := range []string{"id", "tenant", "class", "worker"} {
+			if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+				return fmt.Errorf("--%s is empty; leave it out to match any value", name)
+			}
+		}
 		if reflect.ValueOf(*f).IsZero() == (len(ids) == 0) {
 			return errors.New("give either job IDs or a filter, such as --tenant NAME or --id '*'")
 		}

@@ -532,7 +532,7 @@ components:
         size: {type: integer}
     Filter:
       type: object
-      description: A job must meet every field that is set.
+      description: A job must meet every field that is set. An empty or null text is refused.
       additionalProperties: false
       properties:
         state: {$ref: '#/components/schemas/State'}

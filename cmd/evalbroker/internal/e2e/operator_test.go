@@ -71,6 +71,8 @@ func TestOperatorManagesJobs(t *testing.T) {
 
 	s.run("cancel", 2, "either job IDs or a filter")
 	s.run("cancel a --tenant staff", 2, "either job IDs or a filter")
+	s.run("cancel --state queued --tenant=", 2, "--tenant is empty")
+	s.run("cancel --state= --tenant staff", 2, "want one of queued, running")
 	s.run("cancel none a --reason obsolete", 3, "^a is cancelled$", "none")
 	if report := f.Await("a"); report.Status != "FAILED" || !strings.Contains(report.Message, "obsolete") {
 		t.Errorf("the frontend got %+v", report)
@@ -293,6 +295,7 @@ func TestOperatorOverTLSWithAToken(t *testing.T) {
 
 	absent := fmt.Sprint("127.0.0.1:", FreePort(t))
 	s.run(trusting+" --token-file "+tokenFile+" --url "+absent+" --url "+s.URL, 0, "paused")
+	s.run(trusting+" --token-file "+tokenFile+" --url "+s.URL+"/api/v1/", 0, "paused")
 	s.run("status --url "+absent, 5, "--url is its HTTP port")
 	s.run("status --url "+s.Clients, 2, "HTTP port")
 }
