@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -37,6 +38,7 @@ type session struct {
 	patience time.Duration
 	ended    chan struct{} // closed after the last answer is handed over
 	refusal  atomic.Pointer[turnedAwayError]
+	astray   atomic.Bool // it has reached a workers port
 
 	mu      sync.Mutex
 	pending map[subject][]reply // a nil reply stands for a checkpoint
@@ -59,6 +61,8 @@ func newSession(conn *link.Conn, patience time.Duration) *session {
 			// What cannot be read may come from a later version.
 			if m, err := protocol.ParseToClient(frames); err == nil {
 				s.route(m)
+			} else if slices.Equal(frames, protocol.Intro{}.Frames()) && !s.astray.Swap(true) {
+				go conn.Close()
 			}
 		}
 	}()
@@ -143,6 +147,9 @@ func turnedAway(err error) bool { return errors.As(err, new(*turnedAwayError)) }
 func (s *session) whyEnded() error {
 	if refusal := s.refusal.Load(); refusal != nil {
 		return refusal
+	}
+	if s.astray.Load() {
+		return fmt.Errorf("no broker answers clients at %s: that is a workers port; give the clients port, which is 9658 by default", s.conn.Address())
 	}
 	return errLost
 }

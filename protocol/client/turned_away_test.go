@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/evalbroker/evalbroker/protocol"
@@ -46,5 +47,26 @@ func TestJobInDoubtOutwaitsAMissingDatabase(t *testing.T) {
 	broker.Reply(broker.Expect(protocol.Wait{ID: "j"}), protocol.Outcome{ID: "j", State: protocol.Succeeded})
 	if outcome, err := waited(); err != nil || outcome.State != protocol.Succeeded {
 		t.Errorf("got %+v, %v", outcome, err)
+	}
+}
+
+func TestWorkersPortFailsEveryCall(t *testing.T) {
+	c, broker := setUp(t)
+	ctx := t.Context()
+	for _, test := range []struct {
+		request protocol.Message
+		call    func() (any, error)
+	}{
+		{protocol.Eval{ID: "j"}, func() (any, error) { return c.Submit(ctx, Job{ID: "j"}) }},
+		{protocol.Wait{ID: "j"}, func() (any, error) { return c.Wait(ctx, "j") }},
+		{protocol.GetStats{}, func() (any, error) { return c.Stats(ctx) }},
+		{protocol.Freeze{}, func() (any, error) { return nil, c.Freeze(ctx) }},
+		{protocol.Locate{ID: "j"}, func() (any, error) { return nil, c.Fetch(ctx, "j", t.TempDir(), nil) }},
+	} {
+		result := begin(test.call)
+		broker.Reply(broker.Expect(test.request), protocol.Intro{})
+		if _, err := result(); err == nil || !strings.Contains(err.Error(), broker.Address+": that is a workers port") {
+			t.Errorf("%q: got %v", test.request.Frames(), err)
+		}
 	}
 }

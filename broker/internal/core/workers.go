@@ -81,6 +81,8 @@ func (c *Core) FromWorker(peer string, frames []string, tooLarge string) {
 	default:
 		if w != nil {
 			c.fromRegistered(w, message, frames)
+		} else if _, err := protocol.ParseFromClient(frames); err == nil {
+			c.toWorker(peer, introFrames) // from which a client learns that it has the wrong port
 		}
 	}
 }
