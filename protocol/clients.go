@@ -52,7 +52,7 @@ type Stats []Stat
 // A State is where a job stands.
 type State string
 
-// The states of a job. The last three are outcomes.
+// The states of a job. Succeeded, Failed and Cancelled are outcomes.
 const (
 	Queued    State = "queued"
 	Running   State = "running"

@@ -35,8 +35,8 @@ func (f *clientFlags) open(cmd *cobra.Command) (*client.Client, error) {
 	if err != nil {
 		return nil, exitError{exitUsage, err}
 	}
-	c, err := client.New(client.Options{
-		Addresses: addresses, Curve: curve, ConnectTimeout: f.timeout, Detached: f.detached, Unreachable: outageNotice(cmd),
+	c, err := client.New(client.Config{
+		Brokers: addresses, Curve: curve, ConnectTimeout: f.timeout, Detached: f.detached, Unreachable: outageNotice(cmd),
 	})
 	if err != nil {
 		return nil, exitError{exitUsage, err}

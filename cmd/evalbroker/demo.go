@@ -75,7 +75,7 @@ func runDemoTour(ctx context.Context, fleet *demoFleet, out io.Writer) (err erro
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	d := demoTour{demoFleet: fleet, out: out}
-	if d.events, err = monitor.Subscribe(ctx, monitor.Options{Addresses: []string{fleet.events}}); err != nil {
+	if d.events, err = monitor.Subscribe(ctx, monitor.Config{Brokers: []string{fleet.events}}); err != nil {
 		return err
 	}
 	defer d.events.Close()

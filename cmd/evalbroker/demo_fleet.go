@@ -72,7 +72,7 @@ func (f *demoFleet) startBroker(ctx context.Context, httpPort uint16) error {
 	if err := f.start("broker", "serve", "--config", "config.yml"); err != nil {
 		return err
 	}
-	if f.client, err = client.New(client.Options{Addresses: []string{f.clients}, Detached: true}); err != nil {
+	if f.client, err = client.New(client.Config{Brokers: []string{f.clients}, Detached: true}); err != nil {
 		return err
 	}
 	_, err = f.client.Stats(ctx)

@@ -90,7 +90,7 @@ func (f *watchFlags) topics(args []string) (topics []monitor.Topic) {
 		topics = append(topics, monitor.AllJobs)
 	}
 	if everything || f.workers || f.heartbeats {
-		topics = append(topics, monitor.Workers)
+		topics = append(topics, monitor.AllWorkers)
 	}
 	return topics
 }
@@ -106,7 +106,7 @@ func (f *watchFlags) subscribe(cmd *cobra.Command, topics []monitor.Topic) (*mon
 		ctx, cancel = context.WithTimeout(ctx, f.timeout)
 		defer cancel()
 	}
-	m, err := monitor.Subscribe(ctx, monitor.Options{Addresses: addresses, Curve: curve, Unreachable: outageNotice(cmd)}, topics...)
+	m, err := monitor.Subscribe(ctx, monitor.Config{Brokers: addresses, Curve: curve, Unreachable: outageNotice(cmd)}, topics...)
 	if err != nil && ctx.Err() == nil {
 		return nil, exitError{exitUsage, err}
 	}

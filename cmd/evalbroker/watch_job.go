@@ -78,7 +78,7 @@ func (f *watchFlags) openClient(cmd *cobra.Command) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.New(client.Options{Addresses: addresses, Curve: curve, ConnectTimeout: f.timeout, Detached: true})
+	return client.New(client.Config{Brokers: addresses, Curve: curve, ConnectTimeout: f.timeout, Detached: true})
 }
 
 // ask calls ended a moment after it has the outcome.

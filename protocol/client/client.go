@@ -18,16 +18,16 @@ import (
 	"github.com/evalbroker/evalbroker/protocol/internal/link"
 )
 
-// Options configure a [Client].
-type Options struct {
-	// Addresses are the clients ports of a broker and its standbys, as tcp://HOST:PORT.
-	Addresses []string
-	Curve     protocol.Curve
+// Config describes a [Client].
+type Config struct {
+	// Brokers are the clients ports of a broker and its standbys, as tcp://HOST:PORT.
+	Brokers []string
+	Curve   protocol.Curve
 
 	// ConnectTimeout bounds the wait for the first connection, so that a wrong
 	// address fails soon while a later outage is waited out. Zero is no bound.
 	ConnectTimeout time.Duration
-	// Unreachable, if set, hears of each round of Addresses in which none answered.
+	// Unreachable, if set, hears of each round of Brokers in which none answered.
 	Unreachable func(error)
 
 	// Parent is the running job for which this client acts: what it submits is
@@ -63,18 +63,18 @@ type Client struct {
 	session *session
 }
 
-// New checks the options and returns a client. It connects to nothing yet.
-func New(options Options) (*Client, error) {
-	dialer, err := link.NewDialer(options.Addresses, options.Curve)
+// New checks the configuration and returns a client. It connects to nothing yet.
+func New(config Config) (*Client, error) {
+	dialer, err := link.NewDialer(config.Brokers, config.Curve)
 	if err != nil {
 		return nil, err
 	}
-	dialer.Failed = options.Unreachable
+	dialer.Failed = config.Unreachable
 	c := &Client{
-		dialer: dialer, addresses: len(options.Addresses), parent: options.Parent, connectTimeout: options.ConnectTimeout,
+		dialer: dialer, addresses: len(config.Brokers), parent: config.Parent, connectTimeout: config.ConnectTimeout,
 		answerTimeout: 10 * time.Second, waitInterval: 3 * time.Second, turn: make(chan struct{}, 1),
 	}
-	if options.Detached {
+	if config.Detached {
 		c.parent = ""
 	} else if c.parent == "" {
 		c.parent = os.Getenv("EVALBROKER_JOB_ID")

@@ -20,9 +20,9 @@ var (
 	stats  = protocol.Stats{{Name: "evaluated-jobs", Value: "1"}}
 )
 
-func newClient(t *testing.T, options Options) *Client {
+func newClient(t *testing.T, config Config) *Client {
 	t.Helper()
-	c, err := New(options)
+	c, err := New(config)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +32,7 @@ func newClient(t *testing.T, options Options) *Client {
 
 func setUp(t *testing.T) (*Client, *brokertest.Socket) {
 	broker := brokertest.Router(t, brokertest.AnyPort, "")
-	return newClient(t, Options{Addresses: []string{broker.Address}, Detached: true}), broker
+	return newClient(t, Config{Brokers: []string{broker.Address}, Detached: true}), broker
 }
 
 func restart(t *testing.T, broker *brokertest.Socket) *brokertest.Socket {
@@ -100,7 +100,7 @@ func TestSubmit(t *testing.T) {
 }
 
 func TestAMalformedJobStopsTheWholeBatch(t *testing.T) {
-	c := newClient(t, Options{Addresses: []string{brokertest.Standby(t)}})
+	c := newClient(t, Config{Brokers: []string{brokertest.Standby(t)}})
 	for want, job := range map[string]Job{
 		"not key=value": {ID: "bad", Headers: []string{"env"}},
 		"from 1 to 8":   {ID: "bad", Options: protocol.Options{Copies: 9}},
@@ -208,7 +208,7 @@ func TestAPortThatNeverAnswersIsNamedAsTheLikelyCause(t *testing.T) {
 
 func TestWaitRepeatsItselfAndFollowsATakeover(t *testing.T) {
 	leader, standby := brokertest.Router(t, brokertest.AnyPort, ""), brokertest.Standby(t)
-	c := newClient(t, Options{Addresses: []string{standby, leader.Address}, Detached: true})
+	c := newClient(t, Config{Brokers: []string{standby, leader.Address}, Detached: true})
 	c.waitInterval = 10 * time.Millisecond
 	result := wait(t, c, "j")
 	leader.Expect(protocol.Wait{ID: "j"})
@@ -238,10 +238,10 @@ func TestOneOutcomeReachesEveryWaiter(t *testing.T) {
 
 func TestNesting(t *testing.T) {
 	t.Setenv("EVALBROKER_JOB_ID", "outer")
-	for parent, options := range map[string]Options{"outer": {}, "named": {Parent: "named"}, "": {Detached: true}} {
+	for parent, config := range map[string]Config{"outer": {}, "named": {Parent: "named"}, "": {Detached: true}} {
 		broker := brokertest.Router(t, brokertest.AnyPort, "")
-		options.Addresses = []string{broker.Address}
-		c := newClient(t, options)
+		config.Brokers = []string{broker.Address}
+		c := newClient(t, config)
 		submit(t.Context(), c, Job{ID: "j"})
 		broker.Expect(protocol.Eval{ID: "j", Headers: protocol.Options{Parent: parent}.Headers()})
 		submit(t.Context(), c, Job{ID: "k", Options: protocol.Options{Parent: "own"}})
@@ -277,7 +277,7 @@ func TestFetchSaysWhyThereIsNoOutput(t *testing.T) {
 
 func TestConnectTimeoutNamesTheAddress(t *testing.T) {
 	address := brokertest.Standby(t)
-	_, err := newClient(t, Options{Addresses: []string{address}, ConnectTimeout: 50 * time.Millisecond}).Stats(t.Context())
+	_, err := newClient(t, Config{Brokers: []string{address}, ConnectTimeout: 50 * time.Millisecond}).Stats(t.Context())
 	if !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), address) {
 		t.Errorf("got %v", err)
 	}
@@ -286,7 +286,7 @@ func TestConnectTimeoutNamesTheAddress(t *testing.T) {
 func TestCloseEndsCalls(t *testing.T) {
 	connected, broker := setUp(t)
 	failed := make(chan error, 100)
-	dialling := newClient(t, Options{Addresses: []string{brokertest.Standby(t)}, Unreachable: func(err error) { failed <- err }})
+	dialling := newClient(t, Config{Brokers: []string{brokertest.Standby(t)}, Unreachable: func(err error) { failed <- err }})
 	for c, underWay := range map[*Client]func(){connected: func() { broker.Receive() }, dialling: func() { t.Log(<-failed) }} {
 		result := wait(t, c, "j")
 		underWay()

@@ -17,7 +17,7 @@ func Example() {
 	defer fleet.Stop()
 
 	ctx := context.Background()
-	c, err := client.New(client.Options{Addresses: []string{fleet.Clients}})
+	c, err := client.New(client.Config{Brokers: []string{fleet.Clients}})
 	if err != nil {
 		log.Panic(err)
 	}
@@ -38,7 +38,7 @@ func ExampleClient_SubmitAll() {
 	fleet := examplefleet.Start()
 	defer fleet.Stop()
 
-	c, err := client.New(client.Options{Addresses: []string{fleet.Clients}})
+	c, err := client.New(client.Config{Brokers: []string{fleet.Clients}})
 	if err != nil {
 		log.Panic(err)
 	}

@@ -13,7 +13,7 @@ var noDatabase = protocol.Reject{Reason: protocol.NoDatabase + "connection refus
 
 func TestSubmitGivesEachAddressATurn(t *testing.T) {
 	first, second := brokertest.Router(t, brokertest.AnyPort, ""), brokertest.Router(t, brokertest.AnyPort, "")
-	c := newClient(t, Options{Addresses: []string{first.Address, second.Address}, Detached: true})
+	c := newClient(t, Config{Brokers: []string{first.Address, second.Address}, Detached: true})
 	for _, verdict := range []protocol.Message{noDatabase, accept} {
 		submitted := submit(t.Context(), c, Job{ID: "j"})
 		first.Reply(first.Expect(protocol.Eval{ID: "j"}), ack, noDatabase)

@@ -14,7 +14,7 @@ func Example() {
 	defer fleet.Stop()
 
 	ctx := context.Background()
-	m, err := monitor.Subscribe(ctx, monitor.Options{Addresses: []string{fleet.Events}}, monitor.Workers, monitor.Job("exam-7"))
+	m, err := monitor.Subscribe(ctx, monitor.Config{Brokers: []string{fleet.Events}}, monitor.AllWorkers, monitor.Job("exam-7"))
 	if err != nil {
 		log.Panic(err)
 	}

@@ -16,12 +16,12 @@ import (
 	"github.com/evalbroker/evalbroker/protocol/internal/link"
 )
 
-// Options configure a [Monitor].
-type Options struct {
-	// Addresses are the events ports of a broker and its standbys, as tcp://HOST:PORT.
-	Addresses []string
-	Curve     protocol.Curve
-	// Unreachable, if set, hears of each round of Addresses in which none answered.
+// Config describes a [Monitor].
+type Config struct {
+	// Brokers are the events ports of a broker and its standbys, as tcp://HOST:PORT.
+	Brokers []string
+	Curve   protocol.Curve
+	// Unreachable, if set, hears of each round of Brokers in which none answered.
 	Unreachable func(error)
 }
 
@@ -30,8 +30,8 @@ type Topic string
 
 // The topics that cover many events.
 const (
-	AllJobs Topic = protocol.TopicJobs
-	Workers Topic = protocol.TopicWorkers
+	AllJobs    Topic = protocol.TopicJobs
+	AllWorkers Topic = protocol.TopicWorkers
 )
 
 // Job selects the events of exactly one job.
@@ -51,14 +51,14 @@ type Monitor struct {
 
 // Subscribe connects to a broker, and keeps trying until ctx ends. With no
 // topics, it subscribes to everything.
-func Subscribe(ctx context.Context, options Options, topics ...Topic) (*Monitor, error) {
-	dialer, err := link.NewDialer(options.Addresses, options.Curve)
+func Subscribe(ctx context.Context, config Config, topics ...Topic) (*Monitor, error) {
+	dialer, err := link.NewDialer(config.Brokers, config.Curve)
 	if err != nil {
 		return nil, err
 	}
-	dialer.Failed = options.Unreachable
+	dialer.Failed = config.Unreachable
 	if len(topics) == 0 {
-		topics = []Topic{AllJobs, Workers}
+		topics = []Topic{AllJobs, AllWorkers}
 	}
 	m := &Monitor{dialer: dialer}
 	for _, topic := range topics {

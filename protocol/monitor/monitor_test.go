@@ -13,7 +13,7 @@ import (
 
 func subscribe(t *testing.T, address string, topics ...Topic) *Monitor {
 	t.Helper()
-	m, err := Subscribe(t.Context(), Options{Addresses: []string{address}}, topics...)
+	m, err := Subscribe(t.Context(), Config{Brokers: []string{address}}, topics...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -37,7 +37,7 @@ func TestTopics(t *testing.T) {
 		want          []string
 	}{
 		{[]Topic{Job("1")}, 1, []string{"1"}},
-		{[]Topic{Job("1/"), Workers}, 2, []string{"1/", "w"}},
+		{[]Topic{Job("1/"), AllWorkers}, 2, []string{"1/", "w"}},
 		{[]Topic{AllJobs}, 1, []string{"12", "1/", "1"}},
 		{nil, 2, []string{"12", "1/", "w", "1"}},
 	} {

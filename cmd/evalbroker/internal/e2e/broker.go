@@ -143,7 +143,7 @@ func (b *Broker) API() *api.Client { return &api.Client{URLs: []string{b.URL}, T
 // Client returns a client that lasts as long as the test.
 func (b *Broker) Client() *client.Client {
 	b.t.Helper()
-	c, err := client.New(client.Options{Addresses: []string{b.Clients}, Detached: true})
+	c, err := client.New(client.Config{Brokers: []string{b.Clients}, Detached: true})
 	must(b.t, err)
 	b.t.Cleanup(c.Close)
 	return c
