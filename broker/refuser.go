@@ -12,8 +12,8 @@ import (
 )
 
 // A refuser holds the clients' port of a leader whose lease has lapsed with the database
-// out of reach. It cannot know whether another broker leads, so it only tells why it
-// takes no job. Workers get no answer, since any would keep them here.
+// out of reach, or whose first commit fails. Another broker may lead by now, so it only
+// tells why it takes no job. Workers get no answer, since any would keep them here.
 type refuser struct {
 	sockets *transport.Sockets
 	reject  atomic.Pointer[[]string]
@@ -31,7 +31,7 @@ func startRefuser(b *Broker, cause error) (*refuser, error) {
 	r := &refuser{sockets: sockets, ended: make(chan error, 1)}
 	r.blame(cause)
 	go func() { r.ended <- errors.Join(r.run(), sockets.Close()) }()
-	b.log.Warn().Msg("new jobs are rejected until the database answers")
+	b.log.Warn().Err(cause).Msg("new jobs are rejected until the database answers")
 	return r, nil
 }
 

@@ -12,22 +12,29 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/store/postgres"
 )
 
+// settleRetry is the pause after a term's first commit has failed.
+const settleRetry = 250 * time.Millisecond
+
 // A standby takes turns at leading with the other brokers on its database.
 type standby struct {
 	*Broker
-	refuser *refuser       // nil unless the last term ended with the database out of reach
+	refuser *refuser       // nil unless this broker led last, and cannot commit
 	owed    []store.Record // what the last term could not commit
 }
 
 // takeTurns is a standby until it wins the lease, and a standby again once it loses that.
 func (b *Broker) takeTurns(ctx context.Context) error {
 	s := &standby{Broker: b}
-	b.shared.CutOff = s.refuse
+	b.shared.CutOff = func(cause error) {
+		if s.refuse(cause); cause == nil {
+			s.forfeit("another broker leads")
+		}
+	}
 	defer s.refuse(nil)
+	defer s.forfeit("this broker is stopping")
 	for ctx.Err() == nil {
 		term, err := b.shared.Lead(ctx)
 		if err == nil {
-			s.refuse(nil)
 			err = s.hold(ctx, term)
 		}
 		switch {
@@ -60,6 +67,7 @@ func (s *standby) hold(ctx context.Context, term *postgres.Term) error {
 	if err := s.settle(ctx, term); err != nil {
 		return errors.Join(err, term.Close())
 	}
+	s.refuse(nil)
 	if err := s.lead(ctx, term); err != nil {
 		return err
 	}
@@ -67,23 +75,43 @@ func (s *standby) hold(ctx context.Context, term *postgres.Term) error {
 	l := s.loop.Load()
 	l.closed = func() { s.refuse(term.CutOff()) }
 	err := s.serve(ctx)
-	if errors.Is(err, store.ErrDeposed) {
-		l.inbox.run() // the last answers to reports
-		s.owed = l.core.Abandon()
-	}
+	l.inbox.run() // the last answers to reports
+	s.owed = l.core.Abandon()
 	return err
 }
 
-// settle commits what the last term could not, unless another broker has led since. A
-// ReCodEx worker sends its done only once, so that job would otherwise run again.
+// settle makes a term's first commit, however long a replica keeps it waiting. That holds
+// what the last term could not commit, unless another broker has led since. A ReCodEx
+// worker sends its done only once, so that job would otherwise run again.
 func (s *standby) settle(ctx context.Context, term *postgres.Term) error {
-	if term.Unbroken() && len(s.owed) > 0 {
-		if err := term.Commit(ctx, s.owed); err != nil {
-			return fmt.Errorf("storing the last term's changes: %w", err)
+	if !term.Unbroken() {
+		s.forfeit("another broker has led since, or the database has lost commits")
+	}
+	for {
+		err := term.Commit(ctx, s.owed)
+		switch {
+		case err == nil:
+			s.owed = nil
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, store.ErrDeposed) || !postgres.Passing(err):
+			return fmt.Errorf("the term's first commit: %w", err)
+		}
+		s.refuse(err)
+		select {
+		case <-time.After(settleRetry):
+		case <-ctx.Done():
 		}
 	}
+}
+
+// forfeit gives up what the last term could not commit.
+func (s *standby) forfeit(why string) {
+	if len(s.owed) > 0 {
+		s.log.Warn().Int("records", len(s.owed)).Str("reason", why).Msg("the last changes as the leader are not stored; a job that ended then may run again, and one that was rejected may run")
+	}
 	s.owed = nil
-	return nil
 }
 
 // refuse makes the clients' port reject jobs for a cause, or with nil closes it.

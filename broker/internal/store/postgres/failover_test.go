@@ -3,6 +3,8 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -183,6 +185,49 @@ func lostCommits(t *testing.T, url string) {
 	expectError(t, err, "lost commits")
 }
 
+// As after a quick restart of the database, or at its idle_session_timeout.
+func idleConnectionBroken(t *testing.T, url string) {
+	term := lead(t, url, longLease)
+	storetest.Commit(t, term, put("before"))
+	pid := term.writer.conn.PgConn().PID()
+	pgtest.Exec(t, url, fmt.Sprintf("SELECT pg_terminate_backend(%d)", pid))
+	eventually(t, "the session ends", holds(t, url, fmt.Sprintf("NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = %d)", pid)))
+	storetest.Commit(t, term, put("after"))
+	storetest.Expect(t, term, put("after"))
+}
+
+// The machine of the first server in the URL has died, so nothing refuses a connection.
+func silentFirstServer(t *testing.T, url string) {
+	proxy := pgtest.NewProxy(t, url)
+	first, _, _ := strings.Cut(proxy.URL, "/store")
+	_, second, _ := strings.Cut(url, "@")
+	db := open(t, first+","+second, shortLease)
+	proxy.Cut()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	term, err := db.Lead(ctx)
+	must(t, err)
+	must(t, term.Close())
+	db.lease = longLease
+	term, err = db.Lead(ctx)
+	must(t, err)
+	storetest.Commit(t, term, put("second"))
+	storetest.Expect(t, term, put("second"))
+	must(t, term.Close())
+}
+
+// The lease needs no replica. A commit does, even if someone cancels its wait.
+func missingReplica(t *testing.T, server *pgtest.Server, url string) {
+	term := lead(t, url, longLease)
+	result := commitAside(t.Context(), term, put("unreplicated"))
+	eventually(t, "a commit waits", holds(t, url, "count(pg_cancel_backend(pid)) > 0 FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
+	expectError(t, <-result, "wait for a synchronous replica was cancelled")
+	pgtest.Exec(t, server.AdminURL(), "ALTER SYSTEM RESET synchronous_standby_names")
+	pgtest.Exec(t, server.AdminURL(), "SELECT pg_reload_conf()")
+	storetest.Commit(t, term, put("kept"))
+	storetest.Expect(t, term, put("kept"))
+}
+
 func databaseRestart(t *testing.T, server *pgtest.Server) {
 	patient := lead(t, server.NewDatabase(t), longLease)
 	url := server.NewDatabase(t)
@@ -192,7 +237,6 @@ func databaseRestart(t *testing.T, server *pgtest.Server) {
 	storetest.Commit(t, hasty, want[0])
 
 	server.Stop(t)
-	expectError(t, patient.Commit(t.Context(), want[1:]), "database store")
 	expectError(t, patient.Commit(t.Context(), want[1:]), "connection refused")
 	<-hasty.Deposed()
 	expectError(t, hasty.Commit(t.Context(), want[1:]), "could not renew its lease")

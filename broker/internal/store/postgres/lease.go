@@ -104,8 +104,11 @@ func (db *DB) take(ctx context.Context, conn *pgx.Conn) (w win, err error) {
 // Lead blocks until this broker holds the lease. Close the last term first. It outwaits
 // a database that is down, and fails when ctx ends, when the store is damaged or has a
 // newer format, and when the first answer of the database turns the URL down.
+//
+// Commit before the first Load, if only an empty batch. Until then the term, and the
+// last commit of the one before, may be on no replica.
 func (db *DB) Lead(ctx context.Context) (*Term, error) {
-	l := &link{db: db, prepare: db.prepare}
+	l := &link{db: db, prepare: db.prepareAsker}
 	defer l.drop()
 	var said string
 	for down := !db.ready; ; {
@@ -134,6 +137,16 @@ func (db *DB) Lead(ctx context.Context) (*Term, error) {
 		case <-time.After(pause):
 		}
 	}
+}
+
+// Taking the lease waits for no replica. While one is missing, as just after a restart,
+// each try would time out and still land, and no broker would know that it had won.
+func (db *DB) prepareAsker(ctx context.Context, conn *pgx.Conn) error {
+	if err := db.prepare(ctx, conn); err != nil {
+		return err
+	}
+	_, err := conn.Exec(ctx, `SET synchronous_commit = local`)
+	return err
 }
 
 // ask tries once for the lease. With yield, it only looks whether the lease is vacant.
@@ -256,7 +269,7 @@ func (t *Term) setLease(ctx context.Context, timeout, left time.Duration) error 
 	})
 }
 
-// A renewal waits for no disk and no standby server, so a slow one deposes
+// A renewal waits for no disk and no replica, so a slow one deposes
 // nobody. If a crash loses it, the fence still admits only one leader.
 func prepareKeeper(ctx context.Context, conn *pgx.Conn) error {
 	_, err := conn.Exec(ctx, `SET synchronous_commit = off`)

@@ -11,7 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -30,7 +32,10 @@ type DB struct {
 	// with nil once it finds that another broker leads.
 	CutOff func(cause error)
 
-	config *pgx.ConnConfig
+	name    string // for messages
+	servers []*pgx.ConnConfig
+	server  atomic.Int64 // the one to try first, modulo their number
+
 	lease  time.Duration
 	holder string // this process, for people
 	log    zerolog.Logger
@@ -92,8 +97,15 @@ func parse(url string) (*DB, error) {
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "evalbroker"
 	}
+	config.OnNotice = noteUnreplicated
 	host, _ := os.Hostname() // only a label
-	return &DB{config: config, holder: fmt.Sprintf("%s (pid %d)", host, os.Getpid())}, nil
+	db := &DB{servers: byServer(config), holder: fmt.Sprintf("%s (pid %d)", host, os.Getpid())}
+	var hosts []string
+	for _, server := range db.servers {
+		hosts = append(hosts, server.Host)
+	}
+	db.name = fmt.Sprintf("database %s on %s", config.Database, strings.Join(slices.Compact(hosts), ","))
+	return db, nil
 }
 
 // named says which database an error is about, without the password.
@@ -101,76 +113,5 @@ func (db *DB) named(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("database %s on %s: %w", db.config.Database, db.config.Host, err)
-}
-
-// sessionSQL sets what the statements rely on, whatever the server's defaults.
-// A plan made while the table is small must still use the index when it is large.
-const sessionSQL = `
-SET default_transaction_isolation = 'read committed';
-SET lock_timeout = '500ms';
-SET plan_cache_mode = force_generic_plan;
-SET enable_seqscan = off;
-SET jit = off;
-SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
-
-func (db *DB) connect(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := pgx.ConnectConfig(ctx, db.config)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := conn.Exec(ctx, sessionSQL); err != nil {
-		hangUp(conn)
-		return nil, err
-	}
-	return conn, nil
-}
-
-func hangUp(conn *pgx.Conn) {
-	if conn == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
-	defer cancel()
-	_ = conn.Close(ctx) // the socket is closed even if the goodbye is not sent
-}
-
-// with runs f on a connection of its own.
-func (db *DB) with(ctx context.Context, f func(*pgx.Conn) error) error {
-	conn, err := db.connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer hangUp(conn)
-	return f(conn)
-}
-
-// A link is a connection that is dropped at any error and made again on demand.
-// It is for one goroutine at a time.
-type link struct {
-	db      *DB
-	conn    *pgx.Conn
-	prepare func(context.Context, *pgx.Conn) error // for each new connection; may be nil
-}
-
-func (l *link) do(ctx context.Context, timeout time.Duration, f func(context.Context, *pgx.Conn) error) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	if l.conn == nil {
-		if l.conn, err = l.db.connect(ctx); err == nil && l.prepare != nil {
-			err = l.prepare(ctx, l.conn)
-		}
-	}
-	if err == nil {
-		err = f(ctx, l.conn)
-	}
-	if err != nil {
-		l.drop()
-	}
-	return err
-}
-
-func (l *link) drop() {
-	hangUp(l.conn)
-	l.conn = nil
+	return fmt.Errorf("%s: %w", db.name, err)
 }

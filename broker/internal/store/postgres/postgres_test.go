@@ -80,7 +80,7 @@ func TestPostgres(t *testing.T) {
 		"start together": startTogether, "newer format": newerFormat, "damage": damage,
 		"wrong URL": wrongURL, "unbroken": unbroken, "paused": paused, "always synchronous": alwaysSynchronous,
 		"renewal and handover": renewalAndHandover, "fence": fence, "cut off": cutOff, "frozen in a commit": frozenInACommit,
-		"late commit": lateCommit, "lost commits": lostCommits,
+		"late commit": lateCommit, "lost commits": lostCommits, "idle connection": idleConnectionBroken, "silent server": silentFirstServer,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -175,7 +175,7 @@ func alwaysSynchronous(t *testing.T, url string) {
 	}
 }
 
-func TestWarnsUnlessReplicated(t *testing.T) {
+func TestSynchronousReplication(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t)
 	url := server.NewDatabase(t)
@@ -189,10 +189,23 @@ func TestWarnsUnlessReplicated(t *testing.T) {
 		t.Error("a lone server counts as replicated")
 	}
 	pgtest.Exec(t, server.AdminURL(), "ALTER SYSTEM SET synchronous_standby_names = 'second'")
-	pgtest.Exec(t, server.AdminURL(), "SELECT pg_reload_conf()")
-	eventually(t, "commits count as replicated", func() bool { return replicated(url) })
-	if replicated(url + "&synchronous_commit=local") {
-		t.Error("synchronous_commit=local counts as replicated")
+	server.Stop(t) // a reload would take effect in each process at its own time
+	server.Resume(t)
+	if !replicated(url) || replicated(url+"&synchronous_commit=local") {
+		t.Error("commits count as replicated with synchronous_commit=local, or not without it")
+	}
+	missingReplica(t, server, url)
+}
+
+func TestEachServerOfAURL(t *testing.T) {
+	db, err := parse("postgres://u@a,b:5433,b:5434/jobs?sslmode=prefer")
+	must(t, err)
+	got := db.name
+	for _, s := range db.servers {
+		got += fmt.Sprintf("; %s:%d for %s, and %d more", s.Host, s.Port, s.TLSConfig.ServerName, len(s.Fallbacks))
+	}
+	if want := "database jobs on a,b; a:5432 for a, and 1 more; b:5433 for b, and 1 more; b:5434 for b, and 1 more"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

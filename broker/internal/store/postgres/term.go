@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 )
@@ -90,7 +91,8 @@ func (t *Term) Load(ctx context.Context, visit func(store.Record) error) error {
 	return marked(err)
 }
 
-// Commit applies the batch in one statement and one round trip.
+// Commit applies the batch in one statement and one round trip. A connection may have
+// broken long ago while it was idle, so a failure on an old one is tried on a new one.
 func (t *Term) Commit(ctx context.Context, batch []store.Record) error {
 	t.writing.Lock()
 	defer t.writing.Unlock()
@@ -98,9 +100,13 @@ func (t *Term) Commit(ctx context.Context, batch []store.Record) error {
 	c := columnsOf(batch)
 	timeout := patience + time.Duration(c.bytes/slowestBytesPerSecond)*time.Second
 	return marked(t.during(ctx, func(ctx context.Context) error {
-		return t.writer.do(ctx, timeout, func(ctx context.Context, conn *pgx.Conn) error {
-			return t.write(ctx, conn, c)
-		})
+		write := func(ctx context.Context, conn *pgx.Conn) error { return t.write(ctx, conn, c) }
+		old := t.writer.conn != nil
+		err := t.writer.do(ctx, timeout, write)
+		if old && err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, store.ErrDeposed) {
+			err = t.writer.do(ctx, timeout, write)
+		}
+		return err
 	}))
 }
 
@@ -121,15 +127,29 @@ SELECT EXISTS (SELECT FROM fence)`
 
 var errRolledBack = fmt.Errorf("%w: the database has lost commits that it had confirmed, as after a failover without synchronous replication", store.ErrDeposed)
 
+const unreplicated = "unreplicated"
+
+// noteUnreplicated marks a connection whose wait for a replica was cancelled, as by
+// pg_cancel_backend. The server then gives a warning, and confirms the commit anyway.
+func noteUnreplicated(conn *pgconn.PgConn, notice *pgconn.Notice) {
+	if notice.Routine == "SyncRepWaitForLSN" {
+		conn.CustomData()[unreplicated] = true
+	}
+}
+
 func (t *Term) write(ctx context.Context, conn *pgx.Conn, c *columns) error {
 	t.serial++
 	var passed bool
 	err := conn.QueryRow(ctx, commitSQL, t.epoch, t.serial, t.landed,
 		c.goneKinds, c.goneKeys, c.kinds, c.keys, c.checksums, c.values).Scan(&passed)
-	if err != nil {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("a commit got no answer, as when a synchronous replica is missing: %w", err)
+	case err != nil:
 		return err
-	}
-	if passed {
+	case conn.PgConn().CustomData()[unreplicated] != nil:
+		return errors.New("a commit's wait for a synchronous replica was cancelled")
+	case passed:
 		t.landed = t.serial
 		return nil
 	}

@@ -138,12 +138,16 @@ func databaseRestarted(t *testing.T) {
 	s.through(func() {
 		// Its done reaches a leader that cannot store it before the lease lapses.
 		unstored := startLongJob(t, s.proxy, "unstored")
+		pgtest.Exec(t, server.AdminURL(), "ALTER SYSTEM SET synchronous_standby_names = 'late'") // from the restart on
 		server.Stop(t)
 		unstored.end()
 		awaitRejection(t, s.proxy.Clients, protocol.NoDatabase, "connection refused")
 		expectOnlyRejects(t, s.a)
 		awaitStandby(t, s.b)
 		server.Resume(t)
+		awaitRejection(t, s.proxy.Clients, protocol.NoDatabase, "synchronous replica is missing")
+		pgtest.Exec(t, server.AdminURL(), "ALTER SYSTEM RESET synchronous_standby_names")
+		pgtest.Exec(t, server.AdminURL(), "SELECT pg_reload_conf()")
 		s.awaitLeader(s.a)
 		unstored.expectOnce(s.frontend)
 
