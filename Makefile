@@ -9,6 +9,9 @@ NFPM          := bin/tools/nfpm-$(NFPM_VERSION)
 DASHBOARD     := broker/internal/admin/dashboard
 NEED          := sh deploy/install-deps.sh
 
+# ./... leaves out folders named testdata.
+GO_PACKAGES := ./... ./testdata/pgtest
+
 # The tag, or else a version that sorts by the commit's time.
 VERSION  ?= $(shell git describe --tags --match 'v[0-9]*' --exact-match 2>/dev/null || \
 	TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format='v0.0.0+git%cd.%h' 2>/dev/null || echo v0.0.0)
@@ -36,8 +39,8 @@ test: ## Run every test, with the race detector
 
 lint: $(GOLANGCI_LINT) ## Check the Go code and the dashboard
 	@$(NEED) build lint
-	go vet ./...
-	$(GOLANGCI_LINT) run ./...
+	go vet $(GO_PACKAGES)
+	$(GOLANGCI_LINT) run $(GO_PACKAGES)
 	cd $(DASHBOARD) && npm ci --no-audit --no-fund && npm run lint
 
 soak: deps ## Simulate faults under SEEDS seeds
