@@ -79,6 +79,7 @@ func open(path string, journalSize int64) (_ *Store, err error) {
 	if s.tree, err = openTree(dir.join(FileName)); err != nil {
 		return nil, errors.Join(err, s.journal.close())
 	}
+	s.tree.unsure = true // the last broker may have ended before a sync, or after a failed one
 	return s, nil
 }
 

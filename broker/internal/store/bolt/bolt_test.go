@@ -189,3 +189,29 @@ func BenchmarkOpenAndLoadAMillion(b *testing.B) {
 		must(b, s.Close())
 	}
 }
+
+// No test can make a sync fail, so this one takes away the name by which the meta page is written again.
+func TestNoPageIsReusedUntilTheMetaPageIsSecured(t *testing.T) {
+	dir := t.TempDir()
+	path, s := filepath.Join(dir, FileName), openSmall(t, dir)
+	large := store.Record{Kind: store.Request, Key: 1, Value: strings.Repeat("x", 4<<20)}
+	expectHeldBack := func(when string) {
+		must(t, os.Rename(path, path+".away"))
+		if err := s.Commit(t.Context(), []store.Record{large}); !errors.Is(err, os.ErrNotExist) {
+			t.Fatalf("a commit %s: %v", when, err)
+		}
+		must(t, os.Rename(path+".away", path))
+	}
+	expectHeldBack("after a start")
+	small := store.Record{Kind: store.Control, Key: 1, Value: "x"}
+	storetest.Commit(t, s, small)
+	s.tree.db.MaxSize = 1
+	if s.Commit(t.Context(), []store.Record{large}) == nil {
+		t.Fatal("the file grew past its limit")
+	}
+	s.tree.db.MaxSize = 0
+	expectHeldBack("after a failed one")
+	storetest.Commit(t, s, large)
+	crash(t, s)
+	expectIn(t, dir, small, large)
+}

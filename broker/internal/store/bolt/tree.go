@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -15,7 +16,10 @@ import (
 )
 
 // A tree is the bbolt file.
-type tree struct{ db *bbolt.DB }
+type tree struct {
+	db     *bbolt.DB
+	unsure bool // the newest meta page may be in memory only
+}
 
 func openTree(path string) (*tree, error) {
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
@@ -30,7 +34,7 @@ func openTree(path string) (*tree, error) {
 		return nil, err
 	}
 	db.AllocSize = 1 << 20
-	return &tree{db}, nil
+	return &tree{db: db}, nil
 }
 
 func (t *tree) close() error { return t.db.Close() }
@@ -65,8 +69,32 @@ func readHeader(b *bbolt.Bucket) (header, error) {
 	return decodeHeader(r)
 }
 
+// secureMeta writes the newest meta page again. After a failed sync, bbolt goes by that
+// page and reuses those which it freed. But the kernel has given up on writing it, so
+// the disk still holds the one before, which needs them.
+func (t *tree) secureMeta() error {
+	f, err := os.OpenFile(t.db.Path(), os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	m, _ := newestMeta(f)
+	page, at := make([]byte, pageSize), int64(m.Tx%2)*pageSize
+	if _, err = f.ReadAt(page, at); err == nil {
+		_, err = f.WriteAt(page, at)
+	}
+	if err == nil {
+		err = datasync(f)
+	}
+	return errors.Join(err, f.Close())
+}
+
 // apply writes changes, which come from [newest], in one transaction.
 func (t *tree) apply(changes []change, folded uint64, open bool) error {
+	if t.unsure {
+		if err := t.secureMeta(); err != nil {
+			return err
+		}
+	}
 	return guard(func() error {
 		tx, err := t.db.Begin(true)
 		if err != nil {
@@ -90,7 +118,9 @@ func (t *tree) apply(changes []change, folded uint64, open bool) error {
 		if err := b.Put(headerKey, encodeValue(h.record())); err != nil {
 			return err
 		}
-		return tx.Commit()
+		err = tx.Commit()
+		t.unsure = err != nil
+		return err
 	})
 }
 
