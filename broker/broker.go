@@ -56,7 +56,7 @@ func New(cfg config.Config, log zerolog.Logger) (*Broker, error) {
 		}
 		return b, nil
 	}
-	own, err := openStore(ctx, cfg.Store)
+	own, err := openStore(cfg.Store)
 	if err != nil {
 		return nil, err
 	}

@@ -76,6 +76,7 @@ func (l *loop) run(ctx context.Context) error {
 	go func() {
 		select {
 		case <-ctx.Done():
+			l.windDown()
 			l.inbox.post(func() { l.closeReports(func() { stopping = true }) })
 		case <-deposed:
 			l.sockets.Wake()
@@ -161,6 +162,28 @@ func (l *loop) publish(event protocol.Event) {
 	}
 }
 
+// windDown hands out no more jobs, and returns at a lull in their results. A ReCodEx
+// worker sends its done once, so one that is on the wire when the port closes is lost.
+// It runs beside the loop.
+func (l *loop) windDown() {
+	const poll, lull, limit = 10 * time.Millisecond, 250 * time.Millisecond, 2 * time.Second
+	counts := make(chan int, 1)
+	began := time.Now()
+	for last, changed := 0, began; time.Since(changed) < lull && time.Since(began) < limit; time.Sleep(poll) {
+		l.inbox.post(func() { counts <- l.core.WindDown() })
+		select {
+		case <-l.stopped:
+			return
+		case running := <-counts:
+			if running == 0 {
+				return
+			} else if running != last {
+				last, changed = running, time.Now()
+			}
+		}
+	}
+}
+
 // closeReports lets the requests in flight end while the loop goes on, since a
 // report whose answer is not recorded is sent again. Later ones stay in the store.
 func (l *loop) closeReports(then func()) {
@@ -178,7 +201,7 @@ func (l *loop) closeReports(then func()) {
 // does not repeat a done, so the workers are read once more just before that.
 func (l *loop) stop() error {
 	if l.failure == nil {
-		l.writer.drain()
+		_ = l.writer.drain() // it is tried again below
 		l.send()
 	}
 	for deadline := time.Now().Add(time.Second); time.Now().Before(deadline); {
@@ -192,7 +215,9 @@ func (l *loop) stop() error {
 		l.closed()
 	}
 	if l.failure == nil {
-		l.writer.drain()
+		if err := l.writer.drain(); err != nil {
+			l.log.Error().Err(err).Msg("stopping with changes that are not stored; jobs whose outcomes are among them run again")
+		}
 	}
 	if l.reports != nil {
 		l.reports.Close()

@@ -17,7 +17,7 @@ import (
 
 // openStore opens an engine that one broker has to itself. A shared engine is
 // reached by winning its lease.
-func openStore(_ context.Context, cfg config.Store) (store.Store, error) {
+func openStore(cfg config.Store) (store.Store, error) {
 	switch cfg.Engine {
 	case config.EngineMemory:
 		return memory.New(), nil

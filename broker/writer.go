@@ -72,17 +72,21 @@ func (w *writer) finish(err error) {
 }
 
 // drain commits all that has gathered, unless the store fails or hangs.
-func (w *writer) drain() {
+func (w *writer) drain() error {
 	limit := time.After(drainLimit)
+	w.loop.core.RetryNow()
 	for w.start(); w.busy; w.start() {
 		select {
 		case err := <-w.results:
-			w.finish(err)
+			if w.finish(err); err != nil {
+				return err
+			}
 		case <-limit:
 			w.loop.failure = errors.New("the store did not finish its last commit")
-			return
+			return w.loop.failure
 		}
 	}
+	return nil
 }
 
 // close returns when no commit runs.

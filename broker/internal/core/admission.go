@@ -10,6 +10,10 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
+// longestList bounds the headers that a reject repeats, since limits.send_queue rejects
+// are kept for a client that does not read.
+const longestList = 1 << 10
+
 var errNoWorker = fmt.Errorf("no capable worker: %w", ErrConflict)
 
 // checkRoom says why the broker takes no new job now, or none of this size.
@@ -108,6 +112,9 @@ func (c *Core) whyInfeasible(k *kind) string {
 	text.WriteString("No worker available for given headers: ")
 	for _, list := range [][]string{k.headers, protocol.Options{Avoid: k.Avoid}.Headers()} {
 		for _, header := range list {
+			if text.Len() > longestList {
+				return text.String() + "and more"
+			}
 			text.WriteString(header + "; ")
 		}
 	}
@@ -138,5 +145,5 @@ func (c *Core) whyTooLarge(k *kind) string {
 		}
 		all = append(all, fmt.Sprint(name, "=", k.Needs[name]))
 	}
-	return "No single worker for these headers has all that the job needs: " + strings.Join(all, ", ") + "."
+	return "No single worker for these headers has all that the job needs: " + cut(strings.Join(all, ", "), longestList) + "."
 }

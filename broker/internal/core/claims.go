@@ -9,6 +9,10 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
+// mostDoubted is how many jobs a ReCodEx worker can be thought to have. Without a bound,
+// one that names another job in each init would make every init cost more than the last.
+const mostDoubted = 8
+
 // reconcile makes the broker's view of a worker's jobs agree with its init.
 func (c *Core) reconcile(w *worker, m protocol.Init) {
 	listed := m.Running
@@ -39,8 +43,12 @@ func (c *Core) reconcile(w *worker, m protocol.Init) {
 // missing deals with an attempt that its worker's init left out. The two may have
 // crossed on the wire, and a ReCodEx worker names only the first job of those it has.
 func (c *Core) missing(w *worker, a *attempt, busy bool) {
+	most := mostDoubted
+	if w.newer() {
+		most = c.cfg.Limits.Frames
+	}
 	switch {
-	case c.now-a.sentAt <= c.window() || busy && !w.newer():
+	case len(w.held) < most && (c.now-a.sentAt <= c.window() || busy && !w.newer()):
 		w.doubted = true
 	case w.newer():
 		c.takeBack(a, "The job never reached its worker.")
@@ -87,8 +95,10 @@ func (c *Core) claim(w *worker, which protocol.Attempt) {
 
 // isStranger says whether a job that the broker does not know could be one that it
 // never knew. A token of this store's own means that the job finished long ago.
+// Past a limit no job is taken for one, so it only keeps its worker busy.
 func (c *Core) isStranger(which protocol.Attempt) bool {
-	return uint64(which.Token) < c.control.firstSeq && c.running.Len() < c.cfg.Limits.QueuedJobs
+	return uint64(which.Token) < c.control.firstSeq && c.running.Len() < c.cfg.Limits.QueuedJobs &&
+		c.reports.pending.Len() < c.cfg.Limits.Reports && !c.glutted()
 }
 
 // found makes a job of an ID that a worker brought along, so that its result is reported.
@@ -97,6 +107,7 @@ func (c *Core) found(id string) *task {
 	c.openKind(k)
 	t := c.create(job.NewRequest(&c.encoder, job.Found, c.wall, protocol.Eval{ID: id}, nil), k)
 	t.accepted = true
+	c.novel++
 	return t
 }
 

@@ -39,7 +39,7 @@ func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
 
 func (c *Core) freezeFor(peer string, frozen bool) {
 	c.SetFrozen(frozen)
-	c.AfterCommit(func(error) { c.toClient(peer, ackFrames) }) // the protocol has no way to say more
+	c.acknowledge(peer)
 }
 
 func (c *Core) malformed(party string, err error) {

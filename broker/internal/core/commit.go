@@ -18,6 +18,8 @@ type journal struct {
 	owed     map[string]int // the held verdicts of each client
 	storeErr error          // of the last commit
 	retryAt  time.Duration
+	novel    int  // profiles and found jobs since the last commit that worked
+	stopping bool // see [Core.WindDown]
 }
 
 // A batch is records, and all that may happen only once they are stored.
@@ -84,6 +86,9 @@ func (c *Core) Batch() []store.Record {
 	return c.writing.records
 }
 
+// RetryNow ends the pause after a failed commit.
+func (c *Core) RetryNow() { c.retryAt = 0 }
+
 // Committed tells the result of the commit of the last batch.
 func (c *Core) Committed(err error) {
 	if err != nil {
@@ -94,7 +99,7 @@ func (c *Core) Committed(err error) {
 		c.log.Info().Msg("the store works again")
 	}
 	b := c.writing
-	c.writing, c.storeErr = nil, nil
+	c.writing, c.storeErr, c.novel = nil, nil, 0
 	c.release(b)
 }
 
@@ -174,6 +179,10 @@ func (c *Core) storeTrouble() error {
 	return nil
 }
 
+// glutted says whether workers have brought all the news that may wait for a store in
+// trouble. A whole fleet can bring a profile and a job each.
+func (c *Core) glutted() bool { return c.novel >= 2*c.cfg.Limits.Workers && c.storeTrouble() != nil }
+
 func (c *Core) tooSlow() error {
 	return refuse(ErrUnavailable, "The broker's store is too slow: a commit has taken over %v (store.max_lag).", c.cfg.Store.MaxLag)
 }
@@ -230,7 +239,7 @@ func (c *Core) refuseUnstored(why error) {
 		b.reports = slices.DeleteFunc(b.reports, c.dropIfWithdrawn)
 	}
 	for _, v := range verdicts {
-		if v.err == nil && !v.task.kept() {
+		if v.task != nil && v.err == nil && !v.task.kept() {
 			v.err = why
 		}
 		c.deliver(v)

@@ -30,7 +30,7 @@ func (a *attempt) current() bool { return a.task != nil && a.task.attempt == a }
 
 func (a *attempt) record() *job.Attempt { return a.task.status.Find(a.Token) }
 
-func (c *Core) placing() bool { return !c.control.paused && c.storeErr == nil }
+func (c *Core) placing() bool { return !c.control.paused && c.storeErr == nil && !c.stopping }
 
 // place starts the jobs that can start.
 func (c *Core) place() (done bool) {
@@ -70,6 +70,10 @@ func (c *Core) give(w *worker, which protocol.Attempt, t *task, use *sched.Use) 
 // send hands out an attempt that is stored, unless it was taken back meanwhile.
 func (c *Core) send(a *attempt) {
 	if !a.current() {
+		return
+	}
+	if c.stopping {
+		c.takeBack(a, "")
 		return
 	}
 	t, w := a.task, a.worker

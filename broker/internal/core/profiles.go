@@ -9,7 +9,8 @@ import (
 )
 
 // A profile is known while it has workers, and for the grace after that or after a
-// restart. Only jobs that some known profile could run are accepted and kept.
+// restart. A drained worker's is known for as long as the drain lasts. Only jobs that
+// some known profile could run are accepted and kept.
 type profile struct {
 	seq     uint64
 	encoded string
@@ -35,6 +36,7 @@ func (c *Core) profileOf(p *registry.Profile) *profile {
 	}
 	known := c.addProfile(c.next(), encoded, p)
 	c.put(store.Profile, known.seq, encoded)
+	c.novel++
 	return known
 }
 
@@ -61,6 +63,9 @@ func (c *Core) setProfile(w *worker, p *profile) {
 		c.stop(p.timer)
 		w.Profile = p.pool.Profile
 		c.sched.Move(w.member, p.pool)
+		if c.drained(w.Name) {
+			c.markDrained(w.Name)
+		}
 	}
 	if old != nil && old.pool.Members() == 0 {
 		c.linger(old)
@@ -75,6 +80,9 @@ func (c *Core) linger(p *profile) {
 		grace = 0
 	}
 	c.rearm(&p.timer, grace, func() {
+		if c.awaitedByDrain(p) {
+			return
+		}
 		delete(c.profiles, p.encoded)
 		c.put(store.Profile, p.seq, "")
 		c.sched.RemovePool(p.pool)

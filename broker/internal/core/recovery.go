@@ -142,3 +142,10 @@ func (c *Core) restart(t *task) {
 		c.ready(t)
 	}
 }
+
+// WindDown hands out no more jobs, since the broker is about to stop. It returns the
+// number of jobs that still run, and may be called again to learn it.
+func (c *Core) WindDown() (running int) {
+	c.stopping = true
+	return c.running.Len()
+}

@@ -45,6 +45,9 @@ func (c *Core) checkWorker(known *worker, m protocol.Init) error {
 	if known == nil && len(c.workers) >= limits.Workers && c.namesake(m) == nil {
 		return refuse(ErrLimit, "%d workers are connected already (limits.workers).", limits.Workers)
 	}
+	if c.glutted() {
+		return refuse(ErrLimit, "%d registrations wait for the store already (twice limits.workers).", c.novel)
+	}
 	texts := []string{m.HWGroup, m.Description, m.CurrentJob, m.Instance, m.Transfer.Address, m.Transfer.Pin, m.Transfer.Secret}
 	for _, a := range m.Running {
 		texts = append(texts, a.ID)

@@ -6,7 +6,8 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
-// A verdict is the accept or the reject of one eval, on its way.
+// A verdict is the accept or the reject of one eval, on its way. One with no task and
+// no error is only an ack.
 type verdict struct {
 	peer     string
 	answer   func(error) // in place of a peer
@@ -31,6 +32,20 @@ func (c *Core) judge(v verdict) {
 		c.tell(v)
 		return
 	}
+	c.withhold(v)
+}
+
+// acknowledge answers a client's change in its turn, once it is stored or that is late.
+// The protocol has no way to say which.
+func (c *Core) acknowledge(peer string) {
+	if c.owed[peer] == 0 && c.storeTrouble() != nil {
+		c.toClient(peer, ackFrames)
+	} else {
+		c.withhold(verdict{peer: peer, withAck: true})
+	}
+}
+
+func (c *Core) withhold(v verdict) {
 	v.since = c.now
 	c.owed[v.peer]++
 	c.open.verdicts = append(c.open.verdicts, v)
@@ -56,7 +71,7 @@ func (c *Core) tell(v verdict) {
 		v.answer(v.err)
 	case v.err != nil:
 		c.toClient(v.peer, protocol.Reject{Reason: v.err.Error()}.Frames())
-	default:
+	case v.task != nil:
 		c.toClient(v.peer, acceptFrames)
 	}
 }

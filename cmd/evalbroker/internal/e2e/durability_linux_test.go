@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -207,5 +208,36 @@ func TestStoreLevelsOffBesideAnOldJob(t *testing.T) {
 	must(t, err)
 	if written := int64(rounds * jobs * jobBytes); info.Size() > written/2 {
 		t.Errorf("store.db has %d bytes after %d were written", info.Size(), written)
+	}
+}
+
+func TestCleanStopsUnderLoadRepeatNothing(t *testing.T) {
+	t.Parallel()
+	const jobs, stops = 1000, 3
+	frontend := StartFrontend(t)
+	b := StartBroker(t, "workers: {grace: 10s, max_liveness: 60}\nstore: {max_lag: 1m}\n"+frontend.YAML())
+	var workers []*ReCodExWorker
+	for i := range 16 {
+		workers = append(workers, (&ReCodExWorker{Name: fmt.Sprint("w", i), Interval: 500 * time.Millisecond}).Start(t, b.Workers))
+	}
+	b.AwaitStat("worker-count", len(workers))
+	batch := slices.Repeat([]client.Job{{Payload: []string{"in", "out"}}}, jobs)
+	must(t, b.Client().SubmitAll(Context(t), batch, func(_ int, _ string, err error) { must(t, err) }))
+	for range stops {
+		reported := len(frontend.Reports())
+		Eventually(t, "jobs to finish", func() bool { return len(frontend.Reports()) >= min(reported+50, jobs) })
+		b.Stop()
+		b.Start()
+	}
+	Eventually(t, "all jobs and reports to be done", func() bool {
+		o, err := b.API().Overview(t.Context())
+		return err == nil && o.Queued+o.Running+o.Reports == 0
+	})
+	runs := 0
+	for _, w := range workers {
+		runs += len(w.Ran())
+	}
+	if reports := len(frontend.Reports()); runs != jobs || reports != jobs {
+		t.Errorf("%d jobs had %d runs and %d reports", jobs, runs, reports)
 	}
 }
