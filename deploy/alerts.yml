@@ -87,7 +87,7 @@ groups:
           summary: The frontend does not answer, so jobs and reports wait for it.
 
       - alert: EvalbrokerReportBacklog
-        expr: evalbroker_reports_pending > 100
+        expr: evalbroker_reports_undelivered > 100
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -14,7 +14,7 @@ import (
 
 func reportsCommand() *cobra.Command {
 	reports := listing[api.Report]{"reports", []string{"REPORT", "JOB", "STATUS", "AGE", "STATE", "NOTE"}, func(r api.Report) []any {
-		state := "pending"
+		state := "undelivered"
 		if r.Parked {
 			state = "parked"
 		}

@@ -123,7 +123,7 @@ func (e exposition) levels(v api.Overview) {
 	e.gauge("jobs_running", "Running jobs.", float64(v.Running))
 	e.gauge("queued_bytes", "Bytes that count against limits.queued_bytes.", float64(v.QueuedBytes))
 	e.gauge("oldest_queued_age_seconds", "Age of the oldest queued job.", v.OldestSeconds)
-	e.gauge("reports_pending", "Reports that are being delivered.", float64(v.Reports))
+	e.gauge("reports_undelivered", "Reports that are being delivered.", float64(v.Reports))
 	e.gauge("reports_parked", "Reports that wait for an operator.", float64(v.Parked))
 	e.gauge("reservations", "Reservations.", float64(v.Reservations))
 	workers := describeMetric("workers", "Workers, by state.", "state")
