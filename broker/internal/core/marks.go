@@ -1,6 +1,8 @@
 package core
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -8,17 +10,19 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/codec"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/registry"
 )
 
 // A mark keeps jobs from the workers with a name or a key, across their reconnects
 // and the broker's restarts.
 type mark struct {
-	seq     uint64
-	key     string
-	drained bool
-	until   time.Time // the end of a quarantine, or zero
-	reason  string    // for the quarantine
-	timer   *timer
+	seq      uint64
+	key      string
+	drained  bool
+	profiles []uint64  // of the drained workers, for which jobs wait while those are away
+	until    time.Time // the end of a quarantine, or zero
+	reason   string    // for the quarantine
+	timer    *timer
 }
 
 func (c *Core) marksOf(w *worker) (drained bool, quarantine *mark) {
@@ -52,6 +56,10 @@ func (c *Core) changeMark(key string, change func(*mark)) {
 		w.Bool(m.drained)
 		w.Time(m.until)
 		w.Text(m.reason)
+		w.Uint(uint64(len(m.profiles)))
+		for _, seq := range m.profiles {
+			w.Uint(seq)
+		}
 		c.put(store.Mark, m.seq, w.Finish())
 	}
 	for _, w := range c.marked(key) {
@@ -63,7 +71,11 @@ func (c *Core) changeMark(key string, change func(*mark)) {
 }
 
 func (c *Core) restoreMark(seq uint64, in *codec.Reader) {
-	c.keepMark(&mark{seq: seq, key: in.Text(), drained: in.Bool(), until: in.Time(), reason: in.Text()})
+	m := &mark{seq: seq, key: in.Text(), drained: in.Bool(), until: in.Time(), reason: in.Text()}
+	for range in.Count() {
+		m.profiles = append(m.profiles, in.Uint())
+	}
+	c.keepMark(m)
 }
 
 func (c *Core) keepMark(m *mark) {
@@ -111,8 +123,40 @@ func (c *Core) Drain(name string) error {
 	if c.marks[nameKey(name)] == nil && len(c.marks) >= c.cfg.Limits.Workers {
 		return refuse(ErrLimit, "%d workers are drained or quarantined already (limits.workers).", len(c.marks))
 	}
-	c.changeMark(nameKey(name), func(m *mark) { m.drained = true })
+	c.markDrained(name)
 	return nil
+}
+
+func (c *Core) markDrained(name string) {
+	c.changeMark(nameKey(name), func(m *mark) {
+		m.drained = true
+		if workers := c.registry.Named(name); len(workers) > 0 {
+			c.awaitProfiles(m, workers)
+		}
+	})
+}
+
+// awaitProfiles makes a drain keep the profiles of these workers known. For those
+// that it kept until now, the grace starts.
+func (c *Core) awaitProfiles(m *mark, workers []*registry.Worker) {
+	before := m.profiles
+	m.profiles = nil
+	for _, p := range slices.SortedFunc(maps.Values(c.profiles), func(a, b *profile) int { return cmp.Compare(a.seq, b.seq) }) {
+		if slices.ContainsFunc(workers, func(w *registry.Worker) bool { return w.Profile == p.pool.Profile }) {
+			m.profiles = append(m.profiles, p.seq)
+		} else if p.pool.Members() == 0 && slices.Contains(before, p.seq) {
+			c.linger(p)
+		}
+	}
+}
+
+func (c *Core) awaitedByDrain(p *profile) bool {
+	for _, m := range c.marks {
+		if slices.Contains(m.profiles, p.seq) {
+			return true
+		}
+	}
+	return false
 }
 
 // Resume undoes a drain, and lifts a quarantine.
@@ -127,7 +171,10 @@ func (c *Core) Resume(name string) error {
 	}
 	for _, key := range slices.Compact(keys) {
 		if c.marks[key] != nil {
-			c.changeMark(key, func(m *mark) { m.drained, m.until = false, time.Time{} })
+			c.changeMark(key, func(m *mark) {
+				m.drained, m.until = false, time.Time{}
+				c.awaitProfiles(m, nil)
+			})
 		}
 	}
 	return nil

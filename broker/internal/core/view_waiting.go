@@ -42,7 +42,7 @@ func (c *Core) whyWaiting(t *task) string {
 	case tenant.Capped():
 		return fmt.Sprintf("Its tenant runs the %d jobs that it may.", tenant.MaxRunning)
 	case !t.inQueue().Manned():
-		return "No capable worker is connected, and one has until the end of the grace to come back."
+		return "No capable worker is connected. One is expected back, within the grace or from a drain."
 	}
 	return "It waits for a free worker."
 }
