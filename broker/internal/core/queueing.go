@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/evalbroker/evalbroker/broker/internal/job"
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
-	"github.com/evalbroker/evalbroker/protocol"
 )
 
 // A wait is what a queued job waits for. Lists of waiting jobs are never searched:
@@ -137,25 +135,4 @@ func (c *Core) sweepStranded() {
 			return true
 		})
 	}
-}
-
-// SetPriority changes the priority of a job that waits.
-func (c *Core) SetPriority(id string, priority int) error {
-	t, err := c.find(id)
-	if err != nil {
-		return err
-	}
-	if priority < -protocol.MaxPriority || priority > protocol.MaxPriority {
-		return refuse(ErrInvalid, "A priority is a whole number from %d to %d.", -protocol.MaxPriority, protocol.MaxPriority)
-	}
-	if t.state() != job.Queued {
-		return refuse(ErrConflict, "The job %s is %s, and only a queued job has a priority.", quote(id), t.state().Name())
-	}
-	t.touch().HasPriority, t.status.Priority = true, priority
-	c.save(t)
-	if t.waits == forWorker {
-		c.stopWaiting(t)
-		c.enqueue(t)
-	}
-	return nil
 }
