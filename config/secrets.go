@@ -4,12 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/evalbroker/evalbroker/protocol"
 )
 
 // maxFileBytes bounds a config file, and each file that it names.
@@ -50,22 +51,14 @@ func readText(path string) (string, error) {
 	return string(data), err
 }
 
-// checkKey checks the Z85 form of 32 bytes (ZeroMQ RFC 32). It never quotes the key.
+// checkKey checks the form of one key, secret or public. It never quotes the key.
 func checkKey(key string) error {
-	const alphabet = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
 	const advice = "evalbroker keygen makes one, and in YAML it goes in single quotes"
-	if len(key) != 40 {
-		return fmt.Errorf("a CURVE key has 40 characters, and this has %d; %s", len(key), advice)
+	if key == "" {
+		return errors.New("the CURVE key is empty; " + advice)
 	}
-	var word int64
-	for i := range len(key) {
-		if i%5 == 0 {
-			word = 0
-		}
-		digit := strings.IndexByte(alphabet, key[i])
-		if word = word*85 + int64(digit); digit < 0 || word > math.MaxUint32 {
-			return fmt.Errorf("this is not a CURVE key in Z85, at character %d; %s", i+1, advice)
-		}
+	if err := (protocol.Curve{ServerKey: key, SecretKey: key}).Validate(); err != nil {
+		return fmt.Errorf("the CURVE key %w; %s", errors.Unwrap(err), advice)
 	}
 	return nil
 }

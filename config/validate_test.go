@@ -34,7 +34,7 @@ func TestRefusals(t *testing.T) {
 		{"clients: {curve_keys: '" + publicKey + "'}", "clients.curve_keys: CURVE needs the broker's own key"},
 		{"clients: {curve_keys_file: " + empty + "}", "clients.curve_keys_file: " + empty + " is empty"},
 		{"clients: {curve_port: 1}", "clients.curve_port: no peer could use it"},
-		{"curve: {secret_key: hush}", "curve.secret_key: a CURVE key has 40 characters, and this has 4"},
+		{"curve: {secret_key: hush}", "curve.secret_key: the CURVE key has 4 characters, but a Z85 key has 40"},
 		{"notifier: {address: 'ftp://u:hush@a'}", "notifier.address: its scheme must be http or https"},
 		{"notifier: {address: 'a/b?token=hush'}", "notifier.address: it must have no ?"},
 		{"notifier: {address: 'u:hush@a:x'}", "notifier.address: it is not a URL"},
