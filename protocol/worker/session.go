@@ -46,6 +46,7 @@ type connection struct {
 	transfer   protocol.Transfer
 	silent     int // ticks, not time, so that the worker's own pause is no silence
 	unanswered int // inits
+	heard      bool
 	welcomed   bool
 	announced  bool // the broker knows what the cache holds
 }
@@ -177,7 +178,7 @@ func (s *session) receive(frames []string, open bool) {
 		s.disconnect()
 		return
 	}
-	s.silent = 0
+	s.silent, s.heard = 0, true
 	message, err := protocol.ParseToWorker(frames)
 	if err != nil && !errors.Is(err, protocol.ErrUnknownCommand) {
 		s.log.Warn().Err(err).Msg("unreadable message from the broker")
@@ -232,7 +233,11 @@ func (s *session) tick() {
 		return
 	}
 	if s.silent++; s.silent > terms.MaxLiveness {
-		s.log.Warn().Str("broker", s.conn.Address()).Msg("the broker is silent; reconnecting")
+		why := "the broker is silent; reconnecting"
+		if !s.heard {
+			why = "no broker answers workers here: check that this is its workers port; reconnecting"
+		}
+		s.log.Warn().Str("broker", s.conn.Address()).Msg(why)
 		s.disconnect()
 		return
 	}
