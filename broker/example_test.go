@@ -26,7 +26,7 @@ func Example() {
 	go func() { stopped <- b.Run(ctx) }()
 
 	operator := api.Client{URLs: []string{b.Endpoints().HTTP}}
-	overview, err := operator.SetPaused(ctx, true)
+	overview, err := operator.Pause(ctx)
 	fmt.Println("paused:", overview.Paused, err)
 
 	stop()

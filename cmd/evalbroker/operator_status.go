@@ -102,9 +102,9 @@ func tenantsCommand() *cobra.Command {
 }
 
 // setSwitch is an operation that pauses or freezes the broker, or undoes that.
-func setSwitch(set func(*api.Client, context.Context, bool) (api.Overview, error), on bool) operation {
+func setSwitch(set func(*api.Client, context.Context) (api.Overview, error)) operation {
 	return func(ctx context.Context, o *operator, _ []string) error {
-		v, err := set(o.client, ctx, on)
+		v, err := set(o.client, ctx)
 		if err != nil {
 			return err
 		}
@@ -114,15 +114,15 @@ func setSwitch(set func(*api.Client, context.Context, bool) (api.Overview, error
 
 func pauseCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "pause", Short: "Accept jobs but dispatch none, until resume"}
-	return operate(cmd, nil, setSwitch((*api.Client).SetPaused, true))
+	return operate(cmd, nil, setSwitch((*api.Client).Pause))
 }
 
 func freezeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "freeze", Short: "Reject new jobs but run the queued ones, until unfreeze"}
-	return operate(cmd, nil, setSwitch((*api.Client).SetFrozen, true))
+	return operate(cmd, nil, setSwitch((*api.Client).Freeze))
 }
 
 func unfreezeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "unfreeze", Short: "Accept new jobs again"}
-	return operate(cmd, nil, setSwitch((*api.Client).SetFrozen, false))
+	return operate(cmd, nil, setSwitch((*api.Client).Unfreeze))
 }

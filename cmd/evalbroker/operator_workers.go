@@ -92,7 +92,7 @@ func drainCommand() *cobra.Command {
 	}
 	wait := cmd.Flags().Bool("wait", false, "return only when the worker runs no job")
 	return operate(cmd, completeWorkers, func(ctx context.Context, o *operator, args []string) error {
-		workers, err := o.client.Drain(ctx, args[0])
+		workers, err := o.client.DrainWorkers(ctx, args[0])
 		if err == nil && *wait {
 			workers, err = awaitDrained(ctx, o.client, args[0])
 		}
@@ -148,9 +148,9 @@ func resumeCommand() *cobra.Command {
 	}
 	return operate(cmd, completeWorkers, func(ctx context.Context, o *operator, args []string) error {
 		if len(args) == 0 {
-			return setSwitch((*api.Client).SetPaused, false)(ctx, o, nil)
+			return setSwitch((*api.Client).Resume)(ctx, o, nil)
 		}
-		workers, err := o.client.Resume(ctx, args[0])
+		workers, err := o.client.ResumeWorkers(ctx, args[0])
 		if err == nil && len(workers) == 0 && !o.json {
 			return o.say(nil, "%s is not connected, and takes jobs when it is", args[0])
 		}

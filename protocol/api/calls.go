@@ -36,19 +36,23 @@ func (c *Client) Tenants(ctx context.Context) ([]Tenant, error) {
 	return out.Tenants, err
 }
 
-// SetPaused stops or restarts dispatch. A paused broker still accepts jobs.
-func (c *Client) SetPaused(ctx context.Context, paused bool) (Overview, error) {
-	if paused {
-		return post[Overview](ctx, c, "/pause", nil)
-	}
+// Pause stops dispatch. A paused broker still accepts jobs.
+func (c *Client) Pause(ctx context.Context) (Overview, error) {
+	return post[Overview](ctx, c, "/pause", nil)
+}
+
+// Resume undoes [Client.Pause].
+func (c *Client) Resume(ctx context.Context) (Overview, error) {
 	return post[Overview](ctx, c, "/resume", nil)
 }
 
-// SetFrozen makes the broker reject new jobs, or accept them again.
-func (c *Client) SetFrozen(ctx context.Context, frozen bool) (Overview, error) {
-	if frozen {
-		return post[Overview](ctx, c, "/freeze", nil)
-	}
+// Freeze makes the broker reject new jobs. Queued ones still run.
+func (c *Client) Freeze(ctx context.Context) (Overview, error) {
+	return post[Overview](ctx, c, "/freeze", nil)
+}
+
+// Unfreeze undoes [Client.Freeze].
+func (c *Client) Unfreeze(ctx context.Context) (Overview, error) {
 	return post[Overview](ctx, c, "/unfreeze", nil)
 }
 
@@ -99,14 +103,14 @@ func (c *Client) WorkersNamed(ctx context.Context, name string) ([]Worker, error
 	return out.Workers, err
 }
 
-// Drain lets the workers with a name finish their jobs, and gives them no more.
-func (c *Client) Drain(ctx context.Context, name string) ([]Worker, error) {
+// DrainWorkers lets the workers with a name finish their jobs, and gives them no more.
+func (c *Client) DrainWorkers(ctx context.Context, name string) ([]Worker, error) {
 	out, err := post[WorkerPage](ctx, c, namePath("/workers", name, "/drain"), nil)
 	return out.Workers, err
 }
 
-// Resume lifts the drain or the quarantine of the workers with a name.
-func (c *Client) Resume(ctx context.Context, name string) ([]Worker, error) {
+// ResumeWorkers lifts the drain or the quarantine of the workers with a name.
+func (c *Client) ResumeWorkers(ctx context.Context, name string) ([]Worker, error) {
 	out, err := post[WorkerPage](ctx, c, namePath("/workers", name, "/resume"), nil)
 	return out.Workers, err
 }

@@ -56,7 +56,11 @@ func (r dashboardRig) await(id string, state protocol.State) {
 
 func (r dashboardRig) pause(paused bool) {
 	r.t.Helper()
-	_, err := r.API().SetPaused(Context(r.t), paused)
+	set := r.API().Resume
+	if paused {
+		set = r.API().Pause
+	}
+	_, err := set(Context(r.t))
 	must(r.t, err)
 }
 

@@ -150,7 +150,7 @@ func TestDamagedStoreIsRefusedAndSalvaged(t *testing.T) {
 	t.Parallel()
 	b := StartBroker(t, "")
 	b.StartWorker("w")
-	_, err := b.API().SetPaused(Context(t), true)
+	_, err := b.API().Pause(Context(t))
 	must(t, err)
 	for _, id := range []string{"before", "harmed", "after"} {
 		submitOverHTTP(t, b, id, "echo "+id)
@@ -171,7 +171,7 @@ func TestDamagedStoreIsRefusedAndSalvaged(t *testing.T) {
 	}
 	b.Env = append(b.Env, "EVALBROKER_STORE_PATH="+salvaged)
 	b.Start()
-	_, err = b.API().SetPaused(Context(t), false)
+	_, err = b.API().Resume(Context(t))
 	must(t, err)
 	for _, id := range []string{"before", "after"} {
 		if job := awaitJobState(t, b, id, protocol.Succeeded); job.Result != id+"\n" {

@@ -251,7 +251,7 @@ func unusableStore(t *testing.T, database string) {
 		leader, standby := onPostgres(NewBroker(t, ""), database, longLease), onPostgres(NewBroker(t, ""), database)
 		leader.Launch()
 		awaitLead(t, leader)
-		_, err := leader.API().SetPaused(Context(t), true)
+		_, err := leader.API().Pause(Context(t))
 		must(t, err)
 		launchStandby(t, standby)
 		pgtest.Exec(t, database, fault.sql)

@@ -24,7 +24,7 @@ func BenchmarkAckWithAMillionQueued(b *testing.B) {
 	const queued = 1_000_000
 	broker := StartBroker(b, "logger: {level: info}")
 	broker.StartWorker("w", "--header", "env=c")
-	_, err := broker.API().Drain(b.Context(), "w")
+	_, err := broker.API().DrainWorkers(b.Context(), "w")
 	must(b, err)
 	sockets, err := zmq.NewContext()
 	must(b, err)

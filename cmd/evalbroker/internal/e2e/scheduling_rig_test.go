@@ -92,7 +92,11 @@ func (d jobDesk) worker(name string) api.Worker {
 
 func (d jobDesk) pause(paused bool) {
 	d.t.Helper()
-	_, err := d.API().SetPaused(Context(d.t), paused)
+	set := d.API().Resume
+	if paused {
+		set = d.API().Pause
+	}
+	_, err := set(Context(d.t))
 	must(d.t, err)
 }
 

@@ -78,7 +78,7 @@ func expectSample(t *testing.T, install func(*Broker)) {
 	}
 
 	b.StartWorker("heir", "--header", "env=sh")
-	_, err := b.API().SetPaused(Context(t), false)
+	_, err := b.API().Resume(Context(t))
 	must(t, err)
 	if job := awaitJobState(t, b, "dependant", protocol.Succeeded); job.Result != "second\n" {
 		t.Errorf("the queued jobs ended in %+v", job)
@@ -136,7 +136,7 @@ func expectSampleFleet(t *testing.T, b *Broker) {
 		t.Errorf("the reservations are %+v", reservations)
 	}
 	// No worker is there, so only the stored profile says what can run.
-	_, err = b.API().SetFrozen(ctx, false)
+	_, err = b.API().Unfreeze(ctx)
 	must(t, err)
 	for amount, fits := range map[string]bool{"4": true, "5": false} {
 		_, err := b.API().Submit(ctx, api.Submission{ID: "cpu" + amount, Headers: []string{"env=sh", "meta.needs.cpu=" + amount}})
@@ -201,7 +201,7 @@ func writeSampleHistory(t *testing.T, b *Broker) {
 		w.Start(t, b.Workers)
 		awaitSampleWorker(t, b, w.Name, api.WorkerIdle)
 	}
-	_, err := b.API().Drain(Context(t), "spare")
+	_, err := b.API().DrainWorkers(Context(t), "spare")
 	must(t, err)
 	submitOverHTTP(t, b, "retried", "in", "env=c") // the longest idle goes first
 	awaitSampleWorker(t, b, "broken", api.WorkerQuarantined)
@@ -218,13 +218,13 @@ func writeSampleWork(t *testing.T, b *Broker, frontend *Frontend) {
 	awaitJobState(t, b, "running", protocol.Running)
 	_, err := calls.Reserve(ctx, api.ReservationRequest{Name: "lab", Worker: "gpu", Needs: map[string]protocol.Amount{"cpu": protocol.One}, TTL: "8760h"})
 	must(t, err)
-	_, err = calls.SetPaused(ctx, true)
+	_, err = calls.Pause(ctx)
 	must(t, err)
 	submitOverHTTP(t, b, "queued", "echo first", "env=sh", "meta.priority=5", "meta.tenant=exam")
 	submitOverHTTP(t, b, "dependant", "echo second", "env=sh", "meta.after=queued")
 	submitOverHTTP(t, b, "cancelled", "true", "env=sh")
 	_, err = calls.Cancel(ctx, "cancelled", "sent by mistake")
 	must(t, err)
-	_, err = calls.SetFrozen(ctx, true)
+	_, err = calls.Freeze(ctx)
 	must(t, err)
 }
