@@ -27,16 +27,19 @@ func demoJob(id, env, task string, length time.Duration) client.Job {
 
 func demoTaskCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    "task WORKER TASK DURATION [GATE]",
+		Use:    "task WORKER TASK [DURATION [GATE]]",
 		Short:  "Be one job of the demo, which does not end before the file GATE exists",
 		Hidden: true,
-		Args:   cobra.RangeArgs(3, 4),
+		Args:   cobra.RangeArgs(2, 4),
 		RunE:   runDemoTask,
 	}
 }
 
 func runDemoTask(cmd *cobra.Command, args []string) error {
 	const tests, tryAgain = 3, 75
+	if len(args) == 2 { // a visitor's own job, such as main.c
+		args = append(args, "300ms")
+	}
 	worker, task := args[0], args[1]
 	length, err := time.ParseDuration(args[2])
 	if err != nil {

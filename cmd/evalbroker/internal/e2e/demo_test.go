@@ -48,6 +48,11 @@ func TestDemoServesABusyFleet(t *testing.T) {
 		}
 		return succeeded && len(tenants) >= 3
 	})
+	clients := regexp.MustCompile(`EVALBROKER_BROKER=(\S+)`).FindStringSubmatch(p.Stdout())[1]
+	own := Command(t, "submit", "--broker", clients, "--header", "env=c", "--priority", "100", "--wait", "--", "main.c")
+	if got := Start(t, own).Wait(); got.Code != 0 || !strings.HasPrefix(got.Stdout, "3 of 3 tests passed") {
+		t.Errorf("the manual's first job: %+v", got)
+	}
 	if got := p.Stop(); got.Code != 0 || Listening(url) {
 		t.Errorf("after SIGTERM: %+v, and the broker listens: %t", got, Listening(url))
 	}
