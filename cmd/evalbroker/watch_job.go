@@ -24,10 +24,11 @@ const (
 // A jobInquiry asks the clients port for an outcome whose event the watcher may
 // have missed, before it subscribed or while it reconnected.
 type jobInquiry struct {
-	cmd     *cobra.Command
-	id      string
-	absent  atomic.Bool // nothing says that the job was live when the watch began
-	outcome protocol.Outcome
+	cmd      *cobra.Command
+	id       string
+	absent   atomic.Bool // nothing says that the job was live when the watch began
+	rejected atomic.Bool // an eval with the ID was, since then
+	outcome  protocol.Outcome
 }
 
 // followJob prints the events of one job until it ends.
@@ -46,9 +47,11 @@ func (f *watchFlags) followJob(cmd *cobra.Command, m *monitor.Monitor, id string
 	live := false
 	last, err := f.printUntil(ctx, cmd.OutOrStdout(), m, func(e protocol.Event) bool {
 		if e.Type == protocol.JobRejected { // A live job outlasts the rejection of another with its ID.
+			inquiry.rejected.Store(true)
 			return !live && inquiry.absent.Load()
 		}
-		live = live || e.Job != ""
+		// A rejection is followed by progress of its own, which ends the monitor's stream.
+		live = live || e.Job != "" && (e.Type != protocol.JobProgress || !inquiry.rejected.Load())
 		return e.Type == protocol.JobFinished
 	})
 	stop()
@@ -56,6 +59,9 @@ func (f *watchFlags) followJob(cmd *cobra.Command, m *monitor.Monitor, id string
 	if o := inquiry.outcome; errors.Is(err, context.Canceled) {
 		if o.State == "" {
 			return fmt.Errorf("interrupted before job %s ended", id)
+		}
+		if o.State == protocol.Unknown {
+			return exitError{code: exitFailure} // its rejection is printed
 		}
 		last = protocol.Event{Type: protocol.JobFinished, Time: time.Now().UTC(), Job: id, State: o.State, Message: o.Message}
 		err = f.print(cmd.OutOrStdout(), last)
@@ -91,7 +97,10 @@ func (q *jobInquiry) ask(ctx context.Context, c *client.Client, ended func()) {
 			q.giveNotice("cannot tell whether the job has finished already: " + err.Error())
 			return
 		case outcome.State == protocol.Unknown:
-			q.giveNotice("waiting for the job: " + outcome.Message)
+			if q.giveNotice("waiting for the job: " + outcome.Message); q.rejected.Load() {
+				q.outcome = outcome // the rejection came before the first answer
+				ended()
+			}
 			rest(ctx, askingPeriod)
 		default:
 			q.outcome = outcome
