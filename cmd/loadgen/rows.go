@@ -11,9 +11,8 @@ type row struct {
 }
 
 var (
-	ours        = []string{evalbroker}
-	zeromqKinds = []string{evalbroker, relay, recodex}
-	durables    = []string{evalbroker, beanstalkd, gearmand, nats}
+	ours     = []string{evalbroker}
+	durables = []string{evalbroker, beanstalkd, gearmand, nats}
 
 	throughput = []string{"jobs_per_s"}
 	delays     = []string{"p50_us", "p99_us"}
@@ -26,7 +25,7 @@ var rows = []row{
 	{"durable", durables, throughput, func(o *options) { o.durable = true }},
 	{postgresRow, ours, throughput, func(*options) {}},
 	{"backlog", []string{evalbroker, relay, beanstalkd, gearmand, nats}, []string{"jobs_per_s", "bytes_per_job"}, func(o *options) { o.workload = "backlog" }},
-	{"fleet", zeromqKinds, throughput, func(o *options) { o.workload = "fleet" }},
+	{"fleet", []string{evalbroker, relay}, throughput, func(o *options) { o.workload = "fleet" }}, // the original stalls
 	{"latency", kinds, delays, func(o *options) { o.workload = "latency" }},
 	{"durable-latency", durables, delays, func(o *options) { o.workload, o.durable = "latency", true }},
 	{"fresh", kinds, throughput, func(o *options) { o.fresh = true }},
