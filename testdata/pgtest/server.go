@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"os/user"
@@ -41,7 +39,7 @@ type Server struct {
 // Start makes a cluster and starts it. It fails the test if PostgreSQL is missing.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{bin: binaries(t), port: freePort(t)}
+	s := &Server{bin: binaries(t), port: FreePort(t)}
 	var err error
 	s.dir, err = os.MkdirTemp("", "pgtest-") // only its maker can enter t.TempDir
 	must(t, err)
@@ -91,22 +89,6 @@ func nobody(t testing.TB) *syscall.Credential {
 	gid, err := strconv.ParseUint(account.Gid, 10, 32)
 	must(t, err)
 	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-}
-
-// freePort picks one below the kernel's own range, so that no other test is
-// handed it while the server is stopped.
-func freePort(t testing.TB) int {
-	var err error
-	for range 100 {
-		var l net.Listener
-		port := 20000 + rand.IntN(10000)
-		if l, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port)); err == nil {
-			must(t, l.Close())
-			return port
-		}
-	}
-	t.Fatal(err)
-	return 0
 }
 
 func (s *Server) command(name string, args ...string) *exec.Cmd {

@@ -6,8 +6,6 @@ package e2e
 import (
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +15,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/evalbroker/evalbroker/testdata/pgtest"
 )
 
 // Patience is how long a test waits for something that must happen.
@@ -79,24 +79,10 @@ func Eventually(t testing.TB, what string, condition func() bool) {
 	}
 }
 
-var portsGiven sync.Map
-
-// FreePort returns a loopback port that nothing uses. It is below the range that
-// the kernel hands out, so no outgoing connection takes it while a broker restarts.
+// FreePort returns a loopback port that nothing else takes while a broker restarts.
 func FreePort(t testing.TB) int {
 	t.Helper()
-	for range 1000 {
-		port := 10_000 + rand.N(20_000)
-		if _, given := portsGiven.LoadOrStore(port, true); given {
-			continue
-		}
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
-			must(t, listener.Close())
-			return port
-		}
-	}
-	t.Fatal("found no free port")
-	return 0
+	return pgtest.FreePort(t)
 }
 
 // WriteFile puts text in a new temporary file, and returns its path.
