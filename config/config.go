@@ -164,11 +164,12 @@ type Limits struct {
 	Workers      int
 	Reservations int
 	NestingDepth int
-	Waiters      int // clients that wait for an outcome
-	Subscribers  int // on each of the events socket, the event stream and the WebSocket
-	SendQueue    int // messages kept for one peer that does not read
-	Reports      int // undelivered ones, past which new jobs are rejected
-	Parked       int // parked reports; the oldest is dropped
-	ErrorReports int // a minute
-	LogLines     int // a second
+	Waiters      int   // clients that wait for an outcome
+	Subscribers  int   // on each of the events socket, the event stream and the WebSocket
+	SendQueue    int   // messages kept for one peer that does not read
+	SendBytes    int64 // of the large ones among them
+	Reports      int   // undelivered ones, past which new jobs are rejected
+	Parked       int   // parked reports; the oldest is dropped
+	ErrorReports int   // a minute
+	LogLines     int   // a second
 }

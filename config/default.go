@@ -50,6 +50,7 @@ func Default() Config {
 			Waiters:      100_000,
 			Subscribers:  1000,
 			SendQueue:    10_000,
+			SendBytes:    64 << 20,
 			Reports:      1_000_000,
 			Parked:       10_000,
 			ErrorReports: 10,

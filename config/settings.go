@@ -120,6 +120,7 @@ func (l *Limits) settings() []setting {
 		{"limits.waiters", count(&l.Waiters)},
 		{"limits.subscribers", count(&l.Subscribers)},
 		{"limits.send_queue", count(&l.SendQueue)},
+		{"limits.send_bytes", size(&l.SendBytes, 1)},
 		{"limits.reports", count(&l.Reports)},
 		{"limits.parked", count(&l.Parked)},
 		{"limits.error_reports", count(&l.ErrorReports)},

@@ -43,6 +43,35 @@ static uint32_t send_frame(void *socket, const char *data, size_t size, int more
 	return MARK_NONE;
 }
 
+// A parcel is the last frame of a charged message, which libzmq frees after the others.
+typedef struct {
+	charge charge;
+	char data[];
+} parcel;
+
+static void refund(charge c) { __atomic_fetch_sub(c.meter, c.bytes, __ATOMIC_SEQ_CST); }
+
+static void free_parcel(void *data, void *p) {
+	(void)data;
+	refund(((parcel *)p)->charge);
+	free(p);
+}
+
+static uint32_t send_parcel(void *socket, const char *data, size_t size, charge c) {
+	zmq_msg_t frame;
+	parcel *p = malloc(sizeof *p + size);
+	if (p == NULL || zmq_msg_init_data(&frame, p->data, size, free_parcel, p) < 0)
+		abort();
+	p->charge = c;
+	memcpy(p->data, data, size);
+	while (zmq_msg_send(&frame, socket, ZMQ_DONTWAIT) < 0)
+		if (errno != EINTR) {
+			zmq_msg_close(&frame);
+			return MARK_REFUSED;
+		}
+	return MARK_NONE;
+}
+
 // append_message starts with the routing frame in frame. It reads the message
 // to its end, also when it keeps only the start.
 static void append_message(void *socket, char origin, inbox *in, zmq_msg_t *frame) {
@@ -87,13 +116,22 @@ size_t batch_send(void *socket, char *data, size_t size) {
 		char *start = at;
 		memcpy(&h, at, sizeof h);
 		at += sizeof h;
+		charge c = {NULL, 0};
+		if (h.mark == MARK_CHARGED) {
+			memcpy(&c, at, sizeof c);
+			at += sizeof c;
+			h.mark = MARK_NONE;
+		}
 		// A ROUTER refuses the routing frame or none, so no message is left half sent.
 		for (uint32_t left = h.frames; left > 0; left--) {
 			uint32_t frame_size;
 			memcpy(&frame_size, at, sizeof frame_size);
 			at += sizeof frame_size;
+			int last_charged = left == 1 && c.meter != NULL;
 			if (h.mark == MARK_NONE)
-				h.mark = send_frame(socket, at, frame_size, left > 1);
+				h.mark = last_charged ? send_parcel(socket, at, frame_size, c) : send_frame(socket, at, frame_size, left > 1);
+			else if (last_charged)
+				refund(c);
 			at += frame_size;
 		}
 		if (h.mark != MARK_NONE) {

@@ -107,8 +107,19 @@ type receipt struct {
 
 // add appends a message whose first frame is a routing ID or a topic.
 func (out *outbox) add(first string, rest ...string) {
+	out.addRecord(C.MARK_NONE, nil, first, rest)
+}
+
+// addCharged also puts the message's size on a meter, for as long as it is held.
+func (out *outbox) addCharged(m meter, size int64, first string, rest []string) {
+	m.Add(size)
+	charge := C.charge{meter: (*C.int64_t)(unsafe.Pointer(m.Int64)), bytes: C.int64_t(size)}
+	out.addRecord(C.MARK_CHARGED, unsafe.Slice((*byte)(unsafe.Pointer(&charge)), unsafe.Sizeof(charge)), first, rest)
+}
+
+func (out *outbox) addRecord(mark uint32, charge []byte, first string, rest []string) {
 	b := binary.NativeEndian.AppendUint32(out.batch, uint32(1+len(rest)))
-	b = appendFrame(binary.NativeEndian.AppendUint32(b, C.MARK_NONE), first)
+	b = appendFrame(append(binary.NativeEndian.AppendUint32(b, mark), charge...), first)
 	for _, frame := range rest {
 		b = appendFrame(b, frame)
 	}
@@ -128,7 +139,7 @@ func (out *outbox) flush(to *socket, undelivered []receipt) (refused int, _ []re
 	to.unsure = true
 	refused = int(C.batch_send(to.handle, (*C.char)(unsafe.Pointer(&out.batch[0])), C.size_t(len(out.batch))))
 	for _, r := range out.tagged {
-		if binary.NativeEndian.Uint32(out.batch[r.offset+word:]) != C.MARK_NONE {
+		if binary.NativeEndian.Uint32(out.batch[r.offset+word:]) == C.MARK_REFUSED {
 			undelivered = append(undelivered, r)
 		}
 	}

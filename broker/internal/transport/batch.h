@@ -3,6 +3,8 @@
 // A batch is a run of records in native byte order, with no padding:
 //
 //	uint32 frames, uint32 mark, then for each frame: uint32 size, bytes
+//
+// With MARK_CHARGED, a charge stands between the mark and the first frame.
 
 #include <stddef.h>
 #include <stdint.h>
@@ -13,7 +15,14 @@ enum {
 	MARK_FRAMES,  // received: cut at max_frames
 	MARK_BYTES,   // received: cut at max_bytes
 	MARK_REFUSED, // not sent: the peer is gone, or its queue is full
+	MARK_CHARGED, // to be sent: it has a charge
 };
+
+// A charge is taken off its meter, on any thread, when libzmq no longer holds the message.
+typedef struct {
+	int64_t *meter;
+	int64_t bytes;
+} charge;
 
 typedef struct {
 	size_t max_frames, max_bytes;       // of one message, without its routing frame

@@ -33,6 +33,10 @@ const (
 	curveOverhead  = 33
 )
 
+// stalled is how long a subscriber may take nothing before TCP ends its connection. libzmq
+// cannot say which of them holds its memory. It is a variable for the tests.
+var stalled = 30 * time.Second
+
 // libzmq's I/O threads, as affinity masks. Jobs have one to themselves, since the
 // other may be held up by subscribers, or by DNS when it looks for the monitor.
 const (
@@ -53,7 +57,7 @@ func Open(cfg config.Config, log zerolog.Logger) (*Sockets, error) {
 	}
 	// Peers cause these lines, and a refused one tries again ten times a second.
 	refusals := log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second})
-	s := &Sockets{context: context, poller: p, inbox: newInbox(cfg.Limits), events: newEvents(cfg.Limits, refusals)}
+	s := &Sockets{context: context, poller: p, inbox: newInbox(cfg.Limits), events: newEvents(cfg.Limits, refusals), unread: newUnread(cfg.Limits, refusals)}
 	o := opener{Sockets: s, cfg: cfg}
 	if err := o.open(refusals); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -169,7 +173,8 @@ func (o opener) publisher(p port) (*socket, error) {
 	}
 	// A ZAP domain also turns away ZMTP 1 and 2, whose messages name no connection.
 	address := "inproc://connections." + strconv.Itoa(p.origin)
-	err = errors.Join(s.SetXpubVerboser(1), s.SetZapDomain(p.section), s.Monitor(address, zmq.EVENT_ACCEPTED|zmq.EVENT_DISCONNECTED))
+	err = errors.Join(s.SetXpubVerboser(1), s.SetTcpMaxrt(stalled), s.SetZapDomain(p.section),
+		s.Monitor(address, zmq.EVENT_ACCEPTED|zmq.EVENT_DISCONNECTED))
 	if err != nil {
 		return nil, err
 	}

@@ -47,6 +47,7 @@ type Sockets struct {
 	monitor   *socket // nil for none
 	poller    *poller // holds every socket above
 	inbox     inbox
+	unread    unread
 	dropped   atomic.Uint64
 	closed    bool
 }
@@ -69,7 +70,8 @@ func (s *Sockets) Receive(side Side, handle func(peer string, frames []string, t
 }
 
 // Send buffers a message for a peer that Receive named. If tag is not 0 and the
-// message cannot be sent, Flush says so.
+// message cannot be sent, Flush says so. A large message with no tag is dropped
+// while the peer has limits.send_bytes of them unread.
 func (s *Sockets) Send(side Side, peer string, tag uint64, frames ...string) {
 	if len(frames) == 0 {
 		return // a lone routing frame would start a message, and swallow the next
@@ -77,8 +79,10 @@ func (s *Sockets) Send(side Side, peer string, tag uint64, frames ...string) {
 	to, id := s.route(side, peer)
 	if tag != 0 {
 		to.out.tagged = append(to.out.tagged, receipt{len(to.out.batch), side, peer, tag})
+		to.out.add(id, frames...)
+	} else if !s.unread.add(to, id, frames) {
+		s.dropped.Add(1)
 	}
-	to.out.add(id, frames...)
 }
 
 // route gives a name that Receive never gave the empty routing ID, which no
@@ -98,7 +102,7 @@ func (s *Sockets) route(side Side, peer string) (to *socket, id string) {
 // is absent or far behind.
 func (s *Sockets) Monitor(frames ...string) {
 	if s.monitor != nil && len(frames) > 0 {
-		s.monitor.out.add(monitorIdentity, frames...)
+		s.unread.add(s.monitor, monitorIdentity, frames)
 	}
 }
 
@@ -141,5 +145,9 @@ func (s *Sockets) Close() error {
 	s.inbox.free()
 	s.events.close()
 	s.poller.close()
-	return s.context.Term()
+	if err := s.context.Term(); err != nil {
+		return err // libzmq may still hold charges
+	}
+	s.unread.sweep()
+	return nil
 }
