@@ -51,7 +51,7 @@ func operate(cmd *cobra.Command, complete completer, run operation) *cobra.Comma
 	flags.StringSliceVar(&o.urls, "url", strings.Split(urls, ","), "`URL` of the broker's HTTP port; repeat it for standby brokers ($EVALBROKER_URL)")
 	flags.StringVar(&o.tokenFile, "token-file", "", "`file` that holds the broker's http.token (default $EVALBROKER_HTTP_TOKEN)")
 	flags.StringVar(&o.caFile, "ca-file", "", "PEM `file` of the certificates to trust for HTTPS (default the system's)")
-	flags.DurationVar(&o.timeout, "timeout", 0, "give up after this long (default no limit)")
+	flags.DurationVar(&o.timeout, "timeout", 0, "give up after this long (default 5s for the broker to answer at all, then no limit)")
 	flags.BoolVar(&o.json, "json", false, "print JSON")
 
 	cmd.GroupID = groupOperate
@@ -78,7 +78,10 @@ func (o *operator) run(ctx context.Context, run operation, args []string) error 
 		ctx, cancel = context.WithTimeout(ctx, o.timeout)
 		defer cancel()
 	}
-	err := run(ctx, o, args)
+	err := o.awaitAnswer(ctx)
+	if err == nil {
+		err = run(ctx, o, args)
+	}
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return exitError{exitAPITimeout, fmt.Errorf("--timeout %v has passed: %w", o.timeout, err)}
 	}
@@ -110,6 +113,31 @@ func (o *operator) connect() error {
 		}
 	}
 	return o.readToken()
+}
+
+// awaitAnswer fails if the one broker is silent, as a hung process or a ZeroMQ port is. The
+// request itself can have no such limit, since a backup or a cancel by filter takes its time.
+// Among several brokers, the search for the leader has this limit already.
+func (o *operator) awaitAnswer(ctx context.Context) error {
+	const patience = 5 * time.Second
+	if len(o.client.URLs) != 1 || o.timeout > 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodHead, o.client.URLs[0]+"/healthz", nil)
+	if err != nil {
+		return err
+	}
+	resp, err := o.client.HTTP.Do(req)
+	if err == nil {
+		return resp.Body.Close()
+	}
+	cause := errors.Unwrap(err) // of the *url.Error, which names a route that the user did not ask for
+	if errors.Is(err, context.DeadlineExceeded) {
+		cause = fmt.Errorf("no answer in %v; --timeout allows longer", patience)
+	}
+	return &url.Error{Op: "Reaching", URL: o.client.URLs[0], Err: cause}
 }
 
 func (o *operator) readToken() error {

@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -298,6 +299,17 @@ func TestOperatorOverTLSWithAToken(t *testing.T) {
 	s.run(trusting+" --token-file "+tokenFile+" --url "+s.URL+"/api/v1/", 0, "paused")
 	s.run("status --url "+absent, 5, "--url is its HTTP port")
 	s.run("status --url "+s.Clients, 2, "HTTP port")
+}
+
+func TestOperatorGivesUpOnAPortThatDoesNotAnswer(t *testing.T) {
+	t.Parallel()
+	s := operatorShell{StartBroker(t, ""), t}
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer silent.Close()
+	s.run("status --url "+silent.Addr().String(), 5, "no answer in 5s", "--url is its HTTP port")
+	// ZeroMQ's greeting and the request race, so this ends either at once or in silence.
+	s.run("status --url "+strings.TrimPrefix(s.Clients, "tcp://"), 5, "--url is its HTTP port")
 }
 
 func TestOperatorBackupUnderLoadRestores(t *testing.T) {
