@@ -7,7 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -73,16 +75,21 @@ func listen(ctx context.Context) (_ net.Listener, port int, _ error) {
 	return l, l.Addr().(*net.TCPAddr).Port, nil
 }
 
+// freePorts picks from below the range that the kernel hands out, so that no other
+// socket is given one of them before the server binds it, or while it restarts.
 func freePorts(n int) (ports []int, err error) {
-	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
+	const lowest, span = 10_000, 10_000
+	for _, offset := range rand.Perm(span) {
+		var l net.Listener
+		if l, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(lowest+offset)); err != nil {
+			continue
 		}
-		defer func() { _ = l.Close() }() // held to the end, so that the ports differ
-		ports = append(ports, l.Addr().(*net.TCPAddr).Port)
+		_ = l.Close()
+		if ports = append(ports, lowest+offset); len(ports) == n {
+			return ports, nil
+		}
 	}
-	return ports, nil
+	return nil, fmt.Errorf("finding a free port: %w", err)
 }
 
 // pause reports whether the time passed before the context ended.
