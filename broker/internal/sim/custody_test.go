@@ -58,6 +58,13 @@ func (l *ledger) checkCause(r *run) {
 	r.custody = slices.DeleteFunc(r.custody, l.gone)
 }
 
+// checkConclusions requires that a clean stop loses no result that the broker has read.
+func (l *ledger) checkConclusions() {
+	for _, r := range l.live {
+		l.require(r.concludedIn != l.host.life, "the broker stops without storing the done of %s", r.id)
+	}
+}
+
 // awaitClaims starts the grace after a restart.
 func (l *ledger) awaitClaims(r *run) {
 	for _, e := range r.custody {

@@ -28,6 +28,8 @@ type host struct {
 	pausedUntil time.Duration
 	fuse        int // steps until a crash, or 0
 	emptyRounds int // in a row, with no input and no wait
+
+	windingDown, closing bool // the two stages of a clean stop
 }
 
 func (h *host) start() {
@@ -66,7 +68,43 @@ func (h *host) survives() bool {
 
 func (h *host) crash() {
 	h.saw("crash")
+	h.exit()
+}
+
+// terminate stops the broker as SIGTERM does: it starts no more jobs, and a little later
+// stores what has gathered and exits.
+func (h *host) terminate() {
+	life := h.life
+	h.post(life, func() {
+		h.core.WindDown()
+		h.windingDown = true
+		h.after(h.between(ms, 2*time.Second), func() {
+			h.post(life, func() {
+				h.core.RetryNow()
+				h.closing = true
+			})
+		})
+	})
+}
+
+// closed ends a stop when all is stored, or when the store has failed.
+func (h *host) closed(allStored bool) bool {
+	switch {
+	case h.closing && allStored:
+		h.saw("clean stop")
+		h.ledger.checkConclusions()
+	case h.closing && h.disk.failed && !h.disk.busy:
+		h.saw("stop with a failing store")
+	default:
+		return false
+	}
+	h.exit()
+	return true
+}
+
+func (h *host) exit() {
 	h.life++
+	h.windingDown, h.closing = false, false
 	h.core, h.inbox, h.alarm, h.pausedUntil = nil, nil, 0, 0
 	h.outbox, h.undelivered = nil, nil
 	h.disk.crashed()
@@ -121,7 +159,7 @@ func (h *host) round() {
 	allStored := h.disk.begin()
 	h.judge()
 	h.ledger.checkCounts(h.core.Overview(), allStored)
-	if !allStored && !h.survives() || !h.send() {
+	if !allStored && !h.survives() || !h.send() || h.closed(allStored) {
 		return
 	}
 	idle := h.core.Idle()
@@ -138,6 +176,7 @@ func (h *host) judge() {
 	out := h.core.Output()
 	for _, m := range out.ToWorkers {
 		c, frames := h.conns[m.Peer], slices.Clone(m.Frames)
+		h.require(m.Token == 0 || !h.windingDown, "a job starts while the broker stops")
 		e := h.ledger.toWorker(c, m)
 		h.eventful = h.eventful || frames[0] != "pong"
 		h.outbox = append(h.outbox, func() {

@@ -26,6 +26,7 @@ var (
 var exercised = []string{
 	"crash", "crash while sending", "crash with a commit that landed", "crash with a commit that did not land",
 	"failed commit that landed", "failed commit that did not land", "slow commit", "pause",
+	"clean stop", "stop with a failing store",
 	"cut connection", "dark connection", "late messages", "lost message", "lost dispatch", "undeliverable dispatch",
 	"broken worker", "killed worker", "frontend outage", "probe that failed", "error while the frontend is down",
 

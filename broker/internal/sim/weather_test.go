@@ -12,8 +12,8 @@ type weather struct {
 	lasts time.Duration
 	focus focus
 
-	crashes, pauses, badDisk      bool // the broker's own
-	badNetwork, badFleet, outages bool // everyone else's
+	crashes, stops, pauses, badDisk bool // the broker's own
+	badNetwork, badFleet, outages   bool // everyone else's
 }
 
 // A focus is a feature that most of a seed's work uses, so that its rare turns come up.
@@ -40,7 +40,7 @@ func (w *world) drawWeather() weather {
 	return weather{
 		lasts:   w.between(20*time.Second, 70*time.Second),
 		focus:   pick(w, onNothing, onNothing, onPipelines, onResources, onReservations, onReuse),
-		crashes: w.chance(0.7), pauses: w.chance(0.5), badDisk: w.chance(0.6),
+		crashes: w.chance(0.7), stops: w.chance(0.4), pauses: w.chance(0.5), badDisk: w.chance(0.6),
 		badNetwork: others && w.chance(0.8), badFleet: others && w.chance(0.7), outages: others && w.chance(0.5),
 	}
 }
@@ -77,6 +77,7 @@ func (w *world) scheduleFaults() {
 		strike func()
 	}{
 		{w.weather.crashes, 20 * s, w.host.doom},
+		{w.weather.stops, 30 * s, w.host.terminate},
 		{w.weather.pauses, 20 * s, w.host.pause},
 		{w.weather.badDisk, 12 * s, w.disk.falter},
 		{w.weather.badNetwork, 4 * s, func() { pick(w, w.machines...).disturb() }},
