@@ -22,7 +22,7 @@ import (
 // A dashboardTab is the dashboard in headless Chromium. Its test fails if the
 // page writes to the console or requests anything outside its own address.
 type dashboardTab struct {
-	t    *testing.T
+	t    testing.TB
 	ctx  context.Context
 	base string
 
@@ -59,7 +59,7 @@ const testClock = `{
 
 // openDashboard loads base/#/route, with cookies and storage of its own. Chromium logs
 // each failed request, so a test names those that it causes, as in "status of 401".
-func openDashboard(t *testing.T, base, route string, excused ...string) *dashboardTab {
+func openDashboard(t testing.TB, base, route string, excused ...string) *dashboardTab {
 	t.Helper()
 	browser, err := chromium()
 	must(t, err)
@@ -73,7 +73,7 @@ func (d *dashboardTab) another(route string) *dashboardTab {
 	return newDashboardTab(d.ctx, d.t, d.base, route, d.excused, chromedp.WithNewWindow(false))
 }
 
-func newDashboardTab(parent context.Context, t *testing.T, base, route string, excused []string, options ...chromedp.ContextOption) *dashboardTab {
+func newDashboardTab(parent context.Context, t testing.TB, base, route string, excused []string, options ...chromedp.ContextOption) *dashboardTab {
 	d := &dashboardTab{t: t, base: base, excused: excused}
 	ctx, cancel := chromedp.NewContext(parent, append(options, chromedp.WithListener(d.record))...)
 	d.ctx = ctx
