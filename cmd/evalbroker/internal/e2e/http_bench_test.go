@@ -43,14 +43,26 @@ func BenchmarkAckWithAMillionQueued(b *testing.B) {
 	for i, load := range []struct {
 		name     string
 		requests []func(context.Context) error // each is repeated with no pause
+		pages    map[string]string             // open in Chromium, with a text that each shows
 	}{
-		{"quiet", nil},
-		{"dashboard", []func(context.Context) error{everyPage, get("/api/v1/events")}},
-		{"searches", slices.Repeat([]func(context.Context) error{get("/api/v1/jobs?header=env=none")}, 4)},
-		{"backup", []func(context.Context) error{get("/api/v1/backup")}},
-		{"cancel", []func(context.Context) error{cancel}},
+		{name: "quiet"},
+		{name: "browser", pages: map[string]string{"overview": "Queue depth", "jobs?state=queued": "env=c"}},
+		{name: "requests", requests: []func(context.Context) error{everyPage, get("/api/v1/events")}},
+		{name: "searches", requests: slices.Repeat([]func(context.Context) error{get("/api/v1/jobs?header=env=none")}, 4)},
+		{name: "backup", requests: []func(context.Context) error{get("/api/v1/backup")}},
+		{name: "cancel", requests: []func(context.Context) error{cancel}},
 	} {
 		b.Run(load.name, func(b *testing.B) {
+			for route, text := range load.pages {
+				tab := openDashboard(b, broker.URL, route)
+				tab.see("main", text)
+				before := tab.polls()
+				b.Cleanup(func() {
+					if tab.polls() == before {
+						b.Errorf("the page %s did not refresh meanwhile", route)
+					}
+				})
+			}
 			ctx, stop := context.WithCancel(b.Context())
 			var requests sync.WaitGroup
 			defer requests.Wait()
