@@ -82,8 +82,13 @@ func TestManual(t *testing.T) {
 
 func TestPackagedExample(t *testing.T) {
 	isolate(t)
-	if _, warnings, err := Load("../deploy/config.yml"); err != nil || len(warnings) > 0 {
+	cfg, warnings, err := Load("../deploy/config.yml")
+	if err != nil || len(warnings) > 0 {
 		t.Errorf("got %q, %v", warnings, err)
+	}
+	unit := regexp.MustCompile(`(?m)^StateDirectory=(.*)`).FindStringSubmatch(read(t, "../deploy/evalbroker.service"))
+	if want := "/var/lib/" + unit[1]; cfg.Store.Path != want {
+		t.Errorf("outside systemd the store is %s, and the service's is %s", cfg.Store.Path, want)
 	}
 	text := regexp.MustCompile(`(?m)^  # `).ReplaceAllString(read(t, "../deploy/config.yml"), "  ")
 	text = regexp.MustCompile(`_file: .*`).ReplaceAllString(text, "_file: "+write(t, "secret"))

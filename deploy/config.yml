@@ -34,9 +34,10 @@ notifier:
   # username: rebroker
   # password_file: /etc/evalbroker/notifier-password
 
-# Under systemd, the disk engine keeps jobs in /var/lib/evalbroker.
+# The path is the service's own. It stands here so that a command run by hand finds the same store.
 store:
   engine: disk
+  path: /var/lib/evalbroker
 
 # Under systemd, the journal gets the log. A file gets it as JSON.
 logger:
