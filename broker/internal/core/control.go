@@ -18,6 +18,7 @@ func (c *Core) SetFrozen(frozen bool) {
 	if c.control.frozen != frozen {
 		c.control.frozen = frozen
 		c.saveControl()
+		c.log.Info().Bool("frozen", frozen).Msg("mode set")
 	}
 }
 
@@ -26,6 +27,7 @@ func (c *Core) SetPaused(paused bool) {
 	if c.control.paused != paused {
 		c.control.paused = paused
 		c.saveControl()
+		c.log.Info().Bool("paused", paused).Msg("mode set")
 	}
 }
 
@@ -34,7 +36,6 @@ func (c *Core) saveControl() {
 	c.encoder.Bool(c.control.paused)
 	c.encoder.Uint(c.control.firstSeq)
 	c.put(store.Control, controlKey, c.encoder.Finish())
-	c.log.Info().Bool("frozen", c.control.frozen).Bool("paused", c.control.paused).Msg("mode set")
 }
 
 func (c *Core) restoreControl(in *codec.Reader) {
