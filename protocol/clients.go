@@ -30,6 +30,9 @@ type Wait struct {
 	Parent string // the running job that waits, and lends its slot meanwhile
 }
 
+// GetState asks where a job stands. The answer is a [JobState], at once.
+type GetState struct{ ID string }
+
 // Ack says that a request has arrived.
 type Ack struct{}
 
@@ -59,10 +62,16 @@ const (
 	Succeeded State = "succeeded"
 	Failed    State = "failed"
 	Cancelled State = "cancelled"
-	// Unknown appears only in an [Outcome], whose Message then says why the
-	// broker cannot tell.
+	// Unknown appears only in a [JobState], and in an [Outcome], whose Message then
+	// says why the broker cannot tell.
 	Unknown State = "unknown"
 )
+
+// JobState answers [GetState].
+type JobState struct {
+	ID    string
+	State State
+}
 
 // Outcome answers [Wait].
 type Outcome struct {
@@ -92,6 +101,9 @@ func (GetStats) Frames() []string { return []string{"get-runtime-stats"} }
 func (m Wait) Frames() []string { return appendField([]string{"wait", m.ID}, "parent", m.Parent) }
 
 // Frames implements [Message].
+func (m GetState) Frames() []string { return []string{"get-state", m.ID} }
+
+// Frames implements [Message].
 func (Ack) Frames() []string { return []string{"ack"} }
 
 // Frames implements [Message].
@@ -110,11 +122,14 @@ func (m Stats) Frames() []string {
 }
 
 // Frames implements [Message].
+func (m JobState) Frames() []string { return []string{"state", m.ID, string(m.State)} }
+
+// Frames implements [Message].
 func (m Outcome) Frames() []string {
 	return []string{"outcome", m.ID, string(m.State), m.Message, m.Result}
 }
 
-// ParseFromClient reads an [Eval], [Freeze], [Unfreeze], [GetStats], [Wait] or [Locate].
+// ParseFromClient reads an [Eval], [Freeze], [Unfreeze], [GetStats], [GetState], [Wait] or [Locate].
 func ParseFromClient(frames []string) (Message, error) {
 	if len(frames) == 0 {
 		return nil, errEmpty
@@ -128,6 +143,11 @@ func ParseFromClient(frames []string) (Message, error) {
 		return Unfreeze{}, nil
 	case "get-runtime-stats":
 		return GetStats{}, nil
+	case "get-state":
+		if frame(frames, 1) == "" {
+			return nil, errors.New("get-state has no job ID")
+		}
+		return GetState{frames[1]}, nil
 	case "wait":
 		return parseWait(frames)
 	case "locate":
@@ -136,7 +156,7 @@ func ParseFromClient(frames []string) (Message, error) {
 	return nil, unknown(frames[0])
 }
 
-// ParseToClient reads an [Ack], [Accept], [Reject], [Stats], [Outcome] or [Located].
+// ParseToClient reads an [Ack], [Accept], [Reject], [Stats], [JobState], [Outcome] or [Located].
 func ParseToClient(frames []string) (Message, error) {
 	if len(frames) == 0 {
 		return nil, errEmpty
@@ -148,6 +168,8 @@ func ParseToClient(frames []string) (Message, error) {
 		return Accept{}, nil
 	case "reject":
 		return Reject{frame(frames, 1)}, nil
+	case "state":
+		return JobState{frame(frames, 1), State(frame(frames, 2))}, nil
 	case "outcome":
 		return Outcome{frame(frames, 1), State(frame(frames, 2)), frame(frames, 3), frame(frames, 4)}, nil
 	case "located":

@@ -66,9 +66,9 @@ func (d draw) messages() map[string][]Message {
 	located := Located{Locate{d.text(), d.text()}, d.output(), d.text(), some(d, d.grant)}
 	input := func() Input { return Input{d.name(), d.output()} }
 	return map[string][]Message{
-		"from client": {Eval{d.name(), some(d, d.header), some(d, d.text)}, Wait{d.name(), d.text()}, Locate{ID: d.name()}},
+		"from client": {Eval{d.name(), some(d, d.header), some(d, d.text)}, GetState{d.name()}, Wait{d.name(), d.text()}, Locate{ID: d.name()}},
 		"to client": {
-			Reject{d.text()}, Outcome{d.name(), Failed, d.text(), d.text()}, located,
+			Reject{d.text()}, JobState{d.name(), Queued}, Outcome{d.name(), Failed, d.text(), d.text()}, located,
 			Stats{{"evaluated-jobs", d.text()}, {d.text(), d.text()}},
 		},
 		"from worker": {

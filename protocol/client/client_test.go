@@ -71,10 +71,11 @@ func wait(t *testing.T, c *Client, id string) func() (protocol.Outcome, error) {
 }
 
 // question plays the broker's side when the client asks what became of a job.
+// With no state it plays the ReCodEx broker, which ignores that.
 func question(broker *brokertest.Socket, id string, state protocol.State) {
-	peer := broker.Expect(protocol.Wait{ID: id})
-	if state != protocol.Running {
-		broker.Reply(peer, protocol.Outcome{ID: id, State: state})
+	peer := broker.Expect(protocol.GetState{ID: id})
+	if state != "" {
+		broker.Reply(peer, protocol.JobState{ID: id, State: state})
 	}
 	broker.Reply(broker.Expect(protocol.GetStats{}), stats)
 }
@@ -190,7 +191,7 @@ func TestAJobThatMakesTheBrokerHangUpHoldsUpNoOther(t *testing.T) {
 	}
 	broker.Expect(protocol.Eval{ID: "huge"})
 	broker = restart(t, broker)
-	question(broker, "next", protocol.Unknown)
+	question(broker, "next", "")
 	broker.Reply(broker.Expect(protocol.Eval{ID: "next"}), ack, accept)
 	verdicts, err := result()
 	if err != nil || !strings.Contains(fmt.Sprint(verdicts[0]), "limits.frame_bytes") || verdicts[1] != nil {

@@ -25,6 +25,7 @@ const (
 	aboutVerdict = iota
 	aboutCommand
 	aboutStats
+	aboutState
 	aboutOutcome
 	aboutOutput
 )
@@ -108,7 +109,7 @@ func (s *session) flush() {
 	}
 }
 
-// forget is for outcomes alone. Other replies must keep their place in line.
+// forget is for outcomes, and for what will get no answer. Other replies must keep their place in line.
 func (s *session) forget(about subject, r reply) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -170,6 +171,8 @@ func (s *session) route(m protocol.Message) {
 		}
 	case protocol.Stats:
 		s.answer(subject{kind: aboutStats}, m)
+	case protocol.JobState:
+		s.answer(subject{aboutState, m.ID}, m)
 	case protocol.Located:
 		s.answer(subject{aboutOutput, m.ID}, m)
 	case protocol.Outcome:

@@ -172,20 +172,24 @@ func (b *batch) settle(ctx context.Context) error {
 	return err
 }
 
-// finished returns a job's outcome, or nil for one that is live or unknown. The
-// broker is silent about a live job, so a request for statistics marks the end of
-// what it has to say.
+// finished returns the state of a job that has an outcome, and otherwise nil. The ReCodEx
+// broker ignores the question, so a request for statistics marks the end of the answers.
 func (s *session) finished(ctx context.Context, id string) (protocol.Message, error) {
-	about := subject{aboutOutcome, id}
-	outcome := s.request(protocol.Wait{ID: id}, about)
-	defer s.forget(about, outcome)
-	_, err := s.await(ctx, s.request(protocol.GetStats{}, subject{kind: aboutStats}))
-	if err == nil && len(outcome) > 0 {
-		if m := (<-outcome).(protocol.Outcome); m.State != protocol.Unknown {
-			return m, nil
-		}
+	about := subject{aboutState, id}
+	state := s.request(protocol.GetState{ID: id}, about)
+	if _, err := s.await(ctx, s.request(protocol.GetStats{}, subject{kind: aboutStats})); err != nil {
+		return nil, err
 	}
-	return nil, err
+	if len(state) == 0 {
+		s.forget(about, state)
+		return nil, nil
+	}
+	switch m := (<-state).(protocol.JobState); m.State {
+	case protocol.Queued, protocol.Running, protocol.Unknown:
+		return nil, nil
+	default:
+		return m, nil
+	}
 }
 
 func (b *batch) conclude(answer protocol.Message) {
@@ -193,7 +197,7 @@ func (b *batch) conclude(answer protocol.Message) {
 	switch m := answer.(type) {
 	case protocol.Reject:
 		err = &RejectedError{b.evals[b.next].ID, m.Reason}
-	case protocol.Outcome:
+	case protocol.JobState:
 		if b.jobs[b.next].ID != "" {
 			err = fmt.Errorf("job %s is %w: its verdict was lost, and the broker's %s job with that ID may be an earlier run",
 				m.ID, ErrUnconfirmed, m.State)

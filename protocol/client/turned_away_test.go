@@ -33,7 +33,7 @@ func TestJobInDoubtOutwaitsAMissingDatabase(t *testing.T) {
 	broker.Expect(protocol.Eval{ID: "j"})
 	broker = restart(t, broker)
 	for range tries + 1 {
-		broker.Expect(protocol.Wait{ID: "j"})
+		broker.Expect(protocol.GetState{ID: "j"})
 		broker.Reply(broker.Expect(protocol.GetStats{}), noDatabase, noDatabase)
 	}
 	question(broker, "j", protocol.Unknown)

@@ -25,6 +25,8 @@ func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
 		c.freezeFor(peer, false)
 	case protocol.GetStats:
 		c.toClient(peer, c.stats().Frames())
+	case protocol.GetState:
+		c.toClient(peer, protocol.JobState{ID: m.ID, State: c.jobState(m.ID)}.Frames())
 	case protocol.Wait:
 		c.await(peer, m)
 	case protocol.Locate:
@@ -40,6 +42,13 @@ func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
 func (c *Core) freezeFor(peer string, frozen bool) {
 	c.SetFrozen(frozen)
 	c.acknowledge(peer)
+}
+
+func (c *Core) jobState(id string) protocol.State {
+	if t := c.jobs[id]; t != nil && t.accepted {
+		return t.shown.Name()
+	}
+	return protocol.Unknown
 }
 
 func (c *Core) malformed(party string, err error) {

@@ -33,7 +33,7 @@ func (cl *clients) act() {
 	}
 	if c := cl.connection(); c != nil && cl.chance(0.3) {
 		id := cl.recentID()
-		c.toBroker(pick[protocol.Message](cl.world, protocol.Wait{ID: id}, protocol.Locate{ID: id}, protocol.GetStats{}).Frames(), nil)
+		c.toBroker(pick[protocol.Message](cl.world, protocol.GetState{ID: id}, protocol.Wait{ID: id}, protocol.Locate{ID: id}, protocol.GetStats{}).Frames(), nil)
 	}
 }
 
