@@ -6,6 +6,10 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
+// longestReason keeps a reject below the size at which the transport may drop it, which
+// would pair every later verdict with the wrong job.
+const longestReason = 4 << 10
+
 // A verdict is the accept or the reject of one eval, on its way. One with no task and
 // no error is only an ack.
 type verdict struct {
@@ -70,7 +74,7 @@ func (c *Core) tell(v verdict) {
 	case v.answer != nil:
 		v.answer(v.err)
 	case v.err != nil:
-		c.toClient(v.peer, protocol.Reject{Reason: v.err.Error()}.Frames())
+		c.toClient(v.peer, protocol.Reject{Reason: cut(v.err.Error(), longestReason)}.Frames())
 	case v.task != nil:
 		c.toClient(v.peer, acceptFrames)
 	}
