@@ -33,7 +33,7 @@ const (
 	curveOverhead  = 33
 )
 
-// stalled is how long a subscriber may take nothing before TCP ends its connection. libzmq
+// stalled is how long a subscriber's connection may take no data before TCP ends it. libzmq
 // cannot say which of them holds its memory. It is a variable for the tests.
 var stalled = 30 * time.Second
 
