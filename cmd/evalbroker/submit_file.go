@@ -58,6 +58,7 @@ func loadJobs(path string, stdin io.Reader, defaults jobSpec) ([]client.Job, err
 // ends and empty lines make no difference.
 func parseJobLines(data []byte, defaults jobSpec) (jobs []jobLine, problems []error) {
 	const mostProblems = 20
+	data = bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n")) // where files were joined
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	firstLine := map[string]int{}
 	line, counted := 1, 0
@@ -70,7 +71,7 @@ func parseJobLines(data []byte, defaults jobSpec) (jobs []jobLine, problems []er
 		line, counted = line+bytes.Count(data[counted:start], []byte("\n")), start
 		var object json.RawMessage
 		if err := decoder.Decode(&object); err != nil {
-			return nil, append(problems, fmt.Errorf("line %d: not a JSON object: %w", line, err))
+			return nil, append(problems, fmt.Errorf("line %d: not a JSON object: %w", line, withWholeCharacter(err, rest)))
 		}
 		job, err := parseJobLine(object, defaults)
 		if first, twice := firstLine[job.ID]; twice {
@@ -84,6 +85,37 @@ func parseJobLines(data []byte, defaults jobSpec) (jobs []jobLine, problems []er
 		jobs = append(jobs, jobLine{job, line})
 	}
 	return nil, append(problems, fmt.Errorf("gave up after line %d", line))
+}
+
+// withWholeCharacter rewords a syntax error at a character such as a curly quote, of
+// which encoding/json shows only the first byte.
+func withWholeCharacter(err error, text []byte) error {
+	if at, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok && at.Error() == err.Error() {
+		if r, size := utf8.DecodeRune(text[at.Offset-1:]); size > 1 {
+			return fmt.Errorf("invalid character %q (%U); JSON takes only straight quotes and plain spaces", r, r)
+		}
+	}
+	return err
+}
+
+// checkKeys refuses a valid object that repeats a key, since encoding/json keeps only the last value.
+func checkKeys(object []byte, fold func(string) string) error {
+	decoder, seen := json.NewDecoder(bytes.NewReader(object)), map[string]bool{}
+	for _, _ = decoder.Token(); decoder.More(); {
+		token, _ := decoder.Token()
+		var value json.RawMessage
+		_ = decoder.Decode(&value)
+		key := fold(token.(string))
+		if seen[key] {
+			return fmt.Errorf("the key %q is there twice", key)
+		}
+		if seen[key] = true; value[0] == '{' {
+			if err := checkKeys(value, strings.Clone); err != nil { // in the names of resources, case matters
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func parseJobLine(object []byte, defaults jobSpec) (client.Job, error) {
@@ -102,6 +134,9 @@ func parseJobLine(object []byte, defaults jobSpec) (client.Job, error) {
 		return client.Job{}, fmt.Errorf("%s: want %s, not this %s", wrong.Field, jobFieldForm(wrong.Field), wrong.Value)
 	} else if err != nil {
 		return client.Job{}, errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	}
+	if err := checkKeys(object, strings.ToLower); err != nil {
+		return client.Job{}, err
 	}
 	return spec.job()
 }

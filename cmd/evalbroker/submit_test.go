@@ -42,6 +42,7 @@ func TestJobFileIsReadHoweverItWasSaved(t *testing.T) {
 		"empty lines": "\n" + strings.ReplaceAll(clean, "\n", " \n\t\n"),
 		"indented":    strings.ReplaceAll(clean, ", ", ",\n  "),
 		"exponents":   strings.NewReplacer("0.5", "5E-1", "-1", "-1.0e0").Replace(clean),
+		"joined":      "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n\ufeff"),
 		"capitals":    strings.ReplaceAll(clean, `"id"`, `"ID"`),
 	} {
 		if got, err := loadJobText(text, jobSpec{}); err != nil || !reflect.DeepEqual(got, want) {
@@ -81,6 +82,10 @@ func TestBadJobFilesNameTheLine(t *testing.T) {
 		`null`:                                 "line 1: want one object a line",
 		" \n":                                  "standard input has no jobs",
 		`{"priority": 1.5}`:                    "priority: want a whole number, not this number 1.5",
+		"{}\n{“id”: 1}":                        "line 2: not a JSON object: invalid character '“'",
+		"{\"id\":\u00a01}":                     "U+00A0",
+		`{"after": ["a"], "After": ["b"]}`:     `the key "after" is there twice`,
+		`{"needs": {"cpu": 1, "cpu": 2}}`:      `the key "cpu" is there twice`,
 		`{"id": 12}`:                           "id: want a string, not this number",
 		`{"headers": {"env": "c"}}`:            `headers: want a list such as ["env=c"]`,
 		`{"timeout": 30}`:                      `timeout: want a duration such as "30s"`,
