@@ -78,10 +78,7 @@ func (o *operator) run(ctx context.Context, run operation, args []string) error 
 		ctx, cancel = context.WithTimeout(ctx, o.timeout)
 		defer cancel()
 	}
-	err := o.awaitAnswer(ctx)
-	if err == nil {
-		err = run(ctx, o, args)
-	}
+	err := run(ctx, o, args)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return exitError{exitAPITimeout, fmt.Errorf("--timeout %v has passed: %w", o.timeout, err)}
 	}
@@ -91,6 +88,9 @@ func (o *operator) run(ctx context.Context, run operation, args []string) error 
 func (o *operator) connect() error {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	o.client = &api.Client{HTTP: &http.Client{Transport: transport}}
+	if len(o.urls) == 0 {
+		return errors.New("--url is empty: want the broker's HTTP port, such as http://127.0.0.1:9659")
+	}
 	for _, given := range o.urls {
 		text := strings.TrimSpace(given)
 		if !strings.Contains(text, "://") {
@@ -101,6 +101,9 @@ func (o *operator) connect() error {
 			return fmt.Errorf("--url %q: want the broker's HTTP port, such as http://127.0.0.1:9659", given)
 		}
 		o.client.URLs = append(o.client.URLs, u.Scheme+"://"+u.Host+strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/api/v1"))
+	}
+	if len(o.urls) == 1 && o.timeout == 0 { // among several, the search for the leader has a limit already
+		o.client.HTTP.Transport = &knocker{Transport: transport, base: o.client.URLs[0]}
 	}
 	if o.caFile != "" {
 		pem, err := os.ReadFile(o.caFile)
@@ -113,31 +116,6 @@ func (o *operator) connect() error {
 		}
 	}
 	return o.readToken()
-}
-
-// awaitAnswer fails if the one broker is silent, as a hung process or a ZeroMQ port is. The
-// request itself can have no such limit, since a backup or a cancel by filter takes its time.
-// Among several brokers, the search for the leader has this limit already.
-func (o *operator) awaitAnswer(ctx context.Context) error {
-	const patience = 5 * time.Second
-	if len(o.client.URLs) != 1 || o.timeout > 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodHead, o.client.URLs[0]+"/healthz", nil)
-	if err != nil {
-		return err
-	}
-	resp, err := o.client.HTTP.Do(req)
-	if err == nil {
-		return resp.Body.Close()
-	}
-	cause := errors.Unwrap(err) // of the *url.Error, which names a route that the user did not ask for
-	if errors.Is(err, context.DeadlineExceeded) {
-		cause = fmt.Errorf("no answer in %v; --timeout allows longer", patience)
-	}
-	return &url.Error{Op: "Reaching", URL: o.client.URLs[0], Err: cause}
 }
 
 func (o *operator) readToken() error {

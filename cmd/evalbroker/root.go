@@ -93,6 +93,7 @@ func execute(ctx context.Context, root *cobra.Command, args []string) int {
 	// Cobra's errors have no type, but all of them come before a command runs.
 	code := exitUsage
 	root.InitDefaultCompletionCmd(args...)
+	readDecimal(root)
 	onRun(root, func() { code = exitFailure })
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	cmd, err := root.ExecuteContextC(ctx)

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -38,13 +39,27 @@ func TestErrorsArePrintedOnceWithTheirCode(t *testing.T) {
 }
 
 func TestWrongCommandLinesExitTwo(t *testing.T) {
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	noBroker := "--url=" + gone.URL
 	for _, args := range [][]string{
 		{"verison"}, {"--nothing"}, {"version", "extra"}, {"config", "chekc"}, {"config", "check", "-c"},
 		{"config", "check", "-c", ""}, {"keygen"}, {"keygen", "keys/"}, {"completion", "tcsh"},
+		{"status", "--url", ""}, {"priority", "j", "high", noBroker}, {"replay", noBroker}, {"discard", "x", noBroker},
+		{"jobs", "--limit", "0x10", noBroker},
 	} {
 		if code, stdout, stderr := runRoot(t, rootCommand(), args...); code != 2 || stdout != "" || !strings.Contains(stderr, "--help") {
 			t.Errorf("%q: got %d, %q, %q", args, code, stdout, stderr)
 		}
+	}
+}
+
+func TestNumbersInFlagsAreDecimal(t *testing.T) {
+	root, try := rootCommand(), &cobra.Command{Use: "try", Run: func(*cobra.Command, []string) {}}
+	signed, unsigned := try.Flags().Int("signed", 0, ""), try.Flags().Uint16("unsigned", 0, "")
+	root.AddCommand(try)
+	if code, _, stderr := runRoot(t, root, "try", "--signed=-010", "--unsigned=08"); code != 0 || *signed != -10 || *unsigned != 8 {
+		t.Errorf("got %d and %d, exit %d, %q", *signed, *unsigned, code, stderr)
 	}
 }
 
