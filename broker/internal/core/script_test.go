@@ -106,6 +106,8 @@ func (s *stage) direct(verb string, args []string) {
 	case "pause":
 		s.now = s.now.Add(s.duration(args[0]))
 		s.core.Advance(s.now)
+	case "wind-down":
+		s.core.WindDown()
 	case "crash":
 		s.start()
 	case "do":

@@ -35,6 +35,8 @@ func (c *Core) whyWaiting(t *task) string {
 	switch tenant := t.kind.queue.Tenant(); {
 	case c.control.paused:
 		return "The broker is paused."
+	case c.stopping:
+		return "The broker is stopping."
 	case c.storeErr != nil:
 		return "The broker's store is failing."
 	case t.waits == forReservation:
