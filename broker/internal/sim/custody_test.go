@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/evalbroker/evalbroker/broker/internal/job"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -68,9 +69,19 @@ func (l *ledger) checkConclusions() {
 // awaitClaims starts the grace after a restart.
 func (l *ledger) awaitClaims(r *run) {
 	for _, e := range r.custody {
-		e.ended, e.costly = l.gone(e), false
+		e.ended, e.costly = l.gone(e) || e.claimIsLost(), false
 		e.conn, e.claimBy = nil, l.host.awake+l.cfg.Workers.Grace
 	}
+}
+
+// claimIsLost says whether the store knows that an execution was gone, but not that its
+// worker came back with it.
+func (e *execution) claimIsLost() bool {
+	if !e.lapsed {
+		return false
+	}
+	stored := e.run.status.Find(e.attempt)
+	return stored != nil && stored.End != job.EndNone
 }
 
 func (l *ledger) hear(c *conn) {
@@ -84,6 +95,9 @@ func (l *ledger) hear(c *conn) {
 
 func (l *ledger) hearInit(c *conn, init protocol.Init, named []*execution) {
 	c.capacities = append(c.capacities, announced{l.wall(), init})
+	for _, e := range named {
+		e.lapsed = e.lapsed || e.run != nil && l.gone(e)
+	}
 	for _, e := range c.machine.custody {
 		e.ended = true
 	}

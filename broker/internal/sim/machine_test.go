@@ -34,7 +34,8 @@ type process interface {
 // An execution is one time that a job was sent to a worker.
 type execution struct {
 	protocol.Run
-	run     *run // nil for a job of an earlier broker
+	run     *run           // nil for a job of an earlier broker
+	attempt protocol.Token // in the store, also if the worker is not told it
 	machine *machine
 	room    protocol.Init  // the worker's capacity when the broker placed the job
 	done    *protocol.Done // nil while it runs
@@ -43,6 +44,7 @@ type execution struct {
 	conn    *conn         // on which it was last sent or claimed; nil after a restart
 	claimBy time.Duration // after a restart
 	ended   bool          // the broker has cause to think it gone, until it is claimed
+	lapsed  bool          // it was claimed after it had been gone
 	failed  bool
 	costly  bool // its failure must cost an attempt
 }

@@ -169,7 +169,7 @@ func (l *ledger) dispatched(c *conn, m protocol.Run, token protocol.Token) *exec
 	l.checkNotRejected(r, "is dispatched")
 	started := r.status.Find(token).Started
 	l.checkReady(r, m, started)
-	e := &execution{Run: m, run: r, machine: c.machine, conn: c, room: c.capacityAt(started)}
+	e := &execution{Run: m, run: r, attempt: token, machine: c.machine, conn: c, room: c.capacityAt(started)}
 	for _, header := range r.request.Headers(nil) {
 		avoided, avoids := strings.CutPrefix(header, "meta.avoid=")
 		fits := slices.Contains(e.room.Headers, avoided) != avoids || !avoids && strings.HasPrefix(header, protocol.MetaPrefix)
