@@ -46,6 +46,7 @@ type connection struct {
 	transfer   protocol.Transfer
 	silent     int // ticks, not time, so that the worker's own pause is no silence
 	unanswered int // inits
+	awaited    int // ticks since the last of them
 	heard      bool
 	welcomed   bool
 	announced  bool // the broker knows what the cache holds
@@ -168,7 +169,7 @@ func (s *session) register() {
 		}
 	}
 	slices.SortFunc(init.Running, func(a, b protocol.Attempt) int { return cmp.Compare(a.Token, b.Token) })
-	s.unanswered++
+	s.unanswered, s.awaited = s.unanswered+1, 0
 	_ = s.conn.Send(init) // A lost connection shows on received.
 }
 
@@ -240,6 +241,11 @@ func (s *session) tick() {
 		s.log.Warn().Str("broker", s.conn.Address()).Msg(why)
 		s.disconnect()
 		return
+	}
+	// A full send queue drops even a welcome. The ReCodEx broker never sends one.
+	if s.awaited++; s.welcomed && s.unanswered > 0 && s.awaited > terms.MaxLiveness {
+		s.unanswered = 0
+		s.register()
 	}
 	var ping protocol.Ping
 	if s.welcomed {

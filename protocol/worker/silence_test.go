@@ -40,3 +40,27 @@ func TestAPortThatNeverAnswersIsToldFromABrokerThatFellSilent(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInitIsSentAgainWhenItsWelcomeIsDropped(t *testing.T) {
+	handler, _ := gated()
+	r := start(t, worker.Config{}, handler)
+	terms := protocol.Welcome{PingInterval: 20 * time.Millisecond, MaxLiveness: 50}
+	r.welcome(terms)
+	peer := r.peer
+	until[protocol.Ping](r)
+	r.Stop()
+	until[protocol.Init](r) // which gets no welcome
+	for pings := 0; ; pings++ {
+		m := r.receive()
+		if init, ok := m.(protocol.Init); ok && init.Leaving && r.peer == peer {
+			break
+		}
+		if _, ok := m.(protocol.Ping); !ok || pings > 10*terms.MaxLiveness {
+			t.Fatalf("after %d pings the broker got %q, and still no init", pings, m.Frames())
+		}
+		r.send(protocol.Pong{})
+	}
+	r.send(terms)
+	r.expect(protocol.Bye{})
+	must(t, r.wait())
+}

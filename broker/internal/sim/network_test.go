@@ -16,6 +16,7 @@ type conn struct {
 
 	closed        bool // at the peer's end
 	lossy         bool // nothing more arrives
+	answered      bool // the broker has sent something
 	unroutable    bool // the broker knows that it is gone
 	inDue, outDue time.Duration
 
@@ -89,8 +90,10 @@ func (c *conn) fromBroker(frames []string, e *execution) bool {
 	if c.unroutable {
 		return false
 	}
-	// A full send queue. Only a drop is never made up for, until the next reconnect.
-	if c.weather.badNetwork && c.stormy() && frames[0] != "drop" && c.chance(0.02) {
+	// A full send queue, which the first message cannot meet. Only a drop is never made
+	// up for, until the next reconnect.
+	first := !c.answered
+	if c.answered = true; !first && c.weather.badNetwork && c.stormy() && frames[0] != "drop" && c.chance(0.02) {
 		c.sawIf(e == nil, "lost message")
 		return false
 	}

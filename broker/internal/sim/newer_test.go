@@ -16,6 +16,7 @@ type newerWorker struct {
 	questions []*question
 	silent    int
 	pending   int // inits with no welcome yet
+	awaited   int // ticks since the last of them
 	announced bool
 	leaving   bool
 }
@@ -52,7 +53,7 @@ func (n *newerWorker) register() {
 	for _, e := range named {
 		init.Running = append(init.Running, protocol.Attempt{Token: e.Token, ID: e.ID})
 	}
-	n.pending++
+	n.pending, n.awaited = n.pending+1, 0
 	n.send(init, func(c *conn) { n.ledger.hearInit(c, init, named) })
 }
 
@@ -65,10 +66,15 @@ func (n *newerWorker) tick() {
 		n.connect()
 		return
 	}
+	if n.awaited++; n.pending > 0 && n.awaited > n.cfg.Workers.MaxLiveness {
+		n.saw("repeated init")
+		n.pending = 0
+		n.register()
+	}
 	n.send(protocol.Ping{Load: 1}, nil)
 	n.repeatDones()
 	n.repeatQuestions()
-	if n.leaving && len(n.attempts) == 0 && (n.pending == 0 || !n.stormy()) {
+	if n.leaving && len(n.attempts) == 0 && n.pending == 0 {
 		n.bye()
 	}
 }

@@ -32,7 +32,7 @@ var exercised = []string{
 
 	"recodex back-off", "done before init", "dropped done", "namesakes", "no description", "unknown current_job",
 	"claim after a restart", "claim after a reconnect",
-	"repeated done", "cancelled attempt", "bye", "changed capacity", "units", "several jobs on a worker",
+	"repeated done", "repeated init", "cancelled attempt", "bye", "changed capacity", "units", "several jobs on a worker",
 	"fetched input", "copied output", "damaged output", "dropped output", "lent slot", "nested outcome",
 
 	"accept", "repeated live ID", "conflicting ID", "resubmitted ID", "malformed job", "submit over HTTP",
