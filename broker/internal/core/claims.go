@@ -81,7 +81,8 @@ func (c *Core) claim(w *worker, which protocol.Attempt) {
 		record = t.recordOf(w, which.Token)
 	}
 	switch {
-	case record != nil && record.End.Reported() && w.newer(): // its done is known, and will come again
+	// A finished job's record is no proof: a done with no token may have been credited to it.
+	case record != nil && record.End.Reported() && w.newer() && t.live(): // its done is known, and will come again
 	case t == nil || !t.live() || !t.accepted || record == nil && !t.adoptableBy(w):
 		c.cancelOnceStored(c.occupy(w, which, t, record, nil))
 	case w.newer() && t.attempt != nil && t.attempt.sent && t.attempt.Token != which.Token && t.attempt.worker != nil:

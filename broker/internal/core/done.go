@@ -65,21 +65,27 @@ func (c *Core) subject(m protocol.Done, own *attempt) (*task, *job.Attempt) {
 
 // likelySender picks the attempt to credit with a done from a new connection.
 func (t *task) likelySender() *job.Attempt {
-	if t.attempt != nil && t.attempt.sent {
-		return t.attempt.record()
+	current, last := t.attempt, len(t.status.Attempts)-1
+	switch {
+	case current == nil:
+		return &t.status.Attempts[last]
+	case !current.sent:
+		return &t.status.Attempts[last-1]
+	case current.worker != nil && current.worker.newer(): // which would have given its token
+		for i, r := range slices.Backward(t.status.Attempts) {
+			if mayRunUnseen(r) {
+				return &t.status.Attempts[i]
+			}
+		}
 	}
-	i := len(t.status.Attempts) - 1
-	if t.attempt != nil {
-		i--
-	}
-	return &t.status.Attempts[i]
+	return current.record()
 }
+
+func mayRunUnseen(r job.Attempt) bool { return r.End == job.EndLost || r.End == job.EndReturned }
 
 // hadLoss says whether an earlier attempt may still be running unseen. An internal
 // error from a new connection could then be that one's, and must not end the current.
-func (t *task) hadLoss() bool {
-	return slices.ContainsFunc(t.status.Attempts, func(r job.Attempt) bool { return r.End == job.EndLost || r.End == job.EndReturned })
-}
+func (t *task) hadLoss() bool { return slices.ContainsFunc(t.status.Attempts, mayRunUnseen) }
 
 // conclude gives a job the outcome that one of its attempts reported. The first wins.
 func (c *Core) conclude(t *task, record *job.Attempt, w *worker, m protocol.Done) {
