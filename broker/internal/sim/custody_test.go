@@ -84,10 +84,17 @@ func (e *execution) claimIsLost() bool {
 	return stored != nil && stored.End != job.EndNone
 }
 
+// hiddenFrom says whether an execution reached its worker only after the broker had given
+// the worker up, and after that had sent the init with which it came back.
+func (e *execution) hiddenFrom(init protocol.Init) bool {
+	return e.silent && e.Token != 0 && !slices.Contains(init.Running, protocol.Attempt{Token: e.Token, ID: e.ID})
+}
+
 func (l *ledger) hear(c *conn) {
 	if c.machine != nil {
 		for _, e := range c.machine.custody {
 			e.ended = e.ended || e.conn == c && l.gone(e)
+			e.silent = e.silent || e.conn == c && l.host.awake-c.heard > l.window()
 		}
 	}
 	c.heard = l.host.awake

@@ -45,6 +45,7 @@ type execution struct {
 	claimBy time.Duration // after a restart
 	ended   bool          // the broker has cause to think it gone, until it is claimed
 	lapsed  bool          // it was claimed after it had been gone
+	silent  bool          // its worker was silent for so long that the broker may have given it up
 	failed  bool
 	costly  bool // its failure must cost an attempt
 }
@@ -178,7 +179,7 @@ func (m *machine) work(e *execution, end func(protocol.Status)) {
 func (m *machine) checkRoom(e *execution) {
 	slots, used := 1, map[string]protocol.Amount{}
 	for _, other := range m.process.holds() {
-		if other.done != nil {
+		if other.done != nil || other.hiddenFrom(e.room) {
 			continue
 		}
 		m.require(m.newer(), "the ReCodEx worker %s got %s while it had %s", m.name, e.ID, other.ID)
