@@ -82,7 +82,7 @@ func (c *Core) claim(w *worker, which protocol.Attempt) {
 	}
 	switch {
 	// A finished job's record is no proof: a done with no token may have been credited to it.
-	case record != nil && record.End.Reported() && w.newer() && t.live(): // its done is known, and will come again
+	case record != nil && w.newer() && t.live() && t.hasDoneOf(record): // its worker is through with it
 	case t == nil || !t.live() || !t.accepted || record == nil && !t.adoptableBy(w):
 		c.cancelOnceStored(c.occupy(w, which, t, record, nil))
 	case w.newer() && t.attempt != nil && t.attempt.sent && t.attempt.Token != which.Token && t.attempt.worker != nil:
@@ -92,6 +92,10 @@ func (c *Core) claim(w *worker, which protocol.Attempt) {
 	default:
 		c.adopt(w, t, which, record)
 	}
+}
+
+func (t *task) hasDoneOf(record *job.Attempt) bool {
+	return record.End.Reported() || slices.Contains(t.tied().spent, record.Token)
 }
 
 // isStranger says whether a job that the broker does not know could be one that it

@@ -34,6 +34,8 @@ func (c *Core) done(peer string, w *worker, m protocol.Done) {
 		c.conclude(t, record, w, m)
 	case t.attempt != nil && t.attempt.Token == record.Token && (own != nil || !t.hadLoss()):
 		c.internalError(t, w, m.Message)
+	case m.Token != 0 && mayRunUnseen(*record) && !slices.Contains(t.tied().spent, m.Token):
+		t.tie().spent = append(t.tie().spent, m.Token)
 	}
 	if m.Token != 0 && c.storeTrouble() == nil {
 		recorded := protocol.Recorded{Attempt: protocol.Attempt{Token: m.Token, ID: m.ID}}

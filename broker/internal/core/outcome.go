@@ -58,7 +58,7 @@ func (c *Core) announce(t *task) {
 		c.cancelAttempt(a)
 	}
 	if t.ties != nil {
-		t.others, t.blames = nil, nil
+		t.others, t.blames, t.spent = nil, nil, nil
 	}
 	c.answerWaiters(t)
 	c.log.Info().Str("job", t.id).Str("outcome", string(s.State.Name())).Msg("job finished")

@@ -6,6 +6,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/job"
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
+	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/tidwall/btree"
 )
 
@@ -35,6 +36,9 @@ type ties struct {
 	timer  *timer       // for what it waits for
 	others []*attempt   // earlier attempts that may still run
 	blames []blame
+	// spent are earlier attempts that have reported an internal error since they were given
+	// up. Their workers forget them, so an init that is on its way must not revive them.
+	spent []protocol.Token
 
 	after      []*task
 	unmet      int
