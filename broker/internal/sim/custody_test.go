@@ -41,8 +41,10 @@ func (l *ledger) gone(e *execution) bool {
 	if e.conn == nil {
 		return e.ended || e.failed || l.host.awake >= e.claimBy
 	}
-	return e.ended || e.failed || l.host.awake-e.conn.heard > l.window()
+	return e.ended || e.failed || l.silent(e.conn)
 }
+
+func (l *ledger) silent(c *conn) bool { return l.host.awake-c.heard > l.window() }
 
 func (l *ledger) checkCause(r *run) {
 	l.require(r.concludedIn != l.host.life, "%s runs again after its worker's done was read", r.id)
@@ -87,14 +89,14 @@ func (e *execution) claimIsLost() bool {
 // hiddenFrom says whether an execution reached its worker only after the broker had given
 // the worker up, and after that had sent the init with which it came back.
 func (e *execution) hiddenFrom(init protocol.Init) bool {
-	return e.silent && e.Token != 0 && !slices.Contains(init.Running, protocol.Attempt{Token: e.Token, ID: e.ID})
+	return e.omitted && e.Token != 0 && !slices.Contains(init.Running, protocol.Attempt{Token: e.Token, ID: e.ID})
 }
 
 func (l *ledger) hear(c *conn) {
 	if c.machine != nil {
 		for _, e := range c.machine.custody {
 			e.ended = e.ended || e.conn == c && l.gone(e)
-			e.silent = e.silent || e.conn == c && l.host.awake-c.heard > l.window()
+			e.silent = e.silent || e.conn == c && l.silent(c)
 		}
 	}
 	c.heard = l.host.awake
@@ -106,7 +108,7 @@ func (l *ledger) hearInit(c *conn, init protocol.Init, named []*execution) {
 		e.lapsed = e.lapsed || e.run != nil && l.gone(e)
 	}
 	for _, e := range c.machine.custody {
-		e.ended = true
+		e.ended, e.omitted = true, e.omitted || e.silent && !slices.Contains(named, e)
 	}
 	for _, e := range named {
 		l.confuse(e)

@@ -46,6 +46,7 @@ type execution struct {
 	ended   bool          // the broker has cause to think it gone, until it is claimed
 	lapsed  bool          // it was claimed after it had been gone
 	silent  bool          // its worker was silent for so long that the broker may have given it up
+	omitted bool          // from an init after that silence
 	failed  bool
 	costly  bool // its failure must cost an attempt
 }
