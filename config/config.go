@@ -161,6 +161,7 @@ type Limits struct {
 	QueuedBytes  int64
 	Classes      int // distinct requirements among live jobs
 	Tenants      int // with live jobs
+	Matches      int // remembered pairs of a requirement and a kind of worker that meets it; 0 for no bound
 	Workers      int
 	Reservations int
 	NestingDepth int
@@ -169,6 +170,7 @@ type Limits struct {
 	SendQueue    int   // messages kept for one peer that does not read
 	SendBytes    int64 // of the large ones among them
 	Reports      int   // undelivered ones, past which new jobs are rejected
+	ReportBytes  int64 // of the undelivered reports, and again of the parked ones; 0 for no bound
 	Parked       int   // parked reports; the oldest is dropped
 	ErrorReports int   // a minute
 	LogLines     int   // a second

@@ -38,6 +38,9 @@ type Done struct {
 	Token   Token
 	Result  string
 	Output  Output // zero if the job left no files
+	// Returned goes with [StatusInternalError]. The worker's surroundings kept the job from
+	// running, so the attempt does not count against the job.
+	Returned bool
 }
 
 // Bye says that a newer worker has left. What it still held costs no attempt.
@@ -52,7 +55,9 @@ func (m Progress) Frames() []string { return append([]string{"progress", m.ID}, 
 // Frames implements [Message].
 func (m Done) Frames() []string {
 	frames := appendField([]string{"done", m.ID, string(m.Status), m.Message}, "token", m.Token)
-	return appendField(appendField(frames, "result", m.Result), "output", m.Output)
+	frames = appendField(frames, "result", m.Result)
+	frames = appendField(frames, "output", m.Output)
+	return appendField(frames, "returned", m.Returned)
 }
 
 // Frames implements [Message].
@@ -127,6 +132,8 @@ func (m *Done) read(key, value string) (err error) {
 	switch key {
 	case "token":
 		m.Token, err = parseToken(value)
+	case "returned":
+		m.Returned = value == "true"
 	case "result":
 		m.Result = value
 	case "output":

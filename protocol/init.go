@@ -27,7 +27,14 @@ type Init struct {
 	Units     map[string][]string // see [ParseUnits]
 	Running   []Attempt           // every attempt that is not yet [Recorded]
 	Transfer  Transfer            // zero if it serves no outputs
+	Features  []string            // what it can do that not every such worker can, such as [FeatureAnswers]
+	Answers   uint64              // the Ask of the latest [Intro] that it has read
+	Trouble   string              // with Leaving: the fault in its surroundings that keeps it from taking jobs
 }
+
+// FeatureAnswers says that a worker repeats the Ask of an [Intro] in every later [Init].
+// The broker can then tell whether an init was written before a job reached the worker.
+const FeatureAnswers = "answers"
 
 // A Token names one attempt at one job. Zero is none.
 type Token uint64
@@ -57,6 +64,9 @@ func (m Init) Frames() []string {
 	frames = appendField(frames, "transfer.address", m.Transfer.Address)
 	frames = appendField(frames, "transfer.pin", m.Transfer.Pin)
 	frames = appendField(frames, "transfer.secret", m.Transfer.Secret)
+	frames = appendEach(frames, "feature", m.Features)
+	frames = appendField(frames, "answers", m.Answers)
+	frames = appendField(frames, "trouble", m.Trouble)
 	if len(frames) == bare+1 {
 		return frames[:bare]
 	}
@@ -116,6 +126,12 @@ func (m *Init) read(key, value string) (err error) {
 		var a Attempt
 		a, err = parseAttempt(id, token)
 		m.Running = append(m.Running, a)
+	case "feature":
+		m.Features = append(m.Features, value)
+	case "answers":
+		m.Answers, err = parseCount[uint64](value)
+	case "trouble":
+		m.Trouble = value
 	case "transfer.address":
 		m.Transfer.Address = value
 	case "transfer.pin":

@@ -12,6 +12,10 @@ import (
 // MetaPrefix starts the headers that take no part in matching.
 const MetaPrefix = "meta."
 
+// OptionPrefix starts the headers that are options and never labels, so an unknown name
+// under it is an error. The options that also work under [MetaPrefix] are a closed list.
+const OptionPrefix = MetaPrefix + "eb."
+
 // MaxPriority is the highest priority, and its negative is the lowest.
 const MaxPriority = 1_000_000
 
@@ -29,6 +33,10 @@ type Options struct {
 	After       []string // jobs that must succeed first
 	Copies      int      // workers that must hold its output before it is done
 	Parent      string   // the running job that submitted it
+
+	// Zero names those of "priority", "timeout" and "delay" that are sent even when they
+	// are 0. A rule in the broker's config sets only the options that a job leaves out.
+	Zero []string
 }
 
 // Headers returns the options that are set, as headers.
@@ -37,6 +45,9 @@ func (o Options) Headers() []string {
 	headers = appendField(headers, "meta.tenant", o.Tenant)
 	headers = appendField(headers, "meta.timeout", o.Timeout)
 	headers = appendField(headers, "meta.delay", o.Delay)
+	headers = o.appendZero(headers, "priority", o.Priority == 0, "0")
+	headers = o.appendZero(headers, "timeout", o.Timeout == 0, "0s")
+	headers = o.appendZero(headers, "delay", o.Delay == 0, "0s")
 	headers = appendAmounts(headers, "meta.needs.", o.Needs)
 	headers = appendEach(headers, "meta.avoid", o.Avoid)
 	headers = appendEach(headers, "meta.prefer", o.Prefer)
@@ -45,6 +56,22 @@ func (o Options) Headers() []string {
 	headers = appendField(headers, "meta.copies", o.Copies)
 	return appendField(headers, "meta.parent", o.Parent)
 }
+
+func (o Options) appendZero(headers []string, name string, isZero bool, zero string) []string {
+	if isZero && slices.Contains(o.Zero, name) {
+		return append(headers, MetaPrefix+name+"="+zero)
+	}
+	return headers
+}
+
+func (o *Options) noteZero(name string, isZero bool) {
+	if isZero {
+		o.Zero = append(o.Zero, name)
+	}
+}
+
+// errNoSuchOption is no error under MetaPrefix, where the header is then a label.
+var errNoSuchOption = errors.New("this version has no such option, and a label may not start with " + OptionPrefix)
 
 // ParseOptions reads the options among a job's headers, and ignores the rest.
 // An error names the option and the form that it takes.
@@ -56,8 +83,12 @@ func ParseOptions(headers []string) (Options, error) {
 		if !ok {
 			continue
 		}
+		option, reserved := strings.CutPrefix(option, OptionPrefix[len(MetaPrefix):])
 		name, value, _ := strings.Cut(option, "=")
 		single, err := o.read(name, value)
+		if errors.Is(err, errNoSuchOption) && !reserved {
+			continue
+		}
 		if single {
 			if slices.Contains(seen, name) {
 				err = errors.New("it is given twice")
@@ -76,12 +107,15 @@ func (o *Options) read(name, value string) (single bool, err error) {
 	switch name {
 	case "priority":
 		o.Priority, err = parseBetween(value, -MaxPriority, MaxPriority)
+		o.noteZero(name, o.Priority == 0)
 	case "copies":
 		o.Copies, err = parseBetween(value, 1, 8)
 	case "timeout":
 		o.Timeout, err = parseDuration(value)
+		o.noteZero(name, o.Timeout == 0)
 	case "delay":
 		o.Delay, err = parseDuration(value)
+		o.noteZero(name, o.Delay == 0)
 	case "tenant":
 		o.Tenant, err = value, checkName(value, "a tenant's name")
 	case "reservation":
@@ -101,9 +135,9 @@ func (o *Options) read(name, value string) (single bool, err error) {
 		return false, errors.New("want meta.needs.<resource>=AMOUNT")
 	default:
 		if resource, ok := strings.CutPrefix(name, "needs."); ok {
-			err = readResource(&o.Needs, resource, value, ParseAmount)
+			return false, readResource(&o.Needs, resource, value, ParseAmount)
 		}
-		return false, err
+		return false, errNoSuchOption
 	}
 	return true, err
 }

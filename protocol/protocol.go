@@ -108,7 +108,7 @@ func appendEach[T any](frames []string, key string, values []T) []string {
 	return frames
 }
 
-func parseCount[T int | int64](text string) (T, error) {
+func parseCount[T int | int64 | uint64](text string) (T, error) {
 	n, err := strconv.ParseUint(text, 10, 63)
 	if err != nil {
 		return 0, errors.New("want a whole number that is not negative")

@@ -12,7 +12,9 @@ import (
 type Pong struct{}
 
 // Intro asks a worker for its [Init].
-type Intro struct{}
+type Intro struct {
+	Ask uint64 // a number for the init to repeat, or 0; see [FeatureAnswers]
+}
 
 // Welcome answers each [Init] of a newer worker.
 type Welcome struct {
@@ -45,7 +47,7 @@ type Recorded struct{ Attempt }
 func (Pong) Frames() []string { return []string{"pong"} }
 
 // Frames implements [Message].
-func (Intro) Frames() []string { return []string{"intro"} }
+func (m Intro) Frames() []string { return appendField([]string{"intro"}, "ask", m.Ask) }
 
 // Frames implements [Message].
 func (m Welcome) Frames() []string {
@@ -88,7 +90,7 @@ func ParseToWorker(frames []string) (Message, error) {
 	case "pong":
 		return Pong{}, nil
 	case "intro":
-		return Intro{}, nil
+		return parseIntro(frames), nil
 	case "eval":
 		if frame(frames, 1) == "" {
 			return nil, errors.New("eval has no job ID")
@@ -108,6 +110,17 @@ func ParseToWorker(frames []string) (Message, error) {
 		return parseSums(frames, func(sums []string) Message { return Drop{sums} })
 	}
 	return nil, unknown(frames[0])
+}
+
+// parseIntro cannot fail: whatever follows the command, the broker wants an init.
+func parseIntro(frames []string) (m Intro) {
+	_ = eachField(frames[1:], func(key, value string) error {
+		if key == "ask" {
+			m.Ask, _ = parseCount[uint64](value)
+		}
+		return nil
+	})
+	return m
 }
 
 func parseAboutAttempt(frames []string) (Message, error) {
