@@ -17,6 +17,9 @@ type Ask struct {
 	Prefer  []string
 	Shun    []string // the keys of the members that have failed it, sorted
 	Inputs  bool     // it would rather run where its inputs are
+
+	Trust     Trust // the least that its member must have
+	Isolation Isolation
 }
 
 // keys returns one string for all of the ask, and one for the part that differs
@@ -24,6 +27,8 @@ type Ask struct {
 func (a Ask) keys() (demand, shape string) {
 	var w codec.Writer
 	w.List(a.Shun)
+	w.Uint(uint64(a.Trust))
+	w.Uint(uint64(a.Isolation))
 	for _, name := range slices.Sorted(maps.Keys(a.Needs)) {
 		w.Text(name)
 		w.Int(int64(a.Needs[name]))

@@ -12,8 +12,9 @@ type Pool struct {
 	Profile *registry.Profile
 
 	members   int
-	available int            // members that are not barred
-	keys      map[string]int // the same, by key
+	available int                // members that are not barred
+	trusted   byTrust            // the same, by trust
+	keys      map[string]byTrust // and by key
 	buckets   []*bucket
 	relied    int // demands with queued jobs that no other pool can serve
 
@@ -37,6 +38,9 @@ type Member struct {
 	key     string
 	pool    *Pool // nil once it has left
 	barred  bool
+	resting bool
+	trust   Trust
+	running [Alone + 1]int // its jobs that have not lent their slot, by isolation
 	room    registry.Room
 	fresh   bool
 	heldFor *Queue
@@ -49,7 +53,7 @@ type Member struct {
 // AddPool makes a profile known. Its jobs are feasible from now on.
 func (s *Scheduler) AddPool(profile *registry.Profile) *Pool {
 	p := &Pool{
-		Profile: profile, keys: map[string]int{},
+		Profile: profile, keys: map[string]byTrust{},
 		links: map[*demand]*link{}, shapeOf: map[string]*shape{}, levels: map[int]*level{},
 	}
 	s.pools = append(s.pools, p)
@@ -115,7 +119,11 @@ func (p *Pool) count(m *Member, change int) {
 
 func (p *Pool) countAvailable(m *Member, change int) {
 	p.available += change
-	if p.keys[m.key] += change; p.keys[m.key] == 0 {
+	p.trusted[m.trust] += change
+	counts := p.keys[m.key]
+	counts[m.trust] += change
+	p.keys[m.key] = counts
+	if counts == (byTrust{}) {
 		delete(p.keys, m.key)
 	}
 }
@@ -147,13 +155,18 @@ func (s *Scheduler) Update(m *Member) {
 		s.unhold(m)
 		return
 	}
-	if m.barred || m.room.Slots <= 0 {
+	if !m.hasSlot() {
 		return
 	}
 	s.freshen(m)
 	if m.heldFor == nil {
 		s.open(m)
 	}
+}
+
+// hasSlot says whether the member could start a job that asks for nothing.
+func (m *Member) hasSlot() bool {
+	return !m.barred && !m.resting && m.room.Slots > 0 && m.Allows(Together)
 }
 
 func (s *Scheduler) freshen(m *Member) {
@@ -198,7 +211,7 @@ func (p *Pool) longestFree(sh *shape) *Member {
 			continue
 		}
 		e := b.members.Front()
-		for e != nil && sh != nil && !sh.admits(e.Value.(*Member)) {
+		for e != nil && sh != nil && !e.Value.(*Member).fits(sh) {
 			e = e.Next()
 		}
 		if e != nil && (best == nil || e.Value.(*Member).turn < best.turn) {

@@ -82,7 +82,7 @@ func (r *trial) placeOne(t *rapid.T) (placed bool) {
 
 // checkPassing holds the scheduler to keeping a worker for a job that has been passed for long.
 func (r *trial) checkPassing(t *rapid.T, order shares, j *modelJob, w *modelWorker) {
-	large := r.first(order, func(o *modelJob) bool { return r.couldClear(o, w) })
+	large := r.first(order, func(o *modelJob) bool { return r.needsHold(o, w) })
 	if large == nil || !order.before(large, j) {
 		return
 	}
@@ -125,7 +125,7 @@ func (r *trial) checkCounts(t *rapid.T) {
 			}
 		}
 		feasible := slices.ContainsFunc(r.pools, func(p *modelPool) bool { return p.pool != nil && p.capable(j.ask) })
-		shunsAll := slots > 0 && !slices.ContainsFunc(workers, func(w *modelWorker) bool { return !w.barred && !slices.Contains(j.ask.Shun, w.name) })
+		shunsAll := slots > 0 && !slices.ContainsFunc(workers, func(w *modelWorker) bool { return w.accepts(j.ask) })
 		got := [...]any{j.queue.Feasible(), j.queue.Manned(), j.queue.ShunsAll(), j.queue.Slots(), j.queue.Tenant().Capped()}
 		if want := [...]any{feasible, len(workers) > 0, shunsAll, slots, r.capped(j.tenant)}; got != want {
 			t.Fatalf("job %d: feasible, manned, shuns all, slots and capped are %v, want %v", j.seq, got, want)
@@ -133,6 +133,19 @@ func (r *trial) checkCounts(t *rapid.T) {
 		if want := !feasible || shunsAll; slices.Contains(stranded, j.queue) != want {
 			t.Fatalf("job %d: stranded should be %v", j.seq, want)
 		}
+	}
+}
+
+func (r *trial) checkBestTrust(t *rapid.T) {
+	j, skipped := pick(t, "queued job", r.queued...), pick(t, "worker", r.workers...)
+	want, some := Trust(0), false
+	for _, w := range r.capableWorkers(j.ask) {
+		if !w.barred && w != skipped {
+			want, some = max(want, w.trust), true
+		}
+	}
+	if got, found := j.queue.BestTrust([]string{skipped.name, skipped.name}); got != want || found != some {
+		t.Fatalf("job %d: the best trust is %v, %v, want %v, %v", j.seq, got, found, want, some)
 	}
 }
 

@@ -21,6 +21,8 @@ type modelWorker struct {
 	pool        *modelPool
 	member      *Member
 	barred      bool
+	resting     bool
+	trust       Trust
 	reservation *registry.Reservation // of one slot and one CPU
 }
 
@@ -110,7 +112,30 @@ func (m *model) fits(j *modelJob, w *modelWorker, cleared bool) bool {
 			return false
 		}
 	}
-	return free[""] > 0 && !w.barred && w.pool.capable(j.ask) && !slices.Contains(j.ask.Shun, w.name) && !m.capped(j.tenant)
+	if !cleared && m.clashes(j, w) {
+		return false
+	}
+	return free[""] > 0 && !w.resting && w.accepts(j.ask) && !m.capped(j.tenant)
+}
+
+func (w *modelWorker) accepts(a Ask) bool {
+	return !w.barred && w.pool.capable(a) && !slices.Contains(a.Shun, w.name) && w.trust >= a.Trust
+}
+
+// clashes says whether isolation keeps a job from running beside one that a worker runs.
+func (m *model) clashes(j *modelJob, w *modelWorker) bool {
+	return slices.ContainsFunc(m.running, func(o *modelJob) bool {
+		a, b := j.ask.Isolation, o.ask.Isolation
+		return o.worker == w && !o.lent && (a == Alone || b == Alone || a == Apart && b == Apart)
+	})
+}
+
+// needsHold says whether a job would wait for ever on a worker that kept taking smaller ones.
+func (m *model) needsHold(j *modelJob, w *modelWorker) bool {
+	ordinary := *j
+	ordinary.ask.Isolation = Together
+	waitsForASuspect := j.ask.Isolation == Apart && m.fits(&ordinary, w, false)
+	return m.couldClear(j, w) && !waitsForASuspect
 }
 
 func (m *model) couldClear(j *modelJob, w *modelWorker) bool {
@@ -165,7 +190,7 @@ func (m *model) reliedOn(p *modelPool) bool {
 // better says why a job should go to one worker and not to another, or returns "".
 func (m *model) better(j *modelJob, w, than *modelWorker, freeLonger bool) string {
 	preferred := w.pool.count(j.ask.Prefer) - than.pool.count(j.ask.Prefer)
-	anyFreeWorkerFits := len(j.ask.Needs)+len(j.ask.Shun) == 0
+	anyFreeWorkerFits := len(j.ask.Needs)+len(j.ask.Shun) == 0 && j.ask.Trust == 0 && j.ask.Isolation == Together
 	switch {
 	case j.near == than:
 	case j.near == w:

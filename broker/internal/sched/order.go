@@ -8,13 +8,15 @@ import (
 
 // A shape orders the jobs of one pool that fit the same members at any moment.
 type shape struct {
-	pool    *Pool
-	key     string
-	amounts []protocol.Amount
-	shun    []string
-	links   int
-	lanes   lazyHeap[*lane]
-	laneOf  map[laneKey]*lane
+	pool      *Pool
+	key       string
+	amounts   []protocol.Amount
+	shun      []string
+	trust     Trust
+	isolation Isolation
+	links     int
+	lanes     lazyHeap[*lane]
+	laneOf    map[laneKey]*lane
 }
 
 type laneKey struct {
@@ -44,7 +46,7 @@ type entry struct {
 func (p *Pool) shape(d *demand, amounts []protocol.Amount) *shape {
 	sh := p.shapeOf[d.shapeKey]
 	if sh == nil {
-		sh = &shape{pool: p, key: d.shapeKey, amounts: amounts, shun: d.Shun, laneOf: map[laneKey]*lane{}}
+		sh = &shape{pool: p, key: d.shapeKey, amounts: amounts, shun: d.Shun, trust: d.Trust, isolation: d.Isolation, laneOf: map[laneKey]*lane{}}
 		p.shapeOf[sh.key], p.shapes = sh, append(p.shapes, sh)
 	}
 	sh.links++
@@ -58,7 +60,13 @@ func (p *Pool) releaseShape(sh *shape) {
 	}
 }
 
-func (sh *shape) admits(m *Member) bool { return !slices.Contains(sh.shun, m.key) }
+func (sh *shape) admits(m *Member) bool {
+	return m.trust >= sh.trust && !slices.Contains(sh.shun, m.key)
+}
+
+func (m *Member) fits(sh *shape) bool {
+	return sh.admits(m) && m.room.Fits(sh.amounts) && m.Allows(sh.isolation)
+}
 
 // enter gives the queue its entry in a shape.
 func (q *Queue) enter(sh *shape) {

@@ -46,6 +46,9 @@ func (s *Scheduler) place(e *entry, m *Member) (uint64, *Use) {
 	seq, share := q.head, q.tenant.share
 	s.Remove(q, seq)
 	use := s.Start(m, q.tenant, m.Worker.Allocate(q.demand.Needs, nil, nil))
+	if q.demand.Isolation != Together {
+		s.Isolate(use, q.demand.Isolation)
+	}
 	e.lane.served(share)
 	return seq, use
 }
@@ -56,7 +59,7 @@ func (s *Scheduler) nextFor(m *Member) *entry {
 	if m.heldFor != nil && !m.heldFor.ready() {
 		s.unhold(m)
 	}
-	if m.pool == nil || m.barred || m.room.Slots <= 0 {
+	if m.pool == nil || !m.hasSlot() {
 		return nil
 	}
 	var fitting, large *entry
@@ -64,8 +67,9 @@ func (s *Scheduler) nextFor(m *Member) *entry {
 		e := sh.first()
 		switch {
 		case e == nil || !sh.admits(m):
-		case m.room.Fits(sh.amounts):
+		case m.fits(sh):
 			fitting = earlier(fitting, e)
+		case sh.isolation == Apart && m.room.Fits(sh.amounts): // it is next when the other suspect ends
 		case m.couldClear(sh):
 			large = earlier(large, e)
 		}
@@ -132,7 +136,7 @@ func (m *Member) canStart(d *demand) bool {
 		return false
 	}
 	l := m.pool.links[d]
-	return l != nil && l.shape.admits(m) && m.room.Fits(l.shape.amounts)
+	return l != nil && m.fits(l.shape)
 }
 
 // firstOpen returns the link to the best pool that has an open member, or nil.
@@ -164,7 +168,7 @@ func (s *Scheduler) pass(q *Queue, m *Member) {
 // couldClear says whether a job of the shape will fit once the member's jobs have
 // ended. A job that lends its slot may not end unless others are let in.
 func (m *Member) couldClear(sh *shape) bool {
-	return !m.barred && !m.Worker.Lends() && m.Worker.Unreserved().Fits(sh.amounts)
+	return !m.barred && !m.resting && sh.admits(m) && !m.Worker.Lends() && m.Worker.Unreserved().Fits(sh.amounts)
 }
 
 func (s *Scheduler) unhold(m *Member) {

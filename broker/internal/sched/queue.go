@@ -141,19 +141,15 @@ func (q *Queue) Slots() (slots int) {
 }
 
 // ShunsAll says whether some capable members take jobs, and each of those has failed
-// these. A barred member is not waited for, since it may stay barred for good.
+// these or is trusted too little. A barred member is not waited for, since it may stay
+// barred for good.
 func (q *Queue) ShunsAll() bool {
 	d := q.demand
-	if len(d.Shun) == 0 || q.Slots() == 0 {
+	if len(d.Shun) == 0 && d.Trust == 0 || q.Slots() == 0 {
 		return false
 	}
-	return !slices.ContainsFunc(d.links, func(l *link) bool {
-		others := l.pool.available
-		for _, key := range d.Shun {
-			others -= l.pool.keys[key]
-		}
-		return others > 0
-	})
+	best, found := q.BestTrust(d.Shun)
+	return !found || best < d.Trust
 }
 
 // Stranded returns the queues whose jobs no member will take, oldest first.

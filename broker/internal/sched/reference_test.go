@@ -39,6 +39,7 @@ func TestSchedulerAgreesWithANaiveReference(t *testing.T) {
 			"submit": r.submit, "submit more": r.submit, "cancel": r.cancel, "finish": r.finish, "retry": r.retry, "lend": r.lend,
 			"join": r.join, "leave": r.leave, "resize": r.resize, "bar": r.bar, "reserve": r.reserve, "forget pool": r.forgetPool,
 			"place": r.place, "place again": r.place, "place one": func(t *rapid.T) { r.placeOne(t) }, "tick": r.tick,
+			"trust": r.trust, "rest": r.rest, "best trust": r.checkBestTrust,
 			"crowd": r.crowd, "indispensable": r.checkIndispensable, "": r.checkCounts,
 		})
 		r.place(t)
@@ -78,11 +79,13 @@ func newTrial(t *rapid.T) *trial {
 	}
 	for range pick(t, "asks", 3, 2, 5, 9) {
 		r.asks = append(r.asks, Ask{
-			Headers: pick(t, "headers", nil, []string{"env=c"}, nil, []string{"env=go"}, []string{"exclusive=x"}),
-			Needs:   pick(t, "needs", amounts{"cpu": 2000}, amounts{"cpu": 500}, nil, nil, amounts{"cpu": 4000}, amounts{"gpu": 1000}, amounts{"cpu": 1000, "gpu": 2000}),
-			Avoid:   pick(t, "avoid", nil, nil, nil, []string{"ssd=1"}),
-			Prefer:  pick(t, "prefer", nil, []string{"ssd=1"}, []string{"env=go", "ssd=1"}),
-			Inputs:  pick(t, "inputs", false, false, true),
+			Headers:   pick(t, "headers", nil, []string{"env=c"}, nil, []string{"env=go"}, []string{"exclusive=x"}),
+			Needs:     pick(t, "needs", amounts{"cpu": 2000}, amounts{"cpu": 500}, nil, nil, amounts{"cpu": 4000}, amounts{"gpu": 1000}, amounts{"cpu": 1000, "gpu": 2000}),
+			Avoid:     pick(t, "avoid", nil, nil, nil, []string{"ssd=1"}),
+			Prefer:    pick(t, "prefer", nil, []string{"ssd=1"}, []string{"env=go", "ssd=1"}),
+			Inputs:    pick(t, "inputs", false, false, true),
+			Trust:     pick[Trust](t, "trust", 0, 0, 0, 1, 3),
+			Isolation: pick(t, "isolation", Together, Together, Together, Apart, Alone),
 		})
 	}
 	for range pick(t, "workers", 1, 3, 6) {
@@ -208,6 +211,18 @@ func (r *trial) bar(t *rapid.T) {
 	w := pick(t, "worker", r.workers...)
 	w.barred = !w.barred && pick(t, "barred", false, true)
 	r.s.Bar(w.member, w.barred)
+}
+
+func (r *trial) trust(t *rapid.T) {
+	w := pick(t, "worker", r.workers...)
+	w.trust = pick[Trust](t, "trust", 3, 0, 1, 2)
+	r.s.SetTrust(w.member, w.trust)
+}
+
+func (r *trial) rest(t *rapid.T) {
+	w := pick(t, "worker", r.workers...)
+	w.resting = !w.resting && pick(t, "resting", false, true)
+	r.s.Rest(w.member, w.resting)
 }
 
 func (r *trial) reserve(t *rapid.T) {

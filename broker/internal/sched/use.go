@@ -15,6 +15,7 @@ type Use struct {
 	tenant     *Tenant // nil once no one is charged
 	since      time.Duration
 	lent       bool
+	isolation  Isolation
 }
 
 // Start accounts for an allocation. With a nil tenant, no one is charged for it.
@@ -22,8 +23,10 @@ func (s *Scheduler) Start(m *Member, t *Tenant, a *registry.Allocation) *Use {
 	if t != nil {
 		s.run(t, 1)
 	}
+	u := &Use{Member: m, Units: a.Units, allocation: a, tenant: t, since: s.now}
+	u.count(1)
 	s.Update(m)
-	return &Use{Member: m, Units: a.Units, allocation: a, tenant: t, since: s.now}
+	return u
 }
 
 // Lend gives the slot and the CPU back while the job waits, or takes them again.
@@ -32,7 +35,9 @@ func (s *Scheduler) Lend(u *Use, lent bool) {
 	if u.lent == lent {
 		return
 	}
+	u.count(-1)
 	u.lent = lent
+	u.count(1)
 	u.allocation.Lend(lent)
 	if u.tenant != nil {
 		change := 1
@@ -62,6 +67,7 @@ func (s *Scheduler) Excuse(u *Use) {
 // Stop gives back all that a use holds.
 func (s *Scheduler) Stop(u *Use) {
 	s.Excuse(u)
+	u.count(-1)
 	u.allocation.Release()
 	s.Update(u.Member)
 }
