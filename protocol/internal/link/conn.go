@@ -3,8 +3,10 @@ package link
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
@@ -13,13 +15,17 @@ import (
 // ErrClosed is the error of a connection that its owner has closed.
 var ErrClosed = errors.New("the connection is closed")
 
+// ErrSilent is the error of a connection that was given up, and that the broker did not end.
+var ErrSilent = fmt.Errorf("%w: the broker fell silent", errLost)
+
 const (
 	backlog = 4096 // received messages that wait for the reader
 	batch   = 256  // messages read before the outbox gets a turn
 )
 
 // A Conn is one connection to one broker. It is safe for concurrent use. It is
-// lost when the broker hangs up, or leaves a ZMTP ping unanswered for five seconds.
+// lost when the broker hangs up, or when no bytes move for five seconds although it
+// sends ZMTP pings. See also [Conn.SetUnanswered].
 type Conn struct {
 	address  string
 	sockets  *sockets // only run uses them, except for wake
@@ -28,6 +34,9 @@ type Conn struct {
 	ready    chan struct{} // closed after the handshake
 	kick     chan struct{} // interrupts a delivery, as sockets.wake does a poll
 	done     chan struct{}
+
+	receiving, sending gauge
+	unanswered         atomic.Int64
 
 	mu     sync.Mutex
 	outbox [][]string
@@ -43,6 +52,7 @@ func open(ctx context.Context, name string, to netip.AddrPort, curve protocol.Cu
 		address: name, sockets: s, lossy: topics != nil, received: make(chan []string, backlog),
 		ready: make(chan struct{}), kick: make(chan struct{}, 1), done: make(chan struct{}),
 	}
+	c.receiving.at, c.sending.at = time.Now(), time.Now()
 	go c.run()
 	select {
 	case <-c.ready:
@@ -118,13 +128,17 @@ func (c *Conn) run() {
 }
 
 func (c *Conn) serve() error {
+	var dog watchdog
 	for {
-		if err := errors.Join(c.sockets.poll(), c.flush()); err != nil {
+		if err := errors.Join(c.sockets.poll(dog.next), c.flush()); err != nil {
 			return err
 		}
 		greeted, lost := c.sockets.status()
 		if greeted {
 			close(c.ready)
+		}
+		if dog.expired(c.sockets, c.unanswered.Load()) && countsTraffic && lost == nil {
+			lost = ErrSilent
 		}
 		// What arrived before a loss is delivered whole.
 		for n := 0; n < batch || lost != nil; n++ {

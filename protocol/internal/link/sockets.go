@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	zmq "github.com/pebbe/zmq4"
@@ -21,7 +22,7 @@ var (
 )
 
 const (
-	watched = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
+	watched = zmq.EVENT_CONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
 
 	pingInterval = time.Second
 	pingTimeout  = 5 * time.Second
@@ -37,6 +38,7 @@ type sockets struct {
 	all         []*zmq.Socket
 	poller      *zmq.Poller
 	greeted     bool
+	descriptor  atomic.Int64 // of the TCP connection, or -1
 }
 
 func newSockets(to netip.AddrPort, curve protocol.Curve, topics []string) (*sockets, error) {
@@ -45,6 +47,7 @@ func newSockets(to netip.AddrPort, curve protocol.Curve, topics []string) (*sock
 		return nil, fmt.Errorf("starting ZeroMQ: %w", err)
 	}
 	s := &sockets{context: context, poller: zmq.NewPoller()}
+	s.descriptor.Store(-1)
 	if err = s.create(topics != nil); err == nil {
 		err = errors.Join(s.configure(topics), s.secure(curve), s.data.SetIpv6(to.Addr().Is6()))
 	}
@@ -85,11 +88,11 @@ func (s *sockets) configure(topics []string) error {
 		// The identities that a ROUTER makes up are consecutive, so one peer could guess another's.
 		s.data.SetIdentity(rand.Text()),
 		s.data.SetSndhwm(0),
-		// libzmq aborts the process if a ping times out while its receive queue
+		// libzmq can abort the process if pings cross a connection whose receive queue
 		// is full (zeromq/libzmq#3937), so that queue has no limit.
 		s.data.SetRcvhwm(0),
 		s.data.SetHeartbeatIvl(pingInterval),
-		s.data.SetHeartbeatTimeout(pingTimeout),
+		s.data.SetHeartbeatTimeout(pingTimeoutOfZeroMQ()),
 		// The retry never comes, but planning it is the event that reports a refusal.
 		s.data.SetReconnectIvl(time.Hour),
 	)
@@ -116,9 +119,9 @@ func (s *sockets) secure(curve protocol.Curve) error {
 // wake fails only if the bell is full, and then the poll ends anyway.
 func (s *sockets) wake() { _, _ = s.bell.Send("", zmq.DONTWAIT) }
 
-// poll blocks until there is a message, an event or a call to wake.
-func (s *sockets) poll() error {
-	_, err := s.poller.Poll(-1)
+// poll blocks until there is a message, an event or a call to wake, or until the deadline.
+func (s *sockets) poll(deadline time.Time) error {
+	_, err := s.poller.Poll(max(0, time.Until(deadline)+time.Millisecond))
 	for {
 		if _, empty := s.alarm.RecvBytes(zmq.DONTWAIT); empty != nil {
 			return err
@@ -129,10 +132,12 @@ func (s *sockets) poll() error {
 // status says whether the handshake has just succeeded, and why the connection is over if it is.
 func (s *sockets) status() (greeted bool, lost error) {
 	for {
-		event, _, _, empty := s.events.RecvEvent(zmq.DONTWAIT)
+		event, _, value, empty := s.events.RecvEvent(zmq.DONTWAIT)
 		switch {
 		case empty != nil:
 			return greeted, nil
+		case event == zmq.EVENT_CONNECTED:
+			s.descriptor.Store(int64(value))
 		case event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
 			greeted, s.greeted = !s.greeted, true
 		case s.greeted:
@@ -145,6 +150,18 @@ func (s *sockets) status() (greeted bool, lost error) {
 			return false, errRefused
 		}
 	}
+}
+
+// traffic is safe from any goroutine. It is zero once the connection has ended.
+func (s *sockets) traffic() traffic { return trafficOf(int(s.descriptor.Load())) }
+
+// pingTimeoutOfZeroMQ is 0, for none, where the watchdog can do that job. ZeroMQ's own
+// timeout ends a connection whose pings wait behind a large message.
+func pingTimeoutOfZeroMQ() time.Duration {
+	if countsTraffic {
+		return 0
+	}
+	return pingTimeout
 }
 
 func (s *sockets) send(frames []string) error {
@@ -166,6 +183,7 @@ func (s *sockets) receive() []string {
 
 // close can fail only on a socket that is closed already.
 func (s *sockets) close(flush bool) {
+	s.descriptor.Store(-1) // The number may soon belong to another connection.
 	if s.data != nil {
 		_ = s.data.Monitor("", 0) // The I/O thread would block on an event that nobody reads.
 	}

@@ -1,0 +1,7 @@
+//go:build !linux && !darwin
+
+package link
+
+const countsTraffic = false
+
+func trafficOf(int) traffic { return traffic{} }
