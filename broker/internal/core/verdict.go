@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
@@ -9,6 +10,10 @@ import (
 // longestReason keeps a reject below the size at which the transport may drop it, which
 // would pair every later verdict with the wrong job.
 const longestReason = 4 << 10
+
+// ackWait is how long the ack of a freeze or an unfreeze waits for its commit. ReCodEx
+// allows 100 ms for that ack, connecting included.
+const ackWait = 40 * time.Millisecond
 
 // A verdict is the accept or the reject of one eval, on its way. One with no task and
 // no error is only an ack.
@@ -39,13 +44,35 @@ func (c *Core) judge(v verdict) {
 	c.withhold(v)
 }
 
-// acknowledge answers a client's change in its turn, once it is stored or that is late.
-// The protocol has no way to say which.
+// acknowledge answers a client's change in its turn, once it is stored or has waited
+// for ackWait. The protocol has no way to say which.
 func (c *Core) acknowledge(peer string) {
 	if c.owed[peer] == 0 && c.storeTrouble() != nil {
 		c.toClient(peer, ackFrames)
-	} else {
-		c.withhold(verdict{peer: peer, withAck: true})
+		return
+	}
+	c.withhold(verdict{peer: peer, withAck: true})
+	c.after(ackWait, func() { c.hurryAcks(peer) })
+}
+
+// hurryAcks gives a client its overdue acks without their commit, and the rejects that
+// only waited behind them. It stops at an eval whose verdict depends on a commit.
+func (c *Core) hurryAcks(peer string) {
+	blocked := false
+	for _, b := range c.unstored() {
+		if blocked || c.owed[peer] == 0 {
+			return
+		}
+		b.verdicts = slices.DeleteFunc(b.verdicts, func(v verdict) bool {
+			if blocked || v.peer != peer {
+				return false
+			}
+			blocked = v.err == nil && (v.task != nil || c.now < v.since+ackWait)
+			if !blocked {
+				c.deliver(v)
+			}
+			return !blocked
+		})
 	}
 }
 
