@@ -61,7 +61,7 @@ var canonical = []exchange{
 	{"from worker", "progress|j|TASK|cp|SKIPPED", Progress{"j", []string{"TASK", "cp", "SKIPPED"}}},
 	{"from worker", "done|j|OK|", Done{ID: "j", Status: StatusOK}},
 	{"from worker", "done|j|INTERNAL_ERROR|disk", Done{ID: "j", Status: StatusInternalError, Message: "disk"}},
-	{"from worker", "done|j|FAILED|m|token=7|result=a=b|output=SUM:9", Done{"j", StatusFailed, "m", 7, "a=b", Output{sum, 9}}},
+	{"from worker", "done|j|FAILED|m|token=7|result=a=b|output=SUM:9", Done{"j", StatusFailed, "m", 7, "a=b", Output{sum, 9}, false}},
 	{"from worker", "bye", Bye{}},
 	{"from worker", "have|SUM|SUM", Have{[]string{sum, sum}}},
 	{"from worker", "lack|SUM", Lack{[]string{sum}}},

@@ -75,17 +75,18 @@ func (d draw) messages() map[string][]Message {
 			Init{
 				d.text(), some(d, d.header), d.text(), d.text(), d.text(), d.name(), d.upTo(99), d.upTo(1) == 1,
 				named(d, "r", d.amount), named(d, "u", d.units), some(d, d.attempt), Transfer{d.text(), d.text(), d.text()},
+				some(d, d.name), uint64(d.upTo(1 << 40)), d.text(),
 			},
 			Ping{rapid.Float64Range(0, 1e6).Draw(d.T, "load")},
 			Progress{d.name(), append([]string{d.name()}, some(d, d.text)...)},
-			Done{d.name(), StatusOK, d.text(), Token(d.upTo(9)), d.text(), d.output()},
+			Done{d.name(), StatusOK, d.text(), Token(d.upTo(9)), d.text(), d.output(), d.upTo(1) == 1},
 			Have{some(d, d.sum)}, Lack{some(d, d.sum)}, Replicate{d.output()},
 		},
 		"to worker": {
 			Run{ID: d.name(), Payload: some(d, d.text)},
 			Run{d.name(), some(d, d.text), d.attempt().Token, named(d, "u", d.units), some(d, input), d.upTo(8)},
 			Welcome{d.duration(), d.upTo(9), d.duration(), int64(d.upTo(1 << 40)), int64(d.upTo(1 << 40)), d.upTo(65535)},
-			Cancel{d.attempt()}, Recorded{d.attempt()}, located, Targets{d.sum(), some(d, d.grant)}, Drop{some(d, d.sum)},
+			Intro{uint64(d.upTo(1 << 40))}, Cancel{d.attempt()}, Recorded{d.attempt()}, located, Targets{d.sum(), some(d, d.grant)}, Drop{some(d, d.sum)},
 		},
 	}
 }
@@ -107,7 +108,7 @@ func TestOptionsSurviveTheWire(t *testing.T) {
 		d := draw{t}
 		o := Options{
 			d.upTo(2000) - 1000, d.text(), d.duration(), d.duration(), named(d, "r", d.amount),
-			some(d, d.header), some(d, d.header), d.text(), some(d, d.name), d.upTo(8), d.text(),
+			some(d, d.header), some(d, d.header), d.text(), some(d, d.name), d.upTo(8), d.text(), nil,
 		}
 		if got, err := ParseOptions(o.Headers()); err != nil || !reflect.DeepEqual(got, o) {
 			t.Fatalf("%#v came back as %#v, %v", o, got, err)

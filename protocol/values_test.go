@@ -46,7 +46,7 @@ func TestOptions(t *testing.T) {
 		"meta.prefer=b=1|meta.reservation=r|meta.after=x|meta.after=y|meta.copies=2|meta.parent=p")
 	want := Options{
 		-3, "t", 30 * time.Second, time.Minute, map[string]Amount{"cpu": 500},
-		[]string{"a=1", "a=2"}, []string{"b=1"}, "r", []string{"x", "y"}, 2, "p",
+		[]string{"a=1", "a=2"}, []string{"b=1"}, "r", []string{"x", "y"}, 2, "p", nil,
 	}
 	if got := want.Headers(); !reflect.DeepEqual(got, headers) {
 		t.Errorf("wrote %q", got)
@@ -57,10 +57,30 @@ func TestOptions(t *testing.T) {
 	}
 }
 
+func TestOptionsWorkUnderTheReservedPrefixToo(t *testing.T) {
+	got, err := ParseOptions(wire("meta.eb.priority=3|meta.eb.needs.cpu=1|meta.after=a|meta.eb.after=b"))
+	want := Options{Priority: 3, Needs: map[string]Amount{"cpu": One}, After: []string{"a", "b"}}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("read %+v, %v", got, err)
+	}
+}
+
+func TestZeroOptionsAreSentWhenNamed(t *testing.T) {
+	o := Options{Zero: []string{"priority", "timeout", "delay"}}
+	if got := o.Headers(); !reflect.DeepEqual(got, wire("meta.priority=0|meta.timeout=0s|meta.delay=0s")) {
+		t.Errorf("wrote %q", got)
+	}
+	if got, err := ParseOptions(o.Headers()); err != nil || !reflect.DeepEqual(got, o) {
+		t.Errorf("read %+v, %v", got, err)
+	}
+}
+
 func TestBadOptionsNameTheirForm(t *testing.T) {
 	for headers, want := range map[string]string{
 		"meta.priority=high":              `"meta.priority=high": want a whole number`,
 		"meta.priority=1|meta.priority=1": "twice",
+		"meta.eb.colour=red":              "no such option",
+		"meta.delay=1s|meta.eb.delay=1s":  "twice",
 		"meta.copies=0":                   "from 1 to 8",
 		"meta.timeout=30":                 "such as 30s",
 		"meta.delay=-1s":                  "from 0s",

@@ -42,10 +42,8 @@ func (c *Core) checkRoom(eval protocol.Eval) error {
 		return refuse(ErrLimit, "The queue is full at %d jobs (limits.queued_jobs).", limits.QueuedJobs)
 	case c.queuedBytes+size > limits.QueuedBytes:
 		return refuse(ErrLimit, "The queue is full at %d bytes (limits.queued_bytes).", limits.QueuedBytes)
-	case c.reports.pending.Len() >= limits.Reports:
-		return refuse(ErrLimit, "The frontend has not taken the last %d reports (limits.reports).", limits.Reports)
 	}
-	return nil
+	return c.checkReportRoom()
 }
 
 // checkTexts holds the ID or name, and the headers, of a job or worker to their limits.

@@ -21,14 +21,15 @@ func (c *Core) reconcile(w *worker, m protocol.Init) {
 			listed = []protocol.Attempt{{ID: m.CurrentJob}}
 		}
 	}
-	w.doubted = false
+	answered := w.asks.answered(m)
+	w.asks.doubted, w.asks.unconfirmed = false, w.asks.unconfirmed && answered == 0
 	named := make(map[protocol.Attempt]bool, len(listed))
 	for _, which := range listed {
 		named[which] = true
 	}
 	for _, a := range w.held.inOrder() {
 		if a.sent && !named[a.Attempt] && !named[protocol.Attempt{ID: a.ID}] {
-			c.missing(w, a, len(listed) > 0)
+			c.missing(w, a, len(listed) > 0, answered > a.sentSeq)
 		}
 	}
 	for _, which := range listed {
@@ -38,22 +39,29 @@ func (c *Core) reconcile(w *worker, m protocol.Init) {
 			c.reclaim(a)
 		}
 	}
+	c.restate(w)
 }
 
 // missing deals with an attempt that its worker's init left out. The two may have
 // crossed on the wire, and a ReCodEx worker names only the first job of those it has.
-func (c *Core) missing(w *worker, a *attempt, busy bool) {
+// With asked, the init answers an ask that was sent after the job.
+func (c *Core) missing(w *worker, a *attempt, busy, asked bool) {
 	most := mostDoubted
 	if w.newer() {
 		most = c.cfg.Limits.Frames
 	}
+	recent := c.now-a.sentAt <= c.window()
+	mayHave := recent || busy
+	if w.newer() {
+		mayHave = !asked || recent && !w.asks.numbered
+	}
 	switch {
-	case len(w.held) < most && (c.now-a.sentAt <= c.window() || busy && !w.newer()):
-		w.doubted = true
+	case mayHave && len(w.held) < most:
+		w.asks.doubted = true
 	case w.newer():
-		c.takeBack(a, "The job never reached its worker.")
+		c.neverReached(a)
 	default:
-		c.lose(a, "The worker "+quote(w.Name)+" no longer has the job.")
+		c.lose(a, "The worker "+c.mention(w)+" no longer has the job.", false)
 	}
 }
 
@@ -103,14 +111,14 @@ func (t *task) hasDoneOf(record *job.Attempt) bool {
 // Past a limit no job is taken for one, so it only keeps its worker busy.
 func (c *Core) isStranger(which protocol.Attempt) bool {
 	return uint64(which.Token) < c.control.firstSeq && c.running.Len() < c.cfg.Limits.QueuedJobs &&
-		c.reports.pending.Len() < c.cfg.Limits.Reports && !c.glutted()
+		c.checkReportRoom() == nil && !c.glutted()
 }
 
 // found makes a job of an ID that a worker brought along, so that its result is reported.
 func (c *Core) found(id string) *task {
 	k, _ := c.kindFor(nil, nil, false)
 	c.openKind(k)
-	t := c.create(job.NewRequest(&c.encoder, job.Found, c.wall, protocol.Eval{ID: id}, nil), k)
+	t := c.create(job.NewRequest(&c.encoder, job.Found, c.wall, protocol.Eval{ID: id}, nil, false), k)
 	t.accepted = true
 	c.novel++
 	return t
@@ -120,7 +128,7 @@ func (c *Core) found(id string) *task {
 // has just replaced: the store is new, and has forgotten no job of its own yet.
 func (c *Core) isPredecessors(id string) bool {
 	outcomes := c.totals.Succeeded + c.totals.Failed + c.totals.Cancelled
-	return c.newStore && c.now < c.graceEnd && uint64(c.finished.Len()) == outcomes &&
+	return c.newStore && c.inFirstGrace() && uint64(c.finished.Len()) == outcomes &&
 		c.jobs[id] == nil && c.isStranger(protocol.Attempt{ID: id}) && c.checkLengths(id) == nil
 }
 
@@ -170,7 +178,7 @@ func (c *Core) occupy(w *worker, which protocol.Attempt, t *task, record *job.At
 		needs = capacity(w.Profile) // it may be using any of it
 	}
 	a := c.give(w, which, nil, c.sched.Start(w.member, tenant, w.Allocate(needs, units, within.on(w))))
-	a.sent, a.sentAt = true, c.now
+	a.sent, a.sentAt, a.sentSeq = true, c.now, c.seq
 	return a
 }
 
@@ -197,9 +205,11 @@ func (c *Core) adopt(w *worker, t *task, which protocol.Attempt, record *job.Att
 	}
 	s := t.touch()
 	s.Attempts = slices.DeleteFunc(s.Attempts, func(r job.Attempt) bool { return r.Token == continued.Token })
+	c.sign(&continued, w)
 	s.Begin(continued)
 	a := c.occupy(w, protocol.Attempt{Token: continued.Token, ID: t.id}, t, s.Last(), t.kind.queue.Tenant())
 	a.task, t.attempt = t, a
+	c.sched.Isolate(a.use, c.isolation(t))
 	c.setState(t, job.Running)
 	c.armTimeout(a, c.window()) // its done may have waited for the broker
 	c.log.Info().Str("job", t.id).Str("worker", w.Name).Msg("job claimed by its worker")
@@ -218,9 +228,42 @@ func (c *Core) orphan(a *attempt) {
 	unclaimed := c.unclaimed[name]
 	c.push(&unclaimed, a)
 	c.unclaimed[name] = unclaimed
-	c.rearm(&a.timer, c.cfg.Workers.Grace, func() {
+	c.afterGrace(&a.timer, c.cfg.Workers.Grace, func() {
 		c.takeBack(a, fmt.Sprintf("No worker claimed the job within %v (workers.grace).", c.cfg.Workers.Grace))
 	})
+}
+
+// hurryUnclaimed ends the grace for the jobs of a ReCodEx worker that is back without them.
+// That is only known if its name was its own. A done may still be on its way for a moment.
+func (c *Core) hurryUnclaimed(name string) {
+	for _, a := range c.unclaimed[name].inOrder() {
+		if a.record().SoleName && a.timer.at > c.now+c.window() {
+			c.rearm(&a.timer, c.window(), func() { c.takeBack(a, "The worker "+quote(name)+" came back without the job.") })
+		}
+	}
+}
+
+// noteNamesake marks the attempts of a worker whose name a newcomer has too.
+func (c *Core) noteNamesake(newcomer *worker) {
+	namesakes := c.registry.Named(newcomer.Name)
+	if len(namesakes) < 2 || newcomer.newer() {
+		return
+	}
+	// Any earlier namesake has been marked already.
+	for _, other := range slices.Backward(namesakes[:len(namesakes)-1]) {
+		if other.Departure != nil {
+			continue
+		}
+		w := c.workers[other.Peer]
+		for _, a := range w.held {
+			// One that has been silent since a pause may be the newcomer's old connection.
+			if a.current() && a.record().SoleName && w.Heard > c.pausedAt {
+				c.sign(a.record(), w)
+				c.save(a.task)
+			}
+		}
+		return
+	}
 }
 
 func (c *Core) dropUnclaimed(a *attempt, name string) {

@@ -26,12 +26,15 @@ type clock struct {
 
 // Advance starts a round.
 func (c *Core) Advance(now time.Time) {
-	passed := max(now.Sub(c.wall), 0)
+	passed, before := max(now.Sub(c.wall), 0), c.now
 	if c.wall = now; passed <= 2*c.beat {
 		c.now += passed
 	} else if c.now += c.beat; passed > c.window()*3/4 {
 		c.pausedAt = c.now
 		c.log.Warn().Dur("pause", passed).Msg("the broker was not running; no deadline counts that time")
+	}
+	if c.control.paused {
+		c.grace.stoppedFor += c.now - before
 	}
 	c.sched.SetTime(c.now)
 }

@@ -30,6 +30,8 @@ type Core struct {
 	Watched bool
 	// ClientsPort is where nested jobs can be submitted without CURVE, or 0.
 	ClientsPort int
+	// AddressOf, if set, says where a worker's connection comes from, or returns "".
+	AddressOf func(peer string) string
 
 	cfg config.Config
 	log zerolog.Logger
@@ -39,6 +41,7 @@ type Core struct {
 	encoder codec.Writer
 	seq     uint64 // the latest record key or token
 	control control
+	grace   graceClock
 	chores  []chore
 	behind  bool // the last round ran out of budget
 

@@ -51,11 +51,11 @@ func (c *Core) noteVerdict(id, peer string, rejected bool) {
 }
 
 // checkRetry refuses a new run that would fail at once.
-func (c *Core) checkRetry(eval protocol.Eval) error {
-	named, _ := tiesOf(eval.Headers)
+func (c *Core) checkRetry(previous *task) error {
+	named, _ := tiesOf(previous.request.Meant(nil))
 	for _, id := range named.After {
 		if t := c.jobs[id]; t != nil && !t.live() && t.state() != job.Succeeded {
-			return refuse(ErrConflict, "The job %s comes after %s, which did not succeed: retry that one first.", quote(eval.ID), quote(id))
+			return refuse(ErrConflict, "The job %s comes after %s, which did not succeed: retry that one first.", quote(previous.id), quote(id))
 		}
 	}
 	return nil

@@ -8,19 +8,21 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/job"
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
 	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/tidwall/btree"
 )
 
 // An attempt is a job that a worker holds, or should. It keeps the worker busy
 // until that says done or dies, even once it is no longer its job's current one.
 type attempt struct {
 	protocol.Attempt
-	task   *task   // nil if the job is not one that the broker wants
-	worker *worker // nil once freed, and while unclaimed
-	use    *sched.Use
-	sent   bool
-	sentAt time.Duration
-	timer  *timer // the job's timeout or, while unclaimed, the end of the grace
-	awaits []*waiter
+	task    *task   // nil if the job is not one that the broker wants
+	worker  *worker // nil once freed, and while unclaimed
+	use     *sched.Use
+	sent    bool
+	sentAt  time.Duration
+	timer   *timer                    // the job's timeout or, while unclaimed, the end of the grace
+	sentSeq uint64                    // the core's counter when it was sent, for comparing with an ask
+	awaits  btree.Map[uint64, *child] // the jobs that it waits for
 
 	order uint64 // these two are for its attemptHeap
 	index int
@@ -45,7 +47,12 @@ func (c *Core) place() (done bool) {
 		}
 		t, _ := c.queued.Get(seq)
 		c.closeQueue(t)
-		c.start(t, c.workers[use.Member.Worker.Peer], use)
+		if w := c.workers[use.Member.Worker.Peer]; c.trustedWith(w, t) {
+			c.start(t, w, use)
+		} else {
+			c.sched.Stop(use)
+			c.enqueue(t)
+		}
 	}
 	return false
 }
@@ -55,7 +62,8 @@ func (c *Core) place() (done bool) {
 func (c *Core) start(t *task, w *worker, use *sched.Use) {
 	t.waits, t.rested = forNothing, false
 	t.attempt = c.give(w, protocol.Attempt{Token: protocol.Token(c.next()), ID: t.id}, t, use)
-	t.touch().Begin(job.Attempt{Token: t.attempt.Token, Worker: w.Name, Started: c.wall, Units: use.Units})
+	t.touch().Begin(job.Attempt{Token: t.attempt.Token, Started: c.wall, Units: use.Units})
+	c.sign(t.status.Last(), w)
 	c.setState(t, job.Running)
 	c.open.dispatches = append(c.open.dispatches, t.attempt)
 }
@@ -88,7 +96,7 @@ func (c *Core) send(a *attempt) {
 	} else {
 		c.countStart(t)
 	}
-	a.sent, a.sentAt, a.record().Started = true, c.now, c.wall
+	a.sent, a.sentAt, a.sentSeq, a.record().Started = true, c.now, c.seq, c.wall
 	c.armTimeout(a, 0)
 	c.log.Debug().Str("job", t.id).Str("worker", w.Name).Msg("job started")
 	c.emit(protocol.Event{Type: protocol.JobStarted, Job: t.id, Worker: w.Name})

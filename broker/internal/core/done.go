@@ -33,7 +33,7 @@ func (c *Core) done(peer string, w *worker, m protocol.Done) {
 	case m.Status != protocol.StatusInternalError:
 		c.conclude(t, record, w, m)
 	case t.attempt != nil && t.attempt.Token == record.Token && (own != nil || !t.hadLoss()):
-		c.internalError(t, w, m.Message)
+		c.internalError(t, w, m)
 	case m.Token != 0 && mayRunUnseen(*record) && !slices.Contains(t.tied().spent, m.Token):
 		t.tie().spent = append(t.tie().spent, m.Token)
 	}

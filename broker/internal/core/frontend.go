@@ -13,6 +13,7 @@ type frontend struct {
 	downSince time.Duration
 	checkedAt time.Duration
 	probing   bool
+	outages   uint32
 
 	asked     []failure // for the probe in flight
 	next      []failure // for a probe that starts later
@@ -49,7 +50,7 @@ func (c *Core) Probed(up bool) {
 	case up && fe.down:
 		c.log.Info().Msg("the frontend is up again")
 	case !up && !fe.down:
-		fe.downSince, fe.trickleAt = c.now, c.now+probeLife
+		fe.downSince, fe.trickleAt, fe.outages = c.now, c.now+probeLife, fe.outages+1
 		c.log.Warn().Msg("the frontend is down; internal errors cost no attempts for now")
 	}
 	fe.down, fe.checkedAt, fe.probing = !up, c.now, false
@@ -70,7 +71,8 @@ func (c *Core) excusing() bool {
 }
 
 func (c *Core) chargeOrExcuse(f failure) {
-	if c.excusing() {
+	if free := &f.task.tie().free; c.excusing() && (free.outage == c.frontend.outages || free.take()) {
+		free.outage = c.frontend.outages
 		f.task.waits, c.frontend.excused = forFrontend, append(c.frontend.excused, f.task)
 	} else {
 		c.charge(f)

@@ -33,14 +33,14 @@ func (t *task) inputs() []protocol.Input {
 func (c *Core) inputsAtHand(t *task) bool {
 	for _, p := range t.producers() {
 		o, grace := p.output, c.cfg.Workers.Grace
-		switch left := o.lostAt + grace - c.now; {
+		switch left := o.lostAt + grace - c.graceNow(); {
 		case len(o.holders) > 0:
 			continue
 		case left <= 0:
 			c.fail(t, fmt.Sprintf("No worker with the output of %s came back within %v (workers.grace).", quote(p.id), grace))
 		default:
 			t.waits, o.parked = forInputs, append(o.parked, t)
-			c.rearm(&o.timer, left, func() { c.resumeParked(o) })
+			c.afterGrace(&o.timer, left, func() { c.resumeParked(o) })
 		}
 		return false
 	}

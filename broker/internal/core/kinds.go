@@ -53,6 +53,9 @@ func shared(header string) bool {
 	if !isMeta {
 		return true
 	}
+	if name, reserved := strings.CutPrefix(header, protocol.OptionPrefix); reserved {
+		return !strings.HasPrefix(name, "after=") && !strings.HasPrefix(name, "parent=") // parsing refuses an unknown one
+	}
 	switch name, _, _ := strings.Cut(option, "="); name {
 	case "priority", "tenant", "timeout", "delay", "avoid", "prefer", "reservation", "copies", "needs":
 		return true
@@ -64,7 +67,9 @@ func shared(header string) bool {
 // tiesOf returns a job's options if it names other jobs, and else the zero value.
 func tiesOf(headers []string) (protocol.Options, error) {
 	for _, h := range headers {
-		if strings.HasPrefix(h, "meta.after=") || strings.HasPrefix(h, "meta.parent=") {
+		option, isMeta := strings.CutPrefix(h, protocol.MetaPrefix)
+		option = strings.TrimPrefix(option, "eb.")
+		if isMeta && (strings.HasPrefix(option, "after=") || strings.HasPrefix(option, "parent=")) {
 			return protocol.ParseOptions(headers)
 		}
 	}

@@ -109,7 +109,7 @@ func (c *Core) checkKnown(name string) error {
 }
 
 func (c *Core) noWorker(name string) error {
-	if !c.newStore && c.now < c.graceEnd {
+	if !c.newStore && c.inFirstGrace() {
 		return refuse(ErrNotFound, "No worker is named %s. The broker has just started, so it may yet reconnect.", quote(name))
 	}
 	return refuse(ErrNotFound, "No worker is named %s.", quote(name))
@@ -167,6 +167,7 @@ func (c *Core) Resume(name string) error {
 	keys := []string{nameKey(name)}
 	for _, w := range c.connected(name) {
 		w.record.clear()
+		c.retrust(w)
 		keys = append(keys, w.key)
 	}
 	for _, key := range slices.Compact(keys) {

@@ -37,7 +37,7 @@ func (c *Core) vacate(t *task, end job.End) {
 	if t.attempt != nil {
 		c.detach(t, end, "")
 	}
-	for _, w := range t.tied().waiters {
+	for _, w := range t.waiting() {
 		c.endLoan(w) // before another job takes the slot that this one gives back
 	}
 	c.unbind(t)
@@ -61,9 +61,28 @@ func (c *Core) announce(t *task) {
 		t.others, t.blames, t.spent = nil, nil, nil
 	}
 	c.answerWaiters(t)
-	c.log.Info().Str("job", t.id).Str("outcome", string(s.State.Name())).Msg("job finished")
+	c.logOutcome(t)
 	c.emit(protocol.Event{Type: protocol.JobFinished, Job: t.id, State: s.State.Name(), Message: s.Message})
 	c.remember(t)
+}
+
+func (c *Core) logOutcome(t *task) {
+	line := c.log.Info()
+	if line == nil {
+		return
+	}
+	s := t.status
+	line.Str("job", t.id).Str("outcome", string(s.State.Name()))
+	if by := s.Decisive(); by != nil {
+		line.Str("worker", by.Worker)
+		if by.Address != "" {
+			line.Str("address", by.Address)
+		}
+	}
+	if s.State != job.Succeeded {
+		line.Str("reason", cut(s.Message, 1<<10))
+	}
+	line.Msg("job finished")
 }
 
 // cancelAttempt stops an attempt that is of no more use, if its worker can do that.

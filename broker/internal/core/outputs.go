@@ -35,7 +35,7 @@ type output struct {
 func (c *Core) output(sum string) *output {
 	o := c.outputs[sum]
 	if o == nil {
-		o = &output{sum: strings.Clone(sum), lostAt: c.now}
+		o = &output{sum: strings.Clone(sum), lostAt: c.graceNow()}
 		o.timer = c.after(unwantedLife, func() { c.dropOutput(o) })
 		c.outputs[o.sum] = o
 	}
@@ -108,7 +108,7 @@ func (c *Core) resumeParked(o *output) {
 func (c *Core) lacks(w *worker, o *output) {
 	if _, known := w.outputs[o]; known {
 		delete(w.outputs, o)
-		o.holders, o.lostAt = slices.DeleteFunc(o.holders, func(h *worker) bool { return h == w }), c.now
+		o.holders, o.lostAt = slices.DeleteFunc(o.holders, func(h *worker) bool { return h == w }), c.graceNow()
 	}
 }
 

@@ -40,11 +40,10 @@ func (c *Core) Retry(id string) error {
 	case previous.request.Origin() == job.Found:
 		return refuse(ErrConflict, "The job %s was not submitted to this broker, so its payload is unknown.", quote(id))
 	}
-	eval := previous.request.Eval()
-	if err := c.checkRetry(eval); err != nil {
+	if err := c.checkRetry(previous); err != nil {
 		return err
 	}
-	t, err := c.admit(eval, previous, "")
+	t, err := c.admit(previous.request.Eval(), previous, "", previous.request.AllLabels())
 	if err != nil {
 		return err
 	}

@@ -79,7 +79,7 @@ func (c *Core) linger(p *profile) {
 	if len(c.profiles) > 2*c.cfg.Limits.Workers {
 		grace = 0
 	}
-	c.rearm(&p.timer, grace, func() {
+	c.afterGrace(&p.timer, grace, func() {
 		if c.awaitedByDrain(p) {
 			return
 		}

@@ -17,9 +17,15 @@ type record struct {
 	streak      uint64 // changes when the worker finishes a job, or is quarantined
 	evidence    int    // jobs that failed on it in this streak, and succeeded elsewhere
 	quarantines int    // since it last finished a job
+	standing
+	resting bool
+	timer   *timer // for the end of the rest
 }
 
-func (r *record) clear() { *r = record{streak: r.streak + 1} }
+// clear forgets what speaks against the worker.
+func (r *record) clear() {
+	r.streak, r.evidence, r.quarantines, r.standing = r.streak+1, 0, 0, standing{proven: r.proven}
+}
 
 // A blame is a job's internal error on a worker. It is evidence only if the job then
 // succeeds elsewhere, so a broken class of jobs sidelines no one.
@@ -37,10 +43,12 @@ func (t *task) blame(w *worker) {
 // weighEvidence runs when a worker, which may be unknown, has finished a job.
 func (c *Core) weighEvidence(t *task, finisher *worker, state job.State) {
 	if finisher != nil {
+		finisher.record.proven = true
 		finisher.record.clear()
+		c.retrust(finisher)
 	}
 	needed := c.cfg.Scheduling.QuarantineAfter
-	if state != job.Succeeded || needed == 0 {
+	if state != job.Succeeded {
 		return
 	}
 	for _, b := range t.tied().blames {
@@ -48,7 +56,9 @@ func (c *Core) weighEvidence(t *task, finisher *worker, state job.State) {
 		if w.state == "" || w.state == api.WorkerQuarantined || b.streak != w.record.streak {
 			continue
 		}
-		if w.record.evidence++; w.record.evidence >= needed && !w.member.Indispensable() {
+		w.record.evidence++
+		c.retrust(w)
+		if needed > 0 && w.record.evidence >= needed && !w.member.Indispensable() {
 			c.quarantine(w, t)
 		}
 	}
@@ -57,14 +67,14 @@ func (c *Core) weighEvidence(t *task, finisher *worker, state job.State) {
 func (c *Core) quarantine(w *worker, latest *task) {
 	long := c.cfg.Scheduling.QuarantineFor << min(w.record.quarantines, mostDoublings)
 	reason := fmt.Sprintf("%d jobs in a row failed on it and then succeeded elsewhere, the latest being %s.", w.record.evidence, quote(latest.id))
-	w.record = record{streak: w.record.streak + 1, quarantines: w.record.quarantines + 1}
+	w.record.streak, w.record.evidence, w.record.quarantines = w.record.streak+1, 0, w.record.quarantines+1
 	key := nameKey(w.Name)
 	if len(c.connected(w.Name)) > 1 { // its namesakes are not to blame
 		key = w.key
 	}
 	c.changeMark(key, func(m *mark) { m.until, m.reason = c.wall.Add(long), reason })
-	c.log.Error().Str("worker", w.Name).Str("reason", reason).Dur("for", long).Msg("worker quarantined")
-	c.reportError(fmt.Sprintf("The worker %s is quarantined for %v. %s", quote(w.Name), long, reason))
+	c.log.Error().Str("worker", w.Name).Str("address", w.address).Str("reason", reason).Dur("for", long).Msg("worker quarantined")
+	c.reportError(fmt.Sprintf("The worker %s is quarantined for %v. %s", c.mention(w), long, reason))
 }
 
 func (c *Core) lift(key string) {
@@ -82,7 +92,7 @@ func (c *Core) liftIndispensable() {
 		if wanted[pool] { // an earlier lift may have met the want
 			wanted[pool] = w.member.Indispensable()
 		}
-		alone := c.states[api.WorkerIdle]+c.states[api.WorkerBusy] == 0 && c.now >= c.graceEnd
+		alone := c.states[api.WorkerIdle]+c.states[api.WorkerBusy] == 0 && !c.inFirstGrace()
 		if _, m := c.marksOf(w); m != nil && (alone || wanted[pool]) {
 			c.log.Warn().Str("worker", w.Name).Msg("quarantine lifted, since no other worker can stand in")
 			c.lift(m.key)

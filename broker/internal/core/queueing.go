@@ -77,7 +77,7 @@ func (c *Core) enqueue(t *task) {
 		}
 		q = c.openQueue(t, nil)
 	}
-	if !q.Feasible() && c.now >= c.graceEnd {
+	if !q.Feasible() && !c.inFirstGrace() {
 		c.closeQueue(t)
 		c.fail(t, fmt.Sprintf("No capable worker came back within %v (workers.grace). %s", c.cfg.Workers.Grace, c.whyInfeasible(t.kind)))
 		return
@@ -87,8 +87,13 @@ func (c *Core) enqueue(t *task) {
 }
 
 func (c *Core) openQueue(t *task, shun []string) *sched.Queue {
-	if len(shun) > 0 || t.priority() != t.kind.Priority {
-		t.tie().queue = c.sched.Open(t.kind.ask(shun), t.kind.Tenant, t.priority())
+	if t.status == nil {
+		return t.kind.queue
+	}
+	ask := t.kind.ask(shun)
+	ask.Trust, ask.Isolation = c.trustNeeded(t), c.isolation(t)
+	if len(shun) > 0 || t.priority() != t.kind.Priority || ask.Trust > broken || ask.Isolation != sched.Together {
+		t.tie().queue = c.sched.Open(ask, t.kind.Tenant, t.priority())
 	}
 	return t.inQueue()
 }
@@ -127,7 +132,7 @@ func (c *Core) sweepStranded() {
 	for _, q := range c.sched.Stranded() {
 		c.chores = append(c.chores, func() bool {
 			t, waiting := c.queued.Get(q.Head())
-			if !waiting || !q.ShunsAll() && (q.Feasible() || c.now < c.graceEnd) {
+			if !waiting || !q.ShunsAll() && (q.Feasible() || c.inFirstGrace()) {
 				return false
 			}
 			c.stopWaiting(t)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/codec"
@@ -67,7 +68,7 @@ func (c *Core) restoreStatus(record store.Record) (err error) {
 func (c *Core) Recover(now time.Time) error {
 	c.wall, c.startedAt, c.graceEnd = now, now, c.cfg.Workers.Grace
 	c.after(c.beat, c.tick)
-	c.after(c.graceEnd, func() { c.fleetChanged = true })
+	c.afterGrace(new(*timer), c.graceEnd, func() { c.fleetChanged = true })
 	if c.newStore = c.control.firstSeq == 0; c.newStore {
 		c.control.firstSeq = c.next()
 		c.saveControl()
@@ -75,9 +76,10 @@ func (c *Core) Recover(now time.Time) error {
 	tasks := c.loading
 	c.loading, c.jobs = nil, make(map[string]*task, len(tasks))
 	var finished []*task
+	unreadable := map[*task]error{}
 	for _, t := range tasks {
-		if err := c.relink(t); err != nil {
-			return fmt.Errorf("the stored job %s: %w", quote(t.id), err)
+		if err := c.relink(t); err != nil && t.live() {
+			unreadable[t] = err
 		}
 		if t.shown.Final() {
 			finished = append(finished, t)
@@ -89,20 +91,25 @@ func (c *Core) Recover(now time.Time) error {
 	}
 	for _, t := range tasks {
 		c.restart(t)
+		if err := unreadable[t]; err != nil && t.live() {
+			c.fail(t, fmt.Sprintf("This version of the broker cannot read the stored job: %v.", err))
+		}
 	}
 	return nil
 }
 
 // relink gives a restored job its ties. Jobs come in the order of their arrival, so
-// each ID means the run that it meant then.
+// each ID means the run that it meant then. A job whose options cannot be read is kept
+// without them, so that it never keeps the store from opening, and the error says why.
 func (c *Core) relink(t *task) error {
-	c.scratch = t.request.Headers(c.scratch[:0])
+	c.scratch = t.request.Meant(c.scratch[:0])
 	named, err := tiesOf(c.scratch)
-	if err != nil {
-		return err
+	if err == nil {
+		t.kind, err = c.kindFor(c.scratch, nil, len(named.After) > 0)
 	}
-	if t.kind, err = c.kindFor(c.scratch, nil, len(named.After) > 0); err != nil {
-		return err
+	if err != nil {
+		named = protocol.Options{}
+		t.kind, _ = c.kindFor(slices.DeleteFunc(c.scratch, func(h string) bool { return strings.HasPrefix(h, protocol.MetaPrefix) }), nil, false)
 	}
 	if t.shown = t.state(); t.live() {
 		c.openKind(t.kind)
@@ -115,7 +122,7 @@ func (c *Core) relink(t *task) error {
 	}
 	c.jobs[t.id] = t
 	c.list(t)
-	return nil
+	return err
 }
 
 func (c *Core) rebind(t *task, named protocol.Options) {

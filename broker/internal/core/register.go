@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"encoding/hex"
 	"fmt"
 	"strings"
 
@@ -38,6 +39,9 @@ func (c *Core) register(peer string, w *worker, m protocol.Init) {
 			ResultBytes: c.cfg.Limits.ResultBytes, OutputBytes: c.cfg.Outputs.MaxBytes, ClientsPort: c.ClientsPort,
 		}.Frames())
 	}
+	if w.asks.unconfirmed && w.asks.first == 0 {
+		c.ask(w)
+	}
 }
 
 func (c *Core) checkWorker(known *worker, m protocol.Init) error {
@@ -68,15 +72,29 @@ func (c *Core) update(w *worker, m protocol.Init, p *profile) {
 	if w.newer() {
 		changed := p != w.profile || m.Leaving != w.leaving
 		w.leaving, w.transfer = m.Leaving, m.Transfer
+		c.noteTrouble(w, m)
 		w.SetUnits(m.Units)
 		if p != w.profile {
 			c.setProfile(w, p)
 		}
 		if c.restate(w); changed {
-			c.emitWorker(protocol.WorkerChanged, w, "")
+			c.emitWorker(protocol.WorkerChanged, w, w.trouble)
 		}
 	}
 	c.reconcile(w, m)
+}
+
+// noteTrouble logs why a worker has stopped taking jobs, and when it takes them again.
+func (c *Core) noteTrouble(w *worker, m protocol.Init) {
+	trouble := cut(m.Trouble, 1<<10)
+	switch {
+	case trouble == w.trouble:
+	case trouble != "":
+		c.log.Warn().Str("worker", w.Name).Str("reason", trouble).Msg("worker takes no jobs")
+	case !m.Leaving:
+		c.log.Info().Str("worker", w.Name).Msg("worker takes jobs again")
+	}
+	w.trouble = trouble
 }
 
 // namesake returns the connected newer worker whose name an init takes over, or nil.
@@ -112,23 +130,36 @@ func (c *Core) replace(peer string, old *worker, m protocol.Init, p *profile) *w
 		}
 		dropped = c.supersede(old)
 	}
+	var undelivered []*attempt // to the same process, on its last connection
+	var before record
 	if namesake := c.namesake(m); namesake != nil {
-		if orphans := c.supersede(namesake); namesake.Instance != m.Instance {
+		if orphans := c.supersede(namesake); namesake.Instance == m.Instance {
+			undelivered, before = orphans, namesake.record
+		} else {
 			dropped = append(dropped, orphans...)
 			c.toWorker(namesake.Peer, protocol.Reject{Reason: "Another process has registered as " + quote(m.Name) + "."}.Frames())
 		}
 	}
 	w := c.join(strings.Clone(peer), m, p)
+	w.record.standing = before.standing
+	c.retrust(w)
 	c.reconcile(w, m)
 	for _, a := range dropped {
 		if a.current() {
-			c.lose(a, "The worker "+quote(a.record().Worker)+" started again without the job.")
+			c.lose(a, "The worker "+quote(a.record().Worker)+" started again without the job.", len(dropped) > 1)
+		}
+	}
+	for _, a := range undelivered {
+		if a.current() {
+			c.neverReached(a)
 		}
 	}
 	if w.newer() {
 		for _, a := range c.unclaimed[w.Name].inOrder() {
 			c.takeBack(a, "The job never reached its worker.")
 		}
+	} else {
+		c.hurryUnclaimed(w.Name)
 	}
 	return w
 }
@@ -142,7 +173,12 @@ func (c *Core) supersede(w *worker) []*attempt {
 }
 
 func (c *Core) join(peer string, m protocol.Init, p *profile) *worker {
-	w := &worker{Worker: c.registry.Join(peer, m, p.pool.Profile, c.now), joinedAt: c.now, askedAt: c.now}
+	w := &worker{asks: c.firstAsks(peer, m), joinedAt: c.now}
+	w.Worker = c.registry.Join(peer, m, p.pool.Profile, c.now)
+	if c.AddressOf != nil {
+		w.address = c.AddressOf(peer)
+	}
+	w.address = cmp.Or(w.address, "connection "+hex.EncodeToString([]byte(peer)))
 	w.Joined, w.key, w.state = c.wall, workerKey(w.Worker), api.WorkerIdle
 	if w.newer() {
 		w.leaving, w.transfer = m.Leaving, m.Transfer
@@ -153,7 +189,9 @@ func (c *Core) join(peer string, m protocol.Init, p *profile) *worker {
 	c.setProfile(w, p)
 	c.followWorker(w)
 	c.restate(w)
-	c.log.Info().Str("worker", w.Name).Str("hwgroup", m.HWGroup).Msg("worker joined")
+	c.noteNamesake(w)
+	c.log.Info().Str("worker", w.Name).Str("address", w.address).Str("hwgroup", m.HWGroup).Msg("worker joined")
+	c.noteTrouble(w, m)
 	c.emitWorker(protocol.WorkerJoined, w, "")
 	return w
 }

@@ -214,7 +214,7 @@ func (c *Core) seat(r *reservation, w *worker) {
 	}
 	if r.worker = w; w == nil {
 		grace := c.cfg.Workers.Grace
-		c.rearm(&r.absence, grace, func() {
+		c.afterGrace(&r.absence, grace, func() {
 			c.endReservation(r, fmt.Sprintf("lost its worker, which did not come back within %v (workers.grace)", grace))
 		})
 		return

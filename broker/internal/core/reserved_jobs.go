@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/evalbroker/evalbroker/broker/internal/sched"
 	"github.com/evalbroker/evalbroker/registry"
 	"github.com/tidwall/btree"
 )
@@ -102,7 +103,7 @@ func (c *Core) placeReserved() {
 // offer starts a reservation's next job, or fails it, unless it has to wait for the worker.
 func (c *Core) offer(t *task, r *reservation) (settled bool) {
 	w := r.worker
-	if !w.takesJobs() {
+	if !w.takesJobs() || w.asks.unconfirmed || !w.member.Allows(sched.Together) {
 		return false
 	}
 	if why := r.whyUnfit(t.kind); why != "" {
@@ -134,7 +135,7 @@ func (r *reservation) remove(t *task) {
 // The order is strict, except that a job which waits lets in those that it waits
 // for, and those that are nested deeper.
 func (r *reservation) next() (t *task, waiting []*task) {
-	for _, t, _ = r.jobs.Min(); t != nil && t.attempt != nil && len(t.attempt.awaits) > 0; t = r.letInBy(t) {
+	for _, t, _ = r.jobs.Min(); t != nil && t.attempt != nil && t.attempt.awaits.Len() > 0; t = r.letInBy(t) {
 		waiting = append(waiting, t)
 	}
 	return t, waiting
@@ -148,11 +149,10 @@ func (r *reservation) letInBy(waiting *task) (first *task) {
 		}
 		return false
 	}
-	for _, w := range waiting.attempt.awaits {
-		if t, here := r.jobs.Get(w.task.seq); here {
-			consider(t.seq, t)
-		}
-	}
+	waiting.attempt.awaits.Ascend(waiting.seq, func(seq uint64, _ *child) bool {
+		t, here := r.jobs.Get(seq)
+		return !here || consider(seq, t)
+	})
 	for depth := waiting.tied().depth; depth < len(r.nested); depth++ {
 		r.nested[depth].Ascend(waiting.seq, consider)
 	}

@@ -18,26 +18,38 @@ type failure struct {
 	task   *task
 	token  protocol.Token
 	worker *worker // nil if it is not known
+
+	wasFailing bool // the worker had failed other jobs just before
+	crowded    bool // the worker died with other jobs on it
 }
 
 // internalError ends the current attempt. Before that counts, the broker looks
 // for a cause that is neither the job's nor the worker's: inputs that no one
 // could serve, or a frontend that is down.
-func (c *Core) internalError(t *task, w *worker, message string) {
-	f := failure{t, t.attempt.Token, w}
+func (c *Core) internalError(t *task, w *worker, m protocol.Done) {
+	f := failure{task: t, token: t.attempt.Token, worker: w}
 	if w == nil {
 		f.worker = t.attempt.worker
 	}
-	if !c.requeue(t, job.EndInternalError, message) {
+	if !c.requeue(t, job.EndInternalError, m.Message) {
 		return
 	}
-	if !t.lacksInputsOn(w) {
+	withoutInputs := t.lacksInputsOn(w)
+	if f.worker != nil && !withoutInputs {
+		f.wasFailing = f.worker.trust < untested
+		c.noteFailure(f.worker, t)
+	}
+	switch {
+	case m.Returned && t.tie().free.take():
+		c.ready(t)
+		return
+	case !withoutInputs:
 		c.checkFrontend(f)
 		return
 	}
 	failedAt := c.now
 	c.waitFor(t, forHolders, c.window()+2*c.beat, func(t *task) {
-		if t.inputsServedSince(failedAt) {
+		if t.inputsServedSince(failedAt) || !t.tie().free.take() {
 			c.checkFrontend(f)
 		} else {
 			c.ready(t)
@@ -46,19 +58,18 @@ func (c *Core) internalError(t *task, w *worker, message string) {
 }
 
 // lose ends an attempt whose worker went silent, or came back without it.
-func (c *Core) lose(a *attempt, why string) {
+func (c *Core) lose(a *attempt, why string, crowded bool) {
 	w := a.worker
 	c.free(a)
 	switch t := a.task; {
 	case !a.current():
 	case !a.sent:
 		c.takeBack(a, "")
-	case t.request.Origin() == job.Found: // it cannot run again, so its worker gets the grace
-		c.orphan(a)
 	default:
 		c.progress(t.id, []string{"ABORTED"})
-		c.requeue(t, job.EndLost, why)
-		c.charge(failure{t, a.Token, w})
+		if c.requeue(t, job.EndLost, why) {
+			c.charge(failure{task: t, token: a.Token, worker: w, crowded: crowded})
+		}
 	}
 }
 
@@ -72,7 +83,7 @@ func (c *Core) takeBack(a *attempt, why string) {
 
 // requeue ends the current attempt, and says whether the job can run again.
 func (c *Core) requeue(t *task, end job.End, message string) bool {
-	sent, worker := t.attempt.sent, t.attempt.record().Worker
+	sent, worker, address := t.attempt.sent, t.attempt.record().Worker, t.attempt.record().Address
 	c.detach(t, end, message)
 	if t.request.Origin() == job.Found {
 		c.fail(t, "The job cannot run again, since it was not submitted to this broker. "+message)
@@ -80,7 +91,11 @@ func (c *Core) requeue(t *task, end job.End, message string) bool {
 	}
 	c.setState(t, job.Queued)
 	if sent {
-		c.log.Warn().Str("job", t.id).Str("worker", worker).Stringer("end", end).Str("reason", message).Msg("attempt ended with no outcome")
+		line := c.log.Warn().Str("job", t.id).Str("worker", worker)
+		if address != "" {
+			line.Str("address", address)
+		}
+		line.Stringer("end", end).Str("reason", cut(message, 1<<10)).Msg("attempt ended with no outcome")
 		c.emit(protocol.Event{Type: protocol.JobRequeued, Job: t.id, Worker: worker, Message: message})
 	}
 	return true
@@ -94,13 +109,17 @@ func (c *Core) onLastTry(t *task) bool {
 func (c *Core) charge(f failure) {
 	t, last := f.task, c.onLastTry(f.task)
 	record := t.status.Find(f.token)
-	record.Counted = true
-	t.status.Failures++
 	if f.worker != nil {
 		record.Shun = f.worker.key
 		if record.End == job.EndInternalError {
 			t.blame(f.worker)
 		}
+	}
+	if last && c.spared(f, record) {
+		last = false
+	} else {
+		record.Counted = true
+		t.status.Failures++
 	}
 	if last {
 		c.fail(t, fmt.Sprintf("The broker gave up after attempt %d (workers.max_request_failures): %s", t.status.Failures, record.Message))

@@ -106,6 +106,17 @@ func (s *stage) direct(verb string, args []string) {
 	case "pause":
 		s.now = s.now.Add(s.duration(args[0]))
 		s.core.Advance(s.now)
+	case "answer":
+		s.receive(args[0], append(args[2:], strings.Replace(args[1], "ask=", "answers=", 1)))
+	case "receiving":
+		if slices.Contains(s.core.Quiet(), args[0]) {
+			s.core.Receiving(args[0])
+		}
+	case "logged", "unlogged":
+		lines := strings.Split(strings.ReplaceAll(s.log.String(), `"`, ""), "\n")
+		if slices.ContainsFunc(lines, func(line string) bool { return s.fits(line, args[0]) }) != (verb == "logged") {
+			s.fatalf("the log is\n%s", &s.log)
+		}
 	case "wind-down":
 		s.core.WindDown()
 	case "crash":

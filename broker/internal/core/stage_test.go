@@ -31,6 +31,7 @@ type stage struct {
 	writing []store.Record
 	failing bool
 
+	log          strings.Builder
 	inboxes      map[string][][]string
 	ignored      []string
 	pinging      []string
@@ -68,9 +69,10 @@ func (s *stage) check(err error) {
 
 func (s *stage) start() {
 	s.now = s.now.Add(time.Second)
-	s.core, s.writing, s.pinging = core.New(s.cfg, zerolog.Nop(), s.now), nil, nil
+	s.core, s.writing, s.pinging = core.New(s.cfg, zerolog.New(&s.log), s.now), nil, nil
 	s.check(s.store.Load(s.t.Context(), s.core.Restore))
 	s.check(s.core.Recover(s.now))
+	s.core.AddressOf = func(peer string) string { return "host:" + peer }
 }
 
 func (s *stage) receive(party string, frames []string) {

@@ -22,7 +22,7 @@ func (c *Core) submit(eval protocol.Eval, v verdict) {
 	case known != nil && !known.shown.Final() && known.request.Origin() != job.Found && known.request.Repeats(eval):
 		v.task = known
 	case known == nil || !known.live():
-		v.task, v.err = c.admit(eval, known, v.peer)
+		v.task, v.err = c.admit(eval, known, v.peer, false)
 		v.fresh, v.previous = v.err == nil, known
 	default:
 		v.err = refuse(ErrConflict, "Another job with the ID %s is %s.", quote(eval.ID), known.state().Name())
@@ -40,11 +40,16 @@ func (c *Core) submit(eval protocol.Eval, v verdict) {
 
 // admit makes a new run of an ID, and sets it on its way. It may even be placed
 // before it is stored, so that one commit serves its accept and its dispatch.
-func (c *Core) admit(eval protocol.Eval, previous *task, peer string) (*task, error) {
+// For allLabels, see [job.Request.AllLabels].
+func (c *Core) admit(eval protocol.Eval, previous *task, peer string, allLabels bool) (*task, error) {
 	if err := c.checkRoom(eval); err != nil {
 		return nil, err
 	}
-	named, err := tiesOf(eval.Headers)
+	meant := eval
+	if allLabels {
+		meant.Headers = job.WithoutReserved(eval.Headers)
+	}
+	named, err := tiesOf(meant.Headers)
 	if err != nil {
 		return nil, refuse(ErrInvalid, "The job is malformed: %v.", err)
 	}
@@ -52,8 +57,8 @@ func (c *Core) admit(eval protocol.Eval, previous *task, peer string) (*task, er
 	if err != nil {
 		return nil, err
 	}
-	implied := c.implied(eval, parent)
-	k, err := c.kindFor(eval.Headers, implied, len(after) > 0)
+	implied := c.implied(meant, parent)
+	k, err := c.kindFor(meant.Headers, implied, len(after) > 0)
 	if err != nil {
 		return nil, refuse(ErrInvalid, "The job is malformed: %v.", err)
 	}
@@ -64,7 +69,7 @@ func (c *Core) admit(eval protocol.Eval, previous *task, peer string) (*task, er
 	if previous != nil {
 		origin = job.Resubmitted
 	}
-	t := c.create(job.NewRequest(&c.encoder, origin, c.wall, eval, implied), k)
+	t := c.create(job.NewRequest(&c.encoder, origin, c.wall, eval, implied, allLabels), k)
 	c.bind(t, parent, after)
 	c.ready(t)
 	return t, nil

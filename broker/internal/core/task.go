@@ -1,6 +1,7 @@
 package core
 
 import (
+	"container/list"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/job"
@@ -21,6 +22,7 @@ type task struct {
 	attempt *attempt // the current one, while it runs
 	*ties            // nil until it has any; see tie
 
+	keptBytes uint32    // what it counts for in the history
 	shown     job.State // what others are told: an outcome only once it is stored
 	waits     wait
 	accepted  bool
@@ -36,6 +38,7 @@ type ties struct {
 	timer  *timer       // for what it waits for
 	others []*attempt   // earlier attempts that may still run
 	blames []blame
+	free   freeAttempts
 	// spent are earlier attempts that have reported an internal error since they were given
 	// up. Their workers forget them, so an init that is on its way must not revive them.
 	spent []protocol.Token
@@ -47,9 +50,9 @@ type ties struct {
 	refusedTo  string // the client whose latest job with this ID was rejected
 	output     *output
 	retention  *timer
-	depth      int     // of nesting
-	children   []*task // while it is live; some may have finished
-	waiters    []*waiter
+	depth      int       // of nesting
+	children   []*task   // while it is live; some may have finished
+	waiters    list.List // of *waiter
 
 	progress string // encoded steps
 }

@@ -94,7 +94,7 @@ func (c *Core) summary(t *task, messageBytes int64) api.Job {
 		SubmittedAt: t.request.Time(), Attempts: []api.Attempt{},
 	}
 	for _, a := range t.attempts() {
-		view.Worker = a.Worker
+		view.Worker = t.status.Decisive().Worker
 		view.Attempts = append(view.Attempts, api.Attempt{
 			Worker: a.Worker, StartedAt: a.Started.UTC(), EndedAt: a.Ended.UTC(), Status: a.End.String(),
 			Counted: a.Counted, Message: cut(a.Message, messageBytes), Units: a.Units,
@@ -136,7 +136,7 @@ func (c *Core) Job(id string) (api.Job, error) {
 }
 
 func (c *Core) addRelatives(t *task, view *api.Job) {
-	named, _ := tiesOf(view.Headers)
+	named, _ := tiesOf(t.request.Meant(nil))
 	view.Parent = named.Parent
 	dependants := t.tied().dependants
 	view.Dependants, view.Awaits = links(dependants[:min(len(dependants), shownDependants)]), links(t.awaited())

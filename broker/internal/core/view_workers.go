@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -123,9 +124,13 @@ func (c *Core) addActivity(w *worker, view *api.Worker) {
 	switch drained, quarantine := c.marksOf(w); {
 	case drained:
 		view.Reason = "An operator drained it."
+	case w.leaving && w.trouble != "":
+		view.Reason = "It takes no jobs for now: " + w.trouble
 	case w.leaving:
 		view.Reason = "It is shutting down."
 	case quarantine != nil:
 		view.Reason, view.Until = quarantine.reason, quarantine.until.UTC()
+	case w.record.failures >= failingAfter:
+		view.Reason = fmt.Sprintf("Its last %d jobs ended in internal errors.", w.record.failures)
 	}
 }

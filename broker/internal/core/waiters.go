@@ -1,6 +1,7 @@
 package core
 
 import (
+	"container/list"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +24,21 @@ type waiter struct {
 	waiterKey
 	lenders []*attempt
 	timer   *timer
+	inList  *list.Element // in its job's waiters
+}
+
+// A child is a job that a running job waits for, on one connection or several.
+type child struct {
+	task    *task
+	waiters []*waiter
+}
+
+func (t *task) waiting() []*waiter {
+	var waiters []*waiter
+	for e := t.tied().waiters.Front(); e != nil; e = e.Next() {
+		waiters = append(waiters, e.Value.(*waiter))
+	}
+	return waiters
 }
 
 func (c *Core) await(peer string, m protocol.Wait) {
@@ -41,12 +57,9 @@ func (c *Core) await(peer string, m protocol.Wait) {
 	}
 	if w == nil {
 		w = &waiter{waiterKey: waiterKey{strings.Clone(peer), t}}
-		c.waiters[w.waiterKey], t.tie().waiters = w, append(t.tie().waiters, w)
+		c.waiters[w.waiterKey], w.inList = w, t.tie().waiters.PushBack(w)
 	}
-	c.rearm(&w.timer, waitLife, func() {
-		t.waiters = slices.DeleteFunc(t.waiters, func(o *waiter) bool { return o == w })
-		c.dismiss(w)
-	})
+	c.rearm(&w.timer, waitLife, func() { c.dismiss(w) })
 	if parent := c.jobs[m.Parent]; parent != nil && parent != t && t.live() {
 		// A wait names no attempt, and one that kept its slot could block the job that it waits for.
 		c.lend(parent.attempt, w)
@@ -64,18 +77,16 @@ func (t *task) outcome() protocol.Outcome {
 }
 
 func (c *Core) answerWaiters(t *task) {
-	for _, w := range t.tied().waiters {
+	for _, w := range t.waiting() {
 		c.toClient(w.peer, t.outcome().Frames())
 		c.dismiss(w)
-	}
-	if t.ties != nil {
-		t.waiters = nil
 	}
 }
 
 func (c *Core) dismiss(w *waiter) {
 	c.stop(w.timer)
 	delete(c.waiters, w.waiterKey)
+	w.task.waiters.Remove(w.inList)
 	c.endLoan(w)
 }
 
@@ -83,7 +94,12 @@ func (c *Core) endLoan(w *waiter) {
 	lenders := w.lenders
 	w.lenders = nil
 	for _, a := range lenders {
-		if a.awaits = slices.DeleteFunc(a.awaits, func(o *waiter) bool { return o == w }); len(a.awaits) == 0 {
+		awaited, _ := a.awaits.Get(w.task.seq)
+		awaited.waiters = slices.DeleteFunc(awaited.waiters, func(o *waiter) bool { return o == w })
+		if len(awaited.waiters) == 0 {
+			a.awaits.Delete(w.task.seq)
+		}
+		if a.awaits.Len() == 0 {
 			c.setLent(a, false)
 		}
 	}
@@ -92,7 +108,12 @@ func (c *Core) endLoan(w *waiter) {
 // lend gives back the slot and the CPU of an attempt, which may be nil, while it waits.
 func (c *Core) lend(a *attempt, w *waiter) {
 	if a != nil && a.sent && a.worker != nil && a.worker.newer() && !slices.Contains(w.lenders, a) {
-		w.lenders, a.awaits = append(w.lenders, a), append(a.awaits, w)
+		awaited, known := a.awaits.Get(w.task.seq)
+		if !known {
+			awaited = &child{task: w.task}
+			a.awaits.Set(w.task.seq, awaited)
+		}
+		w.lenders, awaited.waiters = append(w.lenders, a), append(awaited.waiters, w)
 		c.setLent(a, true)
 	}
 }
@@ -108,13 +129,15 @@ func (c *Core) setLent(a *attempt, lent bool) {
 }
 
 func (c *Core) stopLending(a *attempt) {
-	if len(a.awaits) == 0 {
+	if a.awaits.Len() == 0 {
 		return
 	}
-	for _, w := range a.awaits {
-		w.lenders = slices.DeleteFunc(w.lenders, func(o *attempt) bool { return o == a })
+	for _, awaited := range a.awaits.Values() {
+		for _, w := range awaited.waiters {
+			w.lenders = slices.DeleteFunc(w.lenders, func(o *attempt) bool { return o == a })
+		}
 	}
-	a.awaits = nil
+	a.awaits.Clear()
 	c.setLent(a, false)
 }
 
@@ -124,8 +147,8 @@ func (t *task) awaited() []*task {
 		return nil
 	}
 	var children []*task
-	for _, w := range t.attempt.awaits {
-		children = append(children, w.task)
+	for _, awaited := range t.attempt.awaits.Values() {
+		children = append(children, awaited.task)
 	}
 	return children
 }

@@ -2,8 +2,11 @@ package core
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/evalbroker/evalbroker/broker/internal/job"
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
@@ -22,12 +25,15 @@ type worker struct {
 	blocked []*reservation                // those whose next job it could not take
 	load    float64
 
-	joinedAt, askedAt time.Duration
-	leaving           bool
-	unreachable       bool // a job could not be sent to it
-	doubted           bool // its last init left out a job that it should hold
+	asks        asks
+	address     string // where it connects from, or else its connection's ID
+	trouble     string // why it is leaving, if it says
+	joinedAt    time.Duration
+	leaving     bool
+	unreachable bool // a job could not be sent to it
 
 	record   record
+	trust    sched.Trust // as the scheduler knows it
 	transfer protocol.Transfer
 	outputs  map[*output]time.Duration // since when it holds each
 }
@@ -42,6 +48,32 @@ func workerKey(w *registry.Worker) string {
 }
 
 func nameKey(name string) string { return "name:" + name }
+
+// sharesName says whether another connected worker has the worker's name.
+func (c *Core) sharesName(w *worker) bool {
+	return !w.newer() && slices.ContainsFunc(c.registry.Named(w.Name), func(o *registry.Worker) bool { return o != w.Worker && o.Departure == nil })
+}
+
+// mention names a worker in a message, with its address if the name alone is ambiguous.
+func (c *Core) mention(w *worker) string {
+	if c.sharesName(w) {
+		return quote(w.Name) + " at " + w.address
+	}
+	return quote(w.Name)
+}
+
+// sign notes in an attempt which worker has it.
+func (c *Core) sign(record *job.Attempt, w *worker) {
+	record.Worker = w.Name
+	if c.sharesName(w) {
+		record.SoleName, record.Address = false, w.address
+	} else {
+		record.SoleName = !w.newer() && !w.Anonymous()
+	}
+}
+
+// host is the worker's address without its port, or "" if that is not known.
+func (w *worker) host() string { return w.address[:max(strings.LastIndexByte(w.address, ':'), 0)] }
 
 func (w *worker) newer() bool { return w.Instance != "" }
 
@@ -112,16 +144,17 @@ func (c *Core) fromRegistered(w *worker, message protocol.Message, frames []stri
 
 // leave takes a bye. The jobs that the worker still held cost nothing.
 func (c *Core) leave(w *worker) {
-	c.log.Info().Str("worker", w.Name).Msg("worker left")
+	c.log.Info().Str("worker", w.Name).Str("address", w.address).Msg("worker left")
 	c.emitWorker(protocol.WorkerLeft, w, "")
 	c.remove(w, &registry.Departure{Time: c.wall, Reason: "It said bye.", Left: true}, func(a *attempt) {
-		c.takeBack(a, "The worker "+quote(w.Name)+" left.")
+		c.giveBack(a, "The worker "+quote(w.Name)+" left.")
 	})
 }
 
 // remove takes a worker out, and then hands each of its attempts to end.
 func (c *Core) remove(w *worker, d *registry.Departure, end func(*attempt)) {
 	c.setWorkerState(w, "")
+	c.stop(w.record.timer)
 	delete(c.workers, w.Peer)
 	c.registry.Remove(w.Worker, d)
 	c.setProfile(w, nil)
@@ -151,6 +184,7 @@ func (c *Core) restate(w *worker) {
 		c.sched.Bar(w.member, barred)
 		c.fleetChanged = true // a retry may have waited for this worker
 	}
+	c.sched.Rest(w.member, w.asks.unconfirmed || w.record.resting)
 	c.nudgeWorker(w)
 }
 

@@ -2,6 +2,7 @@ package job
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/codec"
@@ -22,14 +23,18 @@ const (
 // and is the only copy of the payload in memory.
 type Request string
 
-// NewRequest encodes a job, with the options that the broker implied for it.
-func NewRequest(w *codec.Writer, origin Origin, at time.Time, eval protocol.Eval, implied []string) Request {
+// NewRequest encodes a job, with the options that the broker implied for it. With
+// allLabels, the job's own meta.eb. headers are labels; see [Request.AllLabels].
+func NewRequest(w *codec.Writer, origin Origin, at time.Time, eval protocol.Eval, implied []string, allLabels bool) Request {
 	w.Uint(uint64(origin))
 	w.Time(at)
 	w.Text(eval.ID)
 	w.List(eval.Headers)
 	w.List(implied)
 	w.List(eval.Payload)
+	if !allLabels && slices.ContainsFunc(eval.Headers, isReserved) {
+		w.Bool(true)
+	}
 	return Request(w.Finish())
 }
 
@@ -68,6 +73,36 @@ func (q Request) Headers(list []string) []string {
 	r, _, _, _ := q.open()
 	return r.List(r.List(list))
 }
+
+// AllLabels says whether the job has meta.eb. headers that were accepted as labels, by a
+// release that had not yet reserved that prefix for options. They stay labels for good.
+func (q Request) AllLabels() bool {
+	r, _, _, _ := q.open()
+	reserved := false
+	for range r.Count() {
+		reserved = isReserved(r.Text()) || reserved
+	}
+	r.SkipList()
+	r.SkipList()
+	return reserved && r.Rest() == ""
+}
+
+// Meant is [Request.Headers] without the labels that would now be read as options.
+func (q Request) Meant(list []string) []string {
+	r, _, _, _ := q.open()
+	list = r.List(list)
+	if slices.ContainsFunc(list, isReserved) && q.AllLabels() {
+		list = WithoutReserved(list)
+	}
+	return r.List(list)
+}
+
+// WithoutReserved returns a copy of headers with no meta.eb. ones.
+func WithoutReserved(headers []string) []string {
+	return slices.DeleteFunc(slices.Clone(headers), isReserved)
+}
+
+func isReserved(header string) bool { return strings.HasPrefix(header, protocol.OptionPrefix) }
 
 // Payload appends the job's payload to list.
 func (q Request) Payload(list []string) []string {

@@ -65,6 +65,10 @@ type Attempt struct {
 	Shun    string // the key of the worker that a retry should avoid
 	Message string
 	Units   map[string][]string
+
+	// These two are for a ReCodEx worker, whose name need not be unique.
+	SoleName bool   // no other connected worker had its name
+	Address  string // tells it from the workers that did
 }
 
 // A Status is all that has happened to a job since its request.
@@ -80,7 +84,7 @@ type Status struct {
 	Output      protocol.Output
 }
 
-// keptAttempts bounds a status, since attempts that cost nothing have no limit.
+// keptAttempts bounds a status, since a job can have many attempts that cost nothing.
 const keptAttempts = 32
 
 // Begin adds an attempt.
@@ -95,6 +99,16 @@ func (s *Status) Begin(a Attempt) {
 
 // Last returns the latest attempt. There must be one.
 func (s *Status) Last() *Attempt { return &s.Attempts[len(s.Attempts)-1] }
+
+// Decisive returns the attempt that gave the outcome, or else the latest, or nil.
+func (s *Status) Decisive() *Attempt {
+	for i := range s.Attempts {
+		if a := &s.Attempts[i]; a.End == EndOK || a.End == EndFailed || i == len(s.Attempts)-1 {
+			return a
+		}
+	}
+	return nil
+}
 
 // Find returns the latest attempt with a token, or nil.
 func (s *Status) Find(token protocol.Token) *Attempt {
@@ -142,6 +156,7 @@ func (s *Status) Encode(w *codec.Writer) string {
 	for i := range s.Attempts {
 		s.Attempts[i].encode(w)
 	}
+	s.encodeExtras(w)
 	return w.Finish()
 }
 
@@ -177,7 +192,7 @@ func DecodeStatus(record string) (*Status, error) {
 		s.Attempts[i] = decodeAttempt(&r)
 		possible = possible && int(s.Attempts[i].End) < len(ends)
 	}
-	if !possible {
+	if !possible || !s.decodeExtras(&r) {
 		return nil, errors.New("no job can be in that state")
 	}
 	return s, r.Err()
