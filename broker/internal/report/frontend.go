@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/evalbroker/evalbroker/config"
@@ -29,6 +31,8 @@ const (
 	gone                // the frontend no longer knows the job
 	refused             // perhaps for what the report says
 	unavailable         // the frontend did not get to look at it
+	unanswered          // the frontend may have acted on it, but did not answer in time
+	halfDone            // an error report got 500, which ReCodEx answers when it has stored it and its mail fails
 )
 
 type answer struct {
@@ -39,14 +43,25 @@ type answer struct {
 // A frontend makes the HTTP requests.
 type frontend struct {
 	config.Notifier
-	client *http.Client
+	poster, prober *http.Client
 }
 
 func newFrontend(cfg config.Notifier) *frontend {
-	return &frontend{cfg, &http.Client{
+	// Each probe dials anew, so that one dead connection is not taken for an outage.
+	return &frontend{Notifier: cfg, poster: newClient(cfg, true), prober: newClient(cfg, false)}
+}
+
+// newClient returns a client that speaks only HTTP/1. There, a request that times out
+// closes its connection. HTTP/2 would keep a dead connection, and put every request on it.
+func newClient(cfg config.Notifier, keepAlive bool) *http.Client {
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	return &http.Client{
 		Transport: &http.Transport{
+			Protocols:              &protocols,
 			Proxy:                  http.ProxyFromEnvironment,
-			MaxIdleConnsPerHost:    cfg.Concurrency + 1,
+			DisableKeepAlives:      !keepAlive,
+			MaxIdleConnsPerHost:    cfg.Concurrency,
 			IdleConnTimeout:        idleTimeout,
 			TLSHandshakeTimeout:    cfg.Timeout,
 			MaxResponseHeaderBytes: answerBytes,
@@ -54,12 +69,16 @@ func newFrontend(cfg config.Notifier) *frontend {
 		},
 		// A redirect would turn the POST into a GET, and a sign-in page into a success.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	}
 }
 
 func (f *frontend) post(ctx context.Context, r Report) answer {
 	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
 	defer cancel()
+	var written atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteRequest: func(info httptrace.WroteRequestInfo) { written.Store(info.Err == nil) },
+	})
 	path, form := encode(r)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, f.Address+path, strings.NewReader(form))
 	if err != nil {
@@ -69,12 +88,18 @@ func (f *frontend) post(ctx context.Context, r Report) answer {
 	if f.Username != "" || f.Password != "" {
 		request.SetBasicAuth(f.Username, f.Password)
 	}
-	status, err := f.do(request)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return answer{unavailable, fmt.Sprintf("no answer within notifier.timeout (%s)", f.Timeout)}
-	}
-	if err != nil {
+	status, err := do(f.poster, request)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		late := answer{unavailable, fmt.Sprintf("no answer within notifier.timeout (%s)", f.Timeout)}
+		if written.Load() {
+			late.verdict = unanswered
+		}
+		return late
+	case err != nil:
 		return answer{unavailable, err.Error()}
+	case r.JobID == "" && status == http.StatusInternalServerError:
+		return answer{halfDone, "the frontend answered 500 Internal Server Error (ReCodEx does so when it has stored the error and cannot send its e-mail)"}
 	}
 	return judge(status)
 }
@@ -86,13 +111,13 @@ func (f *frontend) probe(ctx context.Context) (up bool) {
 	if err != nil {
 		return false
 	}
-	status, err := f.do(request)
+	status, err := do(f.prober, request)
 	return err == nil && status < http.StatusInternalServerError
 }
 
-func (f *frontend) do(request *http.Request) (status int, err error) {
+func do(client *http.Client, request *http.Request) (status int, err error) {
 	request.Header.Set("User-Agent", "evalbroker")
-	response, err := f.client.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return 0, errors.Unwrap(err) // without the URL, which may hold a secret
 	}
@@ -132,9 +157,10 @@ func judge(status int) answer {
 		return answer{refused, reason + " (if it does so for every report, check notifier.username and notifier.password)"}
 	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
 		return answer{refused, reason + " (redirects are not followed: set notifier.address to the final URL)"}
-	case http.StatusRequestTimeout, http.StatusTooManyRequests,
-		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable:
 		return answer{unavailable, reason}
+	case http.StatusGatewayTimeout:
+		return answer{unanswered, reason}
 	}
 	return answer{refused, reason}
 }

@@ -72,7 +72,8 @@ func start(cfg config.Notifier, log zerolog.Logger, done func(Result), p policy)
 	return s
 }
 
-// Send queues a report and never blocks. Reports about one job go out in order.
+// Send queues a report and never blocks. Reports may pass each other, so the
+// caller holds a job's next report back until the one before has its [Result].
 func (s *Sender) Send(r Report) {
 	s.mu.Lock()
 	s.schedule.add(r)
@@ -105,7 +106,7 @@ func (s *Sender) Close() {
 	s.running.Wait()
 	grace.Stop()
 	s.cut()
-	s.frontend.client.CloseIdleConnections()
+	s.frontend.poster.CloseIdleConnections()
 }
 
 func (s *Sender) signal() {
@@ -161,7 +162,7 @@ func (s *Sender) try(d *delivery) {
 	if ended {
 		s.done(Result{Seq: r.Seq, Parked: a.verdict != taken, Reason: a.reason})
 		s.mu.Lock()
-		s.schedule.release(d)
+		s.schedule.release()
 		s.mu.Unlock()
 	}
 	s.signal()

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -167,9 +167,9 @@ func TestAWrongPasswordParksNothingAndIsNotLogged(t *testing.T) {
 	}
 }
 
-func TestReportsOfOneJobKeepTheirOrderOverFewConnections(t *testing.T) {
+func TestReportsArriveOnceOverFewConnections(t *testing.T) {
 	var mu sync.Mutex
-	tries, got := 0, map[string][]int{}
+	tries, got := 0, map[string]int{}
 	r := newRig(t, time.Minute, func(w http.ResponseWriter, q *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -177,21 +177,18 @@ func TestReportsOfOneJobKeepTheirOrderOverFewConnections(t *testing.T) {
 			http.Error(w, "busy", http.StatusServiceUnavailable)
 			return
 		}
-		n, _ := strconv.Atoi(q.PostForm.Get("message"))
-		got[q.URL.Path] = append(got[q.URL.Path], n)
+		got[path.Base(q.URL.Path)]++
 	})
 	for i := range 300 {
-		r.Send(Report{JobID: strconv.Itoa(i % 10), Message: strconv.Itoa(i)})
+		r.Send(Report{JobID: strconv.Itoa(i)})
 	}
 	for range 300 {
 		want(t, next(t, r.results), Result{})
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	for path, order := range got {
-		if len(order) != 30 || !slices.IsSorted(order) {
-			t.Errorf("%s got %v", path, order)
-		}
+	for i := range 300 {
+		want(t, got[strconv.Itoa(i)], 1)
 	}
 	if n := r.connections.Load(); n > 30 {
 		t.Errorf("%d connections for %d requests", n, tries)

@@ -20,25 +20,27 @@ var standardPolicy = policy{
 const (
 	outageAfter = 8 // failures in a row, of any reports
 	parkAfter   = 5 // refusals of one report, each after the frontend took another
+	// unansweredErrors is how often an error report is sent with no answer before it is
+	// parked. Each try may add a row in ReCodEx, whose mail server may be what hangs.
+	unansweredErrors = 3
 )
 
 // A delivery is a report on its way.
 type delivery struct {
 	Report
-	follower *delivery // the next report about the same job
 	due      time.Time
 	failures int
 	strikes  int
+	silences int    // tries that were unanswered
 	taken    uint64 // the schedule's count at the last failure
 }
 
 // A schedule decides which report goes when. It has no clock, lock or I/O.
 type schedule struct {
 	policy
-	room    int                  // further requests that may be in flight
-	fresh   []*delivery          // never tried, oldest first
-	retries byDue                // failed before
-	last    map[string]*delivery // the newest unfinished report of each job
+	room    int         // further requests that may be in flight
+	fresh   []*delivery // never tried, oldest first
+	retries byDue       // failed before
 
 	taken      uint64    // reports that the frontend has taken
 	streak     int       // failures since it last took one
@@ -48,23 +50,13 @@ type schedule struct {
 }
 
 func newSchedule(p policy, concurrency int) *schedule {
-	return &schedule{policy: p, room: concurrency, last: map[string]*delivery{}}
+	return &schedule{policy: p, room: concurrency}
 }
 
 // down reports an outage. A wrong password is one too.
 func (s *schedule) down() bool { return s.streak >= outageAfter }
 
-func (s *schedule) add(r Report) {
-	d := &delivery{Report: r}
-	if ahead := s.last[r.JobID]; ahead != nil {
-		ahead.follower = d
-	} else {
-		s.fresh = append(s.fresh, d)
-	}
-	if r.JobID != "" {
-		s.last[r.JobID] = d
-	}
-}
+func (s *schedule) add(r Report) { s.fresh = append(s.fresh, &delivery{Report: r}) }
 
 // next returns a delivery to start now, or else how long until there is one,
 // which is 0 if time alone will bring none.
@@ -116,16 +108,18 @@ func (s *schedule) settle(d *delivery, v verdict, now time.Time) (ended bool) {
 		s.taken++
 		s.streak, s.trials = 0, 0
 		return true
-	case gone:
+	case gone, halfDone:
 		return true
 	case refused:
 		// Only a success between two of its failures shows that the fault is the report's.
 		if d.failures > 0 && s.taken > d.taken {
 			d.strikes++
 		}
+	case unanswered:
+		d.silences++
 	case unavailable:
 	}
-	if d.strikes >= parkAfter {
+	if d.strikes >= parkAfter || d.JobID == "" && d.silences >= unansweredErrors {
 		return true
 	}
 	delay := doubled(s.firstDelay, d.failures, s.longestDelay)
@@ -137,15 +131,8 @@ func (s *schedule) settle(d *delivery, v verdict, now time.Time) (ended bool) {
 	return false
 }
 
-// release lets the next report about the same job go.
-func (s *schedule) release(d *delivery) {
-	s.room++
-	if d.follower != nil {
-		s.fresh = append(s.fresh, d.follower)
-	} else {
-		delete(s.last, d.JobID)
-	}
-}
+// release frees the place of a delivery that has ended.
+func (s *schedule) release() { s.room++ }
 
 func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
 	return min(first<<min(times, 16), limit)
