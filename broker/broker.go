@@ -18,7 +18,7 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// A Broker serves from [New] until [Broker.Run] returns.
+// A Broker serves from [New] until [Broker.Run] or [Broker.Close] returns.
 type Broker struct {
 	cfg     config.Config
 	log     zerolog.Logger
@@ -28,6 +28,7 @@ type Broker struct {
 	loop    atomic.Pointer[loop] // nil on a standby
 	binding sync.Mutex           // from the first bind until loop is set, so that a broker with open ports leads
 	dropped func() uint64        // messages, by all the sockets so far
+	life    life
 }
 
 // Endpoints are the addresses on which a broker listens, as URLs. One that is off
@@ -39,7 +40,7 @@ type Endpoints struct {
 
 // New opens the store, recovers its jobs and binds the listeners. With the postgres
 // engine it returns a standby, which does the last two once it leads. Call
-// [Broker.Run] next, since only that closes them again.
+// [Broker.Run] next, or else [Broker.Close].
 func New(cfg config.Config, log zerolog.Logger) (*Broker, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
@@ -103,14 +104,32 @@ func (b *Broker) openSockets(cfg config.Config) (*transport.Sockets, error) {
 
 // lead makes the loop that serves a store, and closes the store if it cannot.
 func (b *Broker) lead(ctx context.Context, s store.Store) error {
+	if b.browser != nil {
+		b.browser.Resume()
+	}
 	if err := installLoop(ctx, b, s); err != nil {
+		b.suspendBrowsers()
 		return errors.Join(err, s.Close())
 	}
 	return nil
 }
 
-// Run serves until ctx ends, and then stops cleanly and returns nil. Call it once.
+// suspendBrowsers ends their progress dialogs, since no more progress comes here.
+func (b *Broker) suspendBrowsers() {
+	if b.browser != nil {
+		b.browser.Suspend()
+	}
+}
+
+// Run serves until ctx ends or [Broker.Close] is called, and then stops cleanly and
+// returns nil. Call it once.
 func (b *Broker) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if !b.life.begin(stop) {
+		return errors.New("this broker has run or is closed; make another with New")
+	}
+	defer b.life.end()
 	var err error
 	if b.shared != nil {
 		err = b.takeTurns(ctx)
@@ -122,6 +141,7 @@ func (b *Broker) Run(ctx context.Context) error {
 
 // serve runs the loop until ctx ends or another broker leads.
 func (b *Broker) serve(ctx context.Context) error {
+	defer b.suspendBrowsers()
 	defer b.loop.Store(nil)
 	return b.loop.Load().run(ctx)
 }

@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/coder/websocket"
@@ -30,6 +31,8 @@ const (
 	pingInterval = 25 * time.Second
 	// handshakes bounds the connections beyond the seats, which would otherwise use up the broker's descriptors.
 	handshakes = 256
+	// farewell is how long Close waits for the browsers to take the end of their connections.
+	farewell = time.Second
 )
 
 // A Server is the WebSocket listener.
@@ -40,9 +43,14 @@ type Server struct {
 	history *history
 	seats   chan struct{} // one for each connected browser
 	idBytes int64
+
+	mu       sync.Mutex
+	term     context.Context //nolint:containedctx // it spans the connections, and ends at Suspend
+	endTerm  context.CancelFunc
+	browsers sync.WaitGroup
 }
 
-// New binds the listener and serves on it.
+// New binds the listener. It refuses browsers until [Server.Resume].
 func New(cfg config.Config, log zerolog.Logger) (*Server, error) {
 	host := cfg.WebSocket.Address
 	if host == "*" {
@@ -60,6 +68,8 @@ func New(cfg config.Config, log zerolog.Logger) (*Server, error) {
 		seats:   make(chan struct{}, cfg.Limits.Subscribers),
 		idBytes: int64(cfg.Limits.IDBytes),
 	}
+	s.term, s.endTerm = context.WithCancel(context.Background())
+	s.endTerm()
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.serve),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -81,10 +91,43 @@ func New(cfg config.Config, log zerolog.Logger) (*Server, error) {
 // URL returns the address that was bound.
 func (s *Server) URL() string { return s.url }
 
-// Close frees the port and drops every browser.
+// Resume lets browsers connect.
+func (s *Server) Resume() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.term.Err() != nil {
+		s.term, s.endTerm = context.WithCancel(context.Background())
+	}
+}
+
+// Suspend ends every browser's connection with an error, and refuses new ones. It is
+// for a broker that no longer leads, and so gets no progress.
+func (s *Server) Suspend() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.endTerm()
+}
+
+// Close frees the port, and ends every browser's connection with an error.
 func (s *Server) Close() error {
+	s.Suspend()
+	err := s.http.Close()
+	cutOff := time.AfterFunc(farewell, s.stop)
+	s.browsers.Wait()
+	cutOff.Stop()
 	s.stop()
-	return s.http.Close()
+	return err
+}
+
+// admit counts a browser in, and returns the term that it belongs to.
+func (s *Server) admit() (term context.Context, admitted bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.term.Err() != nil {
+		return nil, false
+	}
+	s.browsers.Add(1)
+	return s.term, true
 }
 
 // Progress takes one message for the ReCodEx monitor. It never waits for a browser.
@@ -95,6 +138,12 @@ func (s *Server) Progress(id string, step []string) {
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	term, admitted := s.admit()
+	if !admitted {
+		http.Error(w, "this broker does not lead", http.StatusServiceUnavailable)
+		return
+	}
+	defer s.browsers.Done()
 	select {
 	case s.seats <- struct{}{}:
 		defer func() { <-s.seats }()
@@ -110,16 +159,27 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	defer func() { _ = conn.CloseNow() }()
 	conn.SetReadLimit(s.idBytes)
 
+	stopWatching := context.AfterFunc(term, func() { fail(conn, websocket.StatusServiceRestart, termEnded) })
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	_, id, err := conn.Read(ctx)
 	cancel()
+	stopWatching()
 	if err == nil {
-		s.follow(conn.CloseRead(r.Context()), conn, string(id))
+		s.follow(conn.CloseRead(r.Context()), term.Done(), conn, string(id))
 	}
 }
 
-// follow sends a job's progress until it ends or the browser goes away.
-func (s *Server) follow(ctx context.Context, conn *websocket.Conn, id string) {
+const termEnded = "the broker is stopping, or no longer leads"
+
+// fail ends a connection so that the page gets an error event. The ReCodEx web app ends
+// its progress dialog on that event, and ignores a close, whatever its code. A browser
+// must raise the event for a reason that is not UTF-8 (RFC 6455, section 8.1).
+func fail(conn *websocket.Conn, code websocket.StatusCode, reason string) {
+	_ = conn.Close(code, reason+" \xff")
+}
+
+// follow sends a job's progress until it ends, the term is over or the browser goes away.
+func (s *Server) follow(ctx context.Context, over <-chan struct{}, conn *websocket.Conn, id string) {
 	f := s.history.follow(id, time.Now())
 	defer s.history.unfollow(id, f)
 	ping := time.NewTicker(pingInterval)
@@ -128,8 +188,15 @@ func (s *Server) follow(ctx context.Context, conn *websocket.Conn, id string) {
 		select {
 		case <-ctx.Done():
 			return
+		case <-over:
+			last, _ := s.history.take(f)
+			if send(ctx, conn, last) {
+				fail(conn, websocket.StatusServiceRestart, termEnded)
+			}
+			return
 		case <-ping.C:
 			if patiently(ctx, conn.Ping) != nil {
+				fail(conn, websocket.StatusTryAgainLater, "no answer to a ping")
 				return
 			}
 		case <-f.wake:
@@ -138,7 +205,7 @@ func (s *Server) follow(ctx context.Context, conn *websocket.Conn, id string) {
 				return
 			}
 			if overrun {
-				_ = conn.Close(websocket.StatusTryAgainLater, "too far behind (limits.send_queue)")
+				fail(conn, websocket.StatusTryAgainLater, "too far behind (limits.send_queue)")
 				return
 			}
 		}

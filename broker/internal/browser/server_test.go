@@ -2,11 +2,13 @@ package browser
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/netip"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/coder/websocket"
 	"github.com/rs/zerolog"
@@ -23,6 +25,7 @@ func serve(t *testing.T, subscribers int) (context.Context, *Server) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	s.Resume()
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	t.Cleanup(func() { cancel(); _ = s.Close() })
 	return ctx, s
@@ -117,7 +120,7 @@ func TestCloseDropsBrowsers(t *testing.T) {
 	if err := s.Close(); err != nil {
 		t.Fatal(err)
 	}
-	expectClose(ctx, t, conn, -1)
+	expectClose(ctx, t, conn, websocket.StatusServiceRestart)
 }
 
 func TestBusyPortNamesTheKey(t *testing.T) {
@@ -127,4 +130,46 @@ func TestBusyPortNamesTheKey(t *testing.T) {
 	if _, err := New(cfg, zerolog.Nop()); err == nil || !strings.Contains(err.Error(), "websocket.port") {
 		t.Errorf("got %v", err)
 	}
+}
+
+// expectFailure wants the close that makes a browser raise an error.
+func expectFailure(ctx context.Context, t *testing.T, conn *websocket.Conn, want websocket.StatusCode) {
+	t.Helper()
+	var err error
+	for err == nil {
+		_, _, err = conn.Read(ctx)
+	}
+	if end, closed := errors.AsType[websocket.CloseError](err); !closed || end.Code != want || utf8.ValidString(end.Reason) {
+		t.Fatalf("got %v; want a close with %v and a reason that is not UTF-8", err, want)
+	}
+}
+
+func TestABrowserThatFallsBehindGetsAnError(t *testing.T) {
+	ctx, s := serve(t, 1)
+	s.Progress("j", []string{"STARTED"})
+	conn := watch(ctx, t, s, "j")
+	expect(ctx, t, conn, `{"command":"STARTED"}`)
+	s.history.mu.Lock() // so that the messages come faster than they are sent
+	for range s.history.sendQueue + 1 {
+		s.history.followers["j"][0].push(message{Command: "TASK"})
+	}
+	s.history.mu.Unlock()
+	expectFailure(ctx, t, conn, websocket.StatusTryAgainLater)
+}
+
+func TestSuspendEndsEveryBrowserAfterItsProgress(t *testing.T) {
+	ctx, s := serve(t, 3)
+	nameless, _, err := websocket.Dial(ctx, s.URL(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	running, ending := watch(ctx, t, s, "running"), watch(ctx, t, s, "ending")
+	s.Progress("ending", []string{"STARTED"})
+	expect(ctx, t, ending, `{"command":"STARTED"}`)
+	s.Progress("ending", []string{"FINISHED"})
+	s.Suspend()
+	expectFailure(ctx, t, nameless, websocket.StatusServiceRestart)
+	expectFailure(ctx, t, running, websocket.StatusServiceRestart)
+	expect(ctx, t, ending, `{"command":"FINISHED"}`)
+	expectClose(ctx, t, ending, websocket.StatusNormalClosure)
 }
