@@ -17,6 +17,8 @@ func reportsCommand() *cobra.Command {
 		state := "undelivered"
 		if r.Parked {
 			state = "parked"
+		} else if r.Reason != "" {
+			state = "waiting"
 		}
 		return []any{r.ID, orDash(r.Job), r.Status, roughly(time.Since(r.CreatedAt)), state, inCell(cmp.Or(r.Reason, r.Message))}
 	}}
@@ -51,7 +53,7 @@ func replayCommand() *cobra.Command {
 }
 
 func discardCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "discard REPORT...", Short: "Drop parked reports for good", Args: cobra.MinimumNArgs(1)}
+	cmd := &cobra.Command{Use: "discard REPORT...", Short: "Drop parked or waiting reports for good", Args: cobra.MinimumNArgs(1)}
 	return operate(cmd, completeParked, func(ctx context.Context, o *operator, args []string) error {
 		return changeReports(ctx, o, args, o.client.Discard, "discarded")
 	})

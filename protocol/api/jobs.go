@@ -94,10 +94,10 @@ type Submission struct {
 // A Report is a message to the frontend that it has not taken yet.
 type Report struct {
 	ID        uint64    `json:"id,string"`
-	Job       string    `json:"job,omitempty"` // empty for an error report
-	Status    string    `json:"status"`        // OK, FAILED or ERROR
-	Message   string    `json:"message,omitempty"`
+	Job       string    `json:"job,omitempty"`     // empty for an error report
+	Status    string    `json:"status"`            // OK, FAILED or ERROR
+	Message   string    `json:"message,omitempty"` // cut after 4 KiB, with a note that says so
 	CreatedAt time.Time `json:"created_at"`
 	Parked    bool      `json:"parked"`
-	Reason    string    `json:"reason,omitempty"` // why it is parked
+	Reason    string    `json:"reason,omitempty"` // why it is parked, or waits to be sent
 }

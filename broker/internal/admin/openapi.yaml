@@ -315,7 +315,7 @@ paths:
   /api/v1/reports/{id}/discard:
     post:
       operationId: discardReport
-      summary: Drop a parked report
+      summary: Drop a report that is parked, or that waits to be sent
       parameters: [{$ref: '#/components/parameters/report'}]
       responses:
         '200': {$ref: '#/components/responses/Tally'}
@@ -609,10 +609,10 @@ components:
         id: {type: string}
         job: {type: string, description: Absent in an error report.}
         status: {type: string, enum: [OK, FAILED, ERROR]}
-        message: {type: string}
+        message: {type: string, description: 'Cut after 4 KiB, with a note that says so.'}
         created_at: {type: string, format: date-time}
         parked: {type: boolean}
-        reason: {type: string, description: Why it is parked.}
+        reason: {type: string, description: 'Why it is parked, or waits to be sent.'}
     ReservationRequest:
       type: object
       additionalProperties: false

@@ -23,9 +23,9 @@ const reportColumns = [
     cell: (report) => [report.job ? jobLink(report.job) : muted("an error report"), note(report.message)],
   },
   { label: "Status", kind: "s", cell: (report) => badge(report.status) },
-  { label: "Delivery", cell: (report) => (report.parked ? ["Parked", note(report.reason)] : muted("Being tried")) },
+  { label: "Delivery", cell: delivery },
   { label: "Created", kind: "number s", cell: (report) => when(report.created_at) },
-  { label: "Actions", kind: "action two", cell: (report) => report.parked && reportActions(report) },
+  { label: "Actions", kind: "action two", cell: (report) => isHeld(report) && reportActions(report) },
 ];
 
 /** @type {Column<Job>[]} */
@@ -83,8 +83,21 @@ export async function failuresPage(params, overview) {
   ];
 }
 
+/**
+ * Whether the report is not being sent, and so can be discarded.
+ * @param {Report} report
+ */
+function isHeld(report) {
+  return report.parked || Boolean(report.reason);
+}
+
 /** @param {Report} report */
-function reportActions({ id, job }) {
+function delivery(report) {
+  return isHeld(report) ? [report.parked ? "Parked" : "Waiting", note(report.reason)] : muted("Being tried");
+}
+
+/** @param {Report} report */
+function reportActions({ id, job, parked }) {
   const path = `reports/${encodeURIComponent(id)}`;
   const of = job ?? "the error report";
   const discard = () =>
@@ -95,8 +108,9 @@ function reportActions({ id, job }) {
       danger: true,
       run: () => post(`${path}/discard`).then(() => "The report was discarded."),
     });
+  const replay = () => act(post(`${path}/replay`), "The report is being sent again.");
   return [
-    button("Replay", () => act(post(`${path}/replay`), "The report is being sent again."), { kind: "small", of }),
+    parked && button("Replay", replay, { kind: "small", of }),
     button("Discard", discard, { kind: "small danger", of }),
   ];
 }
