@@ -4,7 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"os"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,7 +20,7 @@ const (
 
 // Load reads the YAML file at path, lays the EVALBROKER_ variables over it, and
 // validates the result. With an empty path it starts from [Default]. With a file
-// it starts as the ReCodEx broker does: clients and workers on every interface,
+// it starts as the ReCodEx broker does: clients and workers on every IPv4 address,
 // and the log at debug.
 //
 // The error has a line for each wrong value, with its file or variable, its key
@@ -28,7 +28,7 @@ const (
 // come with an error too, which a misspelt key may explain.
 func Load(path string) (cfg Config, warnings []string, err error) {
 	cfg = Default()
-	l := &loader{viper: viper.NewWithOptions(viper.WithDecoderRegistry(textYAML{})), path: path}
+	l := &loader{viper: viper.NewWithOptions(viper.WithDecoderRegistry(textYAML{})), path: path, env: environment()}
 	if path != "" {
 		cfg.Clients.Address, cfg.Workers.Address, cfg.Logger.Level = everyInterface, everyInterface, "debug"
 		if err := l.readFile(); err != nil {
@@ -55,6 +55,7 @@ func Load(path string) (cfg Config, warnings []string, err error) {
 type loader struct {
 	viper  *viper.Viper
 	path   string
+	env    map[string]string
 	inFile []string // its keys, sorted
 	known  []string // canonical keys
 }
@@ -121,9 +122,9 @@ func (l *loader) find(s setting) (key string, raw any, err error) {
 	key = s.key + fileSuffix
 	name := l.get(key)
 	switch {
-	case name == nil, inEnvironment(s.key) && !inEnvironment(key):
+	case name == nil, l.inEnvironment(s.key) && !l.inEnvironment(key):
 		return s.key, raw, nil
-	case raw != nil && inEnvironment(s.key) == inEnvironment(key):
+	case raw != nil && l.inEnvironment(s.key) == l.inEnvironment(key):
 		return key, nil, fmt.Errorf("%s is set too; keep one of them", s.key)
 	}
 	var file string
@@ -138,7 +139,9 @@ func (l *loader) get(key string) any {
 	key = canonical(key)
 	l.known = append(l.known, key)
 	// With AutomaticEnv, a stray EVALBROKER_STORE would hide the file's whole section.
-	l.viper.MustBindEnv(key, variable(key))
+	if l.inEnvironment(key) {
+		l.viper.MustBindEnv(key, variable(key))
+	}
 	return l.viper.Get(key)
 }
 
@@ -146,7 +149,7 @@ func variable(key string) string {
 	return envPrefix + strings.ToUpper(strings.ReplaceAll(canonical(key), ".", "_"))
 }
 
-func inEnvironment(key string) bool { return os.Getenv(variable(key)) != "" }
+func (l *loader) inEnvironment(key string) bool { return l.env[variable(key)] != "" }
 
 // strayKeys finds the file's keys that no setting read, and the sections that hold a value in place of keys.
 func (l *loader) strayKeys() (unknown, misplaced []problem) {
@@ -166,8 +169,7 @@ func (l *loader) strayKeys() (unknown, misplaced []problem) {
 // strayVariables looks only under the sections' prefixes: jobs and the other
 // commands have EVALBROKER_ variables of their own.
 func (l *loader) strayVariables() (warnings []string) {
-	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
-		name, _, _ := strings.Cut(entry, "=")
+	for _, name := range slices.Sorted(maps.Keys(l.env)) {
 		var inSection, known bool
 		for _, key := range l.known {
 			section, _, _ := strings.Cut(key, ".")
@@ -184,7 +186,7 @@ func (l *loader) strayVariables() (warnings []string) {
 func (l *loader) describe(problems []problem) (lines []string) {
 	for _, p := range problems {
 		switch {
-		case slices.Contains(l.known, canonical(p.key)) && inEnvironment(p.key):
+		case slices.Contains(l.known, canonical(p.key)) && l.inEnvironment(p.key):
 			lines = append(lines, variable(p.key)+": "+p.Error())
 		case l.path != "":
 			lines = append(lines, l.path+": "+p.Error())
