@@ -15,7 +15,8 @@ import (
 
 // A Client calls the HTTP API. It is safe for concurrent use, and sends no
 // request twice. A broker's refusal is an [*Error], and a failure to reach
-// one is a [*url.Error].
+// one is a [*url.Error]. So is a redirect, unless it leads to the same request
+// at another address.
 type Client struct {
 	// URLs are the brokers, such as http://127.0.0.1:9659. Of several, each call
 	// goes to the one that leads.
@@ -73,24 +74,36 @@ func (c *Client) send(ctx context.Context, method, base, path string, body []byt
 	if c.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	client := c.HTTP
-	if client == nil {
-		client = http.DefaultClient
-	}
-	resp, err := client.Do(req)
+	resp, err := c.httpClient(path).Do(req)
 	if err != nil {
 		return nil, err
 	}
-	if resp.StatusCode < http.StatusMultipleChoices {
+	isPage := strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html")
+	if resp.StatusCode < http.StatusMultipleChoices && !isPage {
 		return resp.Body, nil
 	}
 	defer resp.Body.Close()
+	return nil, failure(req, resp)
+}
+
+// failure explains an answer that is not the broker's success.
+func failure(req *http.Request, resp *http.Response) error {
+	foreign := func(format string, detail any) error { // This is no broker's answer.
+		return &url.Error{Op: req.Method, URL: req.URL.Redacted(), Err: fmt.Errorf("%s: "+format, resp.Status, detail)}
+	}
+	target, err := resp.Location()
+	if err == nil && resp.StatusCode/100 == 3 {
+		return foreign("the server points to %.500q, which is not followed; use the broker's final URL", target.Redacted())
+	}
 	refusal := &Error{Status: resp.StatusCode}
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
-	if json.Unmarshal(text, refusal) != nil || refusal.Message == "" { // This is no broker's answer.
-		return nil, &url.Error{Op: method, URL: req.URL.Redacted(), Err: fmt.Errorf("%s: %.200q", resp.Status, bytes.TrimSpace(text))}
+	if resp.StatusCode < http.StatusMultipleChoices {
+		return foreign("a web page came in place of the broker's answer: %.200q", bytes.TrimSpace(text))
 	}
-	return nil, refusal
+	if json.Unmarshal(text, refusal) != nil || refusal.Message == "" {
+		return foreign("%.200q", bytes.TrimSpace(text))
+	}
+	return refusal
 }
 
 // open sends a request to the leader, and returns the body of its answer.
