@@ -23,7 +23,7 @@ func WriteBackup(ctx context.Context, from store.Store, w io.Writer) (err error)
 	if err != nil {
 		return err
 	}
-	t, err := openTree(filepath.Join(dir, FileName))
+	t, err := newTree(filepath.Join(dir, FileName))
 	// Without a name, the file cannot outlast a crash.
 	if removeErr := os.RemoveAll(dir); err != nil {
 		return errors.Join(err, removeErr)
@@ -66,7 +66,7 @@ func bind(ctx context.Context, from store.Loader) source {
 // install puts a new bbolt file in the directory. Its new ID disowns any journal.
 func (d *directory) install(records source) error {
 	return d.replace(FileName, func(path string) error {
-		t, err := openTree(path)
+		t, err := newTree(path)
 		if err != nil {
 			return err
 		}

@@ -21,14 +21,20 @@ type tree struct {
 	unsure bool // the newest meta page may be in memory only
 }
 
-func openTree(path string) (*tree, error) {
+// openTree opens the file of a running store. Growing bbolt's map waits for every
+// reader, so the map is large from the start. That costs only address space.
+func openTree(path string) (*tree, error) { return mapTree(path, min(64<<30, math.MaxInt/4)) }
+
+// newTree opens a file that is only to be filled, whose map can grow with it.
+func newTree(path string) (*tree, error) { return mapTree(path, 0) }
+
+func mapTree(path string, mapBytes int) (*tree, error) {
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
-		Timeout:      time.Second,
-		PageSize:     pageSize,
-		FreelistType: bbolt.FreelistMapType,
-		NoStatistics: true,
-		// Growing the map waits for every reader. This costs only address space.
-		InitialMmapSize: min(64<<30, math.MaxInt/4),
+		Timeout:         time.Second,
+		PageSize:        pageSize,
+		FreelistType:    bbolt.FreelistMapType,
+		NoStatistics:    true,
+		InitialMmapSize: mapBytes,
 	})
 	if err != nil {
 		return nil, err
