@@ -2,15 +2,21 @@
 
 GOLANGCI_LINT_VERSION := v2.15.0
 NFPM_VERSION          := v2.48.0
+APIDIFF_VERSION       := v0.0.0-20261211212107-2c960c75c82f
+
+# The commit that make compat compares with.
+RELEASE := 3c0eb5f
 
 TOOLS         := $(CURDIR)/bin/tools
 GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 NFPM          := bin/tools/nfpm-$(NFPM_VERSION)
+APIDIFF       := bin/tools/apidiff-$(APIDIFF_VERSION)
+RELEASED      := bin/release-$(RELEASE)/evalbroker
 DASHBOARD     := broker/internal/admin/dashboard
 NEED          := sh deploy/install-deps.sh
 
 # ./... leaves out folders named testdata.
-GO_PACKAGES := ./... ./testdata/pgtest
+GO_PACKAGES := ./... ./testdata/pgtest ./cmd/evalbroker/testdata/compat
 
 # The tag, or else a version that sorts by the commit's time.
 VERSION  ?= $(shell git describe --tags --match 'v[0-9]*' --exact-match 2>/dev/null || \
@@ -21,7 +27,7 @@ SEEDS    ?= 10000
 # Without a C compiler at its first run, go would turn cgo off and hide why zmq4 does not build.
 export CGO_ENABLED := 1
 
-.PHONY: build run demo test lint soak bench fuzz package clean help deps
+.PHONY: build run demo test compat lint soak bench fuzz package clean help deps
 .NOTPARALLEL:
 
 build: deps ## Build bin/evalbroker
@@ -36,6 +42,10 @@ demo: build ## Run jobs on a small fleet, and kill a worker on the way
 test: ## Run every test, with the race detector
 	@$(NEED) build test
 	go test -race -timeout 30m $(ARGS) ./...
+
+compat: deps $(APIDIFF) $(RELEASED) ## Check that programs written against the release keep working
+	go test -count=1 -v ./cmd/evalbroker/testdata/compat $(ARGS) \
+		-apidiff '$(CURDIR)/$(APIDIFF)' -record '$(CURDIR)/testdata/compat/$(RELEASE)' -release '$(CURDIR)/$(RELEASED)'
 
 lint: $(GOLANGCI_LINT) ## Check the Go code and the dashboard
 	@$(NEED) build lint
@@ -79,6 +89,13 @@ deps:
 $(GOLANGCI_LINT):
 	CGO_ENABLED=0 GOBIN='$(TOOLS)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv bin/tools/golangci-lint $@
+
+$(APIDIFF):
+	CGO_ENABLED=0 GOBIN='$(TOOLS)' go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+	mv bin/tools/apidiff $@
+
+$(RELEASED): | deps
+	sh testdata/compat/release.sh build $(RELEASE) $@
 
 $(NFPM):
 	CGO_ENABLED=0 GOBIN='$(TOOLS)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)

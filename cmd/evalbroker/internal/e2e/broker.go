@@ -29,6 +29,9 @@ type Broker struct {
 	// Env holds the addresses and the store's path as overrides, which leaves the
 	// whole config file to the test. A later entry wins.
 	Env []string
+	// Program is the evalbroker that the next broker, worker or command is started
+	// from, such as a release. Empty means [Binary].
+	Program string
 
 	t        testing.TB
 	workDirs string
@@ -61,7 +64,7 @@ func NewBroker(t testing.TB, yaml string) *Broker {
 // Launch starts the process and waits for nothing, as for a standby.
 func (b *Broker) Launch() {
 	b.t.Helper()
-	cmd := Command(b.t, "serve", "-c", b.ConfigFile)
+	cmd := commandOf(b.t, b.Program, "serve", "-c", b.ConfigFile)
 	cmd.Env = append(cmd.Env, b.Env...)
 	b.Process = Start(b.t, cmd)
 }
@@ -95,7 +98,7 @@ func Listening(address string) bool {
 // Command prepares a command whose environment points it at this broker.
 func (b *Broker) Command(args ...string) *exec.Cmd {
 	b.t.Helper()
-	cmd := Command(b.t, args...)
+	cmd := commandOf(b.t, b.Program, args...)
 	cmd.Env = append(cmd.Env, "EVALBROKER_BROKER="+b.Clients, "EVALBROKER_EVENTS="+b.Events, "EVALBROKER_URL="+b.URL)
 	return cmd
 }

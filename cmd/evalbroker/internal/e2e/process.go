@@ -31,7 +31,16 @@ type Result struct {
 // on its PATH. It inherits no EVALBROKER_ variable.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(Binary(t), args...)
+	return commandOf(t, "", args...)
+}
+
+// commandOf is [Command] for another build of evalbroker, if program is not empty.
+func commandOf(t testing.TB, program string, args ...string) *exec.Cmd {
+	t.Helper()
+	if program == "" {
+		program = Binary(t)
+	}
+	cmd := exec.Command(program, args...)
 	cmd.Dir = t.TempDir()
 	cmd.Env = append(
 		slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "EVALBROKER_") }),
