@@ -27,6 +27,8 @@ type loop struct {
 	writer  *writer
 	reports *report.Sender // nil with no frontend, and while stopping
 	inbox   inbox
+	intake  intake
+	links   linkWatch
 
 	term    *postgres.Term // the store, if it is shared
 	closed  func()         // if set, runs as soon as the ports are free
@@ -53,6 +55,8 @@ func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 	if clients, err := url.Parse(l.sockets.Endpoints().Clients); err == nil {
 		l.core.ClientsPort, _ = strconv.Atoi(clients.Port())
 	}
+	l.intake.core = l.core
+	l.core.AddressOf = func(peer string) string { return l.sockets.Address(transport.Workers, peer) }
 	l.inbox.wake = l.sockets.Wake
 	l.term, _ = s.(*postgres.Term)
 	o := l.core.Overview()
@@ -91,17 +95,31 @@ func (l *loop) run(ctx context.Context) error {
 
 // round waits for something to happen, and takes it through the core.
 func (l *loop) round() {
-	if l.failure = l.sockets.Wait(l.core.Idle()); l.failure != nil || l.endIfDeposed() {
+	if l.failure = l.sockets.Wait(l.idle()); l.failure != nil || l.endIfDeposed() {
 		return
 	}
-	l.core.Advance(time.Now())
+	now := time.Now()
+	l.core.Advance(now)
 	l.core.Watched = l.sockets.HasSubscribers() || l.admin.Watching()
 	l.inbox.run()
+	l.intake.release()
 	l.sockets.Receive(transport.Workers, l.core.FromWorker)
-	l.sockets.Receive(transport.Clients, l.core.FromClient)
+	if !l.intake.overflowing() {
+		l.sockets.Receive(transport.Clients, l.intake.fromClient)
+	}
+	l.sockets.Pause(transport.Clients, l.intake.overflowing())
+	l.links.look(l, now)
 	l.core.Settle()
 	l.writer.start()
 	l.send()
+}
+
+// idle returns how long the next round may wait.
+func (l *loop) idle() time.Duration {
+	if l.intake.ready() {
+		return 0
+	}
+	return min(l.core.Idle(), time.Until(l.links.workersAt))
 }
 
 // leads may be called from any goroutine.

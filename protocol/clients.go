@@ -23,11 +23,30 @@ type Unfreeze struct{}
 // GetStats asks for [Stats].
 type GetStats struct{}
 
+// Hello is a [GetStats] whose answer also has the limits that a client must keep to, under
+// the names of their settings. From then on, the broker sends this connection a [Pong] about
+// once a second while its bytes arrive. An older broker takes it as a plain GetStats.
+type Hello struct{}
+
 // Wait asks for a job's [Outcome], which comes when the job has one. The broker
 // forgets a Wait after ten seconds and at a restart, so a client repeats it.
 type Wait struct {
 	ID     string
 	Parent string // the running job that waits, and lends its slot meanwhile
+}
+
+// Renewal repeats a [Wait]. If the job has finished, the answer is [Ended], since a large
+// [Outcome] may be on its way already. An older broker takes it as a plain Wait.
+type Renewal struct {
+	Wait   Wait
+	Number int // the client's own, above 0
+}
+
+// Ended answers a [Renewal]. A client that has not got the job's [Outcome]
+// before this asks for it with a new Wait.
+type Ended struct {
+	ID     string
+	Number int // of the Renewal
 }
 
 // GetState asks where a job stands. The answer is a [JobState], at once.
@@ -98,7 +117,16 @@ func (Unfreeze) Frames() []string { return []string{"unfreeze"} }
 func (GetStats) Frames() []string { return []string{"get-runtime-stats"} }
 
 // Frames implements [Message].
+func (Hello) Frames() []string { return []string{"get-runtime-stats", "hello"} }
+
+// Frames implements [Message].
 func (m Wait) Frames() []string { return appendField([]string{"wait", m.ID}, "parent", m.Parent) }
+
+// Frames implements [Message].
+func (m Renewal) Frames() []string { return appendField(m.Wait.Frames(), "renewal", m.Number) }
+
+// Frames implements [Message].
+func (m Ended) Frames() []string { return []string{"ended", m.ID, strconv.Itoa(m.Number)} }
 
 // Frames implements [Message].
 func (m GetState) Frames() []string { return []string{"get-state", m.ID} }
@@ -129,7 +157,8 @@ func (m Outcome) Frames() []string {
 	return []string{"outcome", m.ID, string(m.State), m.Message, m.Result}
 }
 
-// ParseFromClient reads an [Eval], [Freeze], [Unfreeze], [GetStats], [GetState], [Wait] or [Locate].
+// ParseFromClient reads an [Eval], [Freeze], [Unfreeze], [GetStats], [Hello], [GetState],
+// [Wait], [Renewal] or [Locate].
 func ParseFromClient(frames []string) (Message, error) {
 	if len(frames) == 0 {
 		return nil, errEmpty
@@ -142,6 +171,9 @@ func ParseFromClient(frames []string) (Message, error) {
 	case "unfreeze":
 		return Unfreeze{}, nil
 	case "get-runtime-stats":
+		if frame(frames, 1) == "hello" {
+			return Hello{}, nil
+		}
 		return GetStats{}, nil
 	case "get-state":
 		if frame(frames, 1) == "" {
@@ -156,7 +188,8 @@ func ParseFromClient(frames []string) (Message, error) {
 	return nil, unknown(frames[0])
 }
 
-// ParseToClient reads an [Ack], [Accept], [Reject], [Stats], [JobState], [Outcome] or [Located].
+// ParseToClient reads an [Ack], [Accept], [Reject], [Stats], [JobState], [Outcome], [Ended],
+// [Pong] or [Located].
 func ParseToClient(frames []string) (Message, error) {
 	if len(frames) == 0 {
 		return nil, errEmpty
@@ -172,6 +205,14 @@ func ParseToClient(frames []string) (Message, error) {
 		return JobState{frame(frames, 1), State(frame(frames, 2))}, nil
 	case "outcome":
 		return Outcome{frame(frames, 1), State(frame(frames, 2)), frame(frames, 3), frame(frames, 4)}, nil
+	case "ended":
+		renewal, err := strconv.Atoi(frame(frames, 2))
+		if err != nil {
+			return nil, errors.New("ended has no renewal number")
+		}
+		return Ended{frames[1], renewal}, nil
+	case "pong":
+		return Pong{}, nil
 	case "located":
 		return parseLocated(frames)
 	case "evaluated-jobs": // Stats has no command, but always starts with this counter.
@@ -219,10 +260,17 @@ func parseWait(frames []string) (Message, error) {
 	if m.ID == "" {
 		return nil, errors.New("wait has no job ID")
 	}
+	renewal := 0
 	for _, f := range frames[2:] {
 		if parent, ok := strings.CutPrefix(f, "parent="); ok {
 			m.Parent = parent
 		}
+		if number, ok := strings.CutPrefix(f, "renewal="); ok {
+			renewal, _ = strconv.Atoi(number) // With no number, it is a plain Wait.
+		}
+	}
+	if renewal > 0 {
+		return Renewal{m, renewal}, nil
 	}
 	return m, nil
 }

@@ -25,10 +25,14 @@ func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
 		c.freezeFor(peer, false)
 	case protocol.GetStats:
 		c.toClient(peer, c.stats().Frames())
+	case protocol.Hello:
+		c.toClient(peer, append(c.stats(), c.clientLimits()...).Frames())
 	case protocol.GetState:
 		c.toClient(peer, protocol.JobState{ID: m.ID, State: c.jobState(m.ID)}.Frames())
 	case protocol.Wait:
 		c.await(peer, m)
+	case protocol.Renewal:
+		c.renew(peer, m)
 	case protocol.Locate:
 		c.toClient(peer, c.locate(protocol.Locate{ID: m.ID}, nil).Frames())
 	default:
@@ -36,6 +40,37 @@ func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
 		if len(frames) > 0 && frames[0] == "eval" {
 			c.judge(verdict{peer: peer, err: refuse(ErrInvalid, "The job is malformed: %v.", err)})
 		}
+	}
+}
+
+func (c *Core) renew(peer string, m protocol.Renewal) {
+	if t := c.jobs[m.Wait.ID]; t != nil && t.shown.Final() {
+		c.toClient(peer, protocol.Ended{ID: t.id, Number: m.Number}.Frames())
+	} else {
+		c.await(peer, m.Wait)
+	}
+}
+
+// Owes says whether a client waits for the verdict on an earlier job.
+func (c *Core) Owes(peer string) bool { return c.owed[peer] > 0 }
+
+// QueueRoom returns how many more bytes of jobs may be queued.
+func (c *Core) QueueRoom() int64 { return c.cfg.Limits.QueuedBytes - c.queuedBytes }
+
+// RefuseForRoom rejects a client's job that was not kept, since it was beyond [Core.QueueRoom].
+func (c *Core) RefuseForRoom(peer, id string) {
+	err := refuse(ErrLimit, "The queue is full at %d bytes (limits.queued_bytes).", c.cfg.Limits.QueuedBytes)
+	c.log.Info().Str("job", cut(id, 200)).Str("reason", err.Error()).Msg("job rejected")
+	c.emit(protocol.Event{Type: protocol.JobRejected, Job: id, Message: err.Error()})
+	c.noteVerdict(id, peer, true)
+	c.judge(verdict{peer: peer, err: err})
+}
+
+func (c *Core) clientLimits() protocol.Stats {
+	return protocol.Stats{
+		{Name: "limits.frame_bytes", Value: strconv.FormatInt(c.cfg.Limits.FrameBytes, 10)},
+		{Name: "limits.waiters", Value: strconv.Itoa(c.cfg.Limits.Waiters)},
+		{Name: "history.max_jobs", Value: strconv.Itoa(c.cfg.History.MaxJobs)},
 	}
 }
 

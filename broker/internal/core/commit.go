@@ -10,6 +10,10 @@ import (
 // commitRetry is the pause after a failed commit.
 const commitRetry = 250 * time.Millisecond
 
+// fullBatch is the size in bytes at which a batch should get no more jobs. A commit of
+// that much takes a small part of store.max_lag, also on a slow disk.
+const fullBatch = 1 << 20
+
 // The journal gathers changes in one batch while the store writes the one before.
 type journal struct {
 	open     *batch
@@ -26,6 +30,7 @@ type journal struct {
 type batch struct {
 	records []store.Record
 	index   map[recordKey]int
+	bytes   int           // of all values that were put, also those that were replaced
 	since   time.Duration // when it went to the writer
 
 	verdicts   []verdict
@@ -43,6 +48,7 @@ type recordKey uint64
 // put stores a record in the open batch. An empty value deletes it.
 func (j *journal) put(kind store.Kind, key uint64, value string) {
 	b, which := j.open, recordKey(uint64(kind)<<56|key)
+	b.bytes += len(value)
 	if i, again := b.index[which]; again {
 		b.records[i].Value = value
 		return
@@ -85,6 +91,10 @@ func (c *Core) Batch() []store.Record {
 	c.writing.since = c.now
 	return c.writing.records
 }
+
+// BatchFull says whether new jobs should wait for the next batch. They should not while
+// the store is in trouble, so that they are rejected in time.
+func (c *Core) BatchFull() bool { return c.open.bytes >= fullBatch && c.storeTrouble() == nil }
 
 // RetryNow ends the pause after a failed commit.
 func (c *Core) RetryNow() { c.retryAt = 0 }
@@ -206,8 +216,11 @@ func (c *Core) verdictDue() time.Duration {
 }
 
 func (c *Core) journalDue() time.Duration {
-	if c.writing == nil && len(c.open.records) > 0 {
+	switch {
+	case c.writing == nil && len(c.open.records) > 0:
 		return min(c.retryAt, c.verdictDue())
+	case c.writing != nil && c.BatchFull(): // jobs that wait outside are rejected when the commit is late
+		return min(c.writing.since+c.cfg.Store.MaxLag, c.verdictDue())
 	}
 	return c.verdictDue()
 }

@@ -74,7 +74,8 @@ static uint32_t send_parcel(void *socket, const char *data, size_t size, charge 
 
 // append_message starts with the routing frame in frame. It reads the message
 // to its end, also when it keeps only the start.
-static void append_message(void *socket, char origin, inbox *in, zmq_msg_t *frame) {
+static void append_message(void *socket, char origin, const char *greeting, size_t greeting_size, inbox *in, zmq_msg_t *frame) {
+	int descriptor = -1;
 	header h = {1, MARK_NONE};
 	size_t start = in->size, bytes = 0;
 	extend(in, sizeof h);
@@ -82,9 +83,14 @@ static void append_message(void *socket, char origin, inbox *in, zmq_msg_t *fram
 	while (zmq_msg_more(frame) && receive_frame(socket, frame)) {
 		if (h.mark != MARK_NONE)
 			continue;
-		bytes += zmq_msg_size(frame);
+		size_t size = zmq_msg_size(frame);
+		if (h.frames == 1 && size == greeting_size && size > 0 && memcmp(zmq_msg_data(frame), greeting, size) == 0)
+			descriptor = zmq_msg_get(frame, ZMQ_SRCFD);
+		bytes += size;
 		if (h.frames > in->max_frames) {
 			h.mark = MARK_FRAMES;
+		} else if (size > in->max_frame_bytes) {
+			h.mark = MARK_FRAME;
 		} else if (bytes > in->max_bytes) {
 			h.mark = MARK_BYTES;
 		} else {
@@ -92,10 +98,11 @@ static void append_message(void *socket, char origin, inbox *in, zmq_msg_t *fram
 			h.frames++;
 		}
 	}
+	h.mark |= (uint32_t)(descriptor + 1) << DESCRIPTOR_SHIFT;
 	memcpy(in->data + start, &h, sizeof h);
 }
 
-int batch_receive(void *socket, char origin, inbox *in) {
+int batch_receive(void *socket, char origin, const char *greeting, size_t greeting_size, inbox *in) {
 	int emptied = 0;
 	zmq_msg_t frame;
 	zmq_msg_init(&frame);
@@ -103,7 +110,7 @@ int batch_receive(void *socket, char origin, inbox *in) {
 	for (size_t n = 0; n < in->batch_messages && in->size < in->batch_bytes; n++) {
 		if ((emptied = !receive_frame(socket, &frame)))
 			break;
-		append_message(socket, origin, in, &frame);
+		append_message(socket, origin, greeting, greeting_size, in, &frame);
 	}
 	zmq_msg_close(&frame);
 	return emptied;

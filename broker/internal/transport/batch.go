@@ -8,7 +8,6 @@ import "C"
 
 import (
 	"encoding/binary"
-	"reflect"
 	"unsafe"
 
 	zmq "github.com/pebbe/zmq4"
@@ -26,19 +25,17 @@ const (
 // word is the size of a number in a batch, whose layout is in batch.h.
 const word = 4
 
-// handleOf returns libzmq's handle, which pebbe/zmq4 does not export. Its own
-// calls cross into C six times for each frame that they receive.
-func handleOf(s *zmq.Socket) unsafe.Pointer {
-	return reflect.ValueOf(s).Elem().FieldByName("soc").UnsafePointer()
-}
-
 // copyOnReceive makes libzmq copy each frame out of its read buffer. Otherwise
 // every read takes a new buffer of over 8 KB, which one small frame then pins.
 // The option is a draft, so the header may not name it, and it is no harm if a
 // libzmq refuses it.
-func copyOnReceive(c *zmq.Context) {
+func copyOnReceive(c *zmq.Context) error {
 	const zeroCopyRecv = 10 // ZMQ_ZERO_COPY_RECV
-	C.zmq_ctx_set(reflect.ValueOf(c).Elem().FieldByName("ctx").UnsafePointer(), zeroCopyRecv, 0)
+	handle, err := handleOf(c, "ctx")
+	if err == nil {
+		C.zmq_ctx_set(handle, zeroCopyRecv, 0)
+	}
+	return err
 }
 
 // An inbox receives batches, with one call into C and one allocation for each.
@@ -49,10 +46,11 @@ type inbox struct {
 
 func newInbox(limits config.Limits) inbox {
 	return inbox{c: &C.inbox{
-		max_frames:     C.size_t(limits.Frames),
-		max_bytes:      C.size_t(limits.MessageBytes),
-		batch_messages: batchMessages,
-		batch_bytes:    batchBytes,
+		max_frames:      C.size_t(limits.Frames),
+		max_bytes:       C.size_t(limits.MessageBytes),
+		max_frame_bytes: C.size_t(limits.FrameBytes),
+		batch_messages:  batchMessages,
+		batch_bytes:     batchBytes,
 	}}
 }
 
@@ -62,7 +60,12 @@ func (in *inbox) free() {
 }
 
 func (in *inbox) receive(from *socket, origin byte, handle func(peer string, frames []string, tooLarge string)) (n int) {
-	from.ready = C.batch_receive(from.handle, C.char(origin), in.c) == 0
+	var greeting string
+	if from.connections != nil {
+		greeting = from.connections.greeting[0]
+	}
+	text := (*C.char)(unsafe.Pointer(unsafe.StringData(greeting)))
+	from.ready = C.batch_receive(from.handle, C.char(origin), text, C.size_t(len(greeting)), in.c) == 0
 	batch := string(unsafe.Slice((*byte)(unsafe.Pointer(in.c.data)), in.c.size))
 	for ; batch != ""; n++ {
 		count, mark := number(batch), number(batch[word:])
@@ -72,7 +75,10 @@ func (in *inbox) receive(from *socket, origin byte, handle func(peer string, fra
 			end := word + number(batch)
 			frames, batch = append(frames, batch[word:end]), batch[end:]
 		}
-		handle(frames[0], frames[1:], passedLimit(mark))
+		if descriptor := mark>>C.DESCRIPTOR_SHIFT - 1; descriptor >= 0 {
+			from.connections.note(frames[0], frames[1:], descriptor)
+		}
+		handle(frames[0], frames[1:], passedLimit(mark&(1<<C.DESCRIPTOR_SHIFT-1)))
 		clear(frames)
 		in.frames = frames
 	}
@@ -85,6 +91,8 @@ func passedLimit(mark int) string {
 	switch mark {
 	case C.MARK_FRAMES:
 		return "limits.frames"
+	case C.MARK_FRAME:
+		return "limits.frame_bytes"
 	case C.MARK_BYTES:
 		return "limits.message_bytes"
 	}

@@ -4,6 +4,9 @@
 //
 //	uint32 frames, uint32 mark, then for each frame: uint32 size, bytes
 //
+// A received record has the descriptor of its connection, plus 1, in the bits of its mark
+// from DESCRIPTOR_SHIFT up, if its first frame is the greeting.
+//
 // With MARK_CHARGED, a charge stands between the mark and the first frame.
 
 #include <stddef.h>
@@ -14,9 +17,12 @@ enum {
 	MARK_NONE,
 	MARK_FRAMES,  // received: cut at max_frames
 	MARK_BYTES,   // received: cut at max_bytes
+	MARK_FRAME,   // received: cut at a frame above max_frame_bytes
 	MARK_REFUSED, // not sent: the peer is gone, or its queue is full
 	MARK_CHARGED, // to be sent: it has a charge
 };
+
+enum { DESCRIPTOR_SHIFT = 8 };
 
 // A charge is taken off its meter, on any thread, when libzmq no longer holds the message.
 typedef struct {
@@ -26,6 +32,7 @@ typedef struct {
 
 typedef struct {
 	size_t max_frames, max_bytes;       // of one message, without its routing frame
+	size_t max_frame_bytes;
 	size_t batch_messages, batch_bytes; // a batch ends once it reaches either
 	char *data;                         // from malloc; the caller frees it
 	size_t size, capacity;
@@ -33,7 +40,7 @@ typedef struct {
 
 // batch_receive refills the inbox from a ROUTER without blocking, and puts the
 // byte origin before each routing frame. It returns 1 if it emptied the socket.
-int batch_receive(void *socket, char origin, inbox *in);
+int batch_receive(void *socket, char origin, const char *greeting, size_t greeting_size, inbox *in);
 
 // batch_send sends each record without blocking. It marks those that the socket
 // refuses, and returns their number.

@@ -21,6 +21,9 @@ const (
 	changesPerSecond = 10_000
 	changesAtOnce    = 100_000
 
+	// shedAfter is how long large events are dropped for all before a subscriber is.
+	shedAfter = time.Second
+
 	topicOverhead = 16 // what a subscription counts for beyond its bytes
 
 	// descriptorProperty is the metadata behind ZMQ_SRCFD. A peer cannot set it.
@@ -40,8 +43,10 @@ type events struct {
 // A publisher is one XPUB socket.
 type publisher struct {
 	*socket
-	connections *socket             // tells of each connection as it starts and ends
+	news        *socket             // tells of each connection as it starts and ends
 	subscribers map[int]*subscriber // by descriptor
+
+	firstDrop, lastDrop time.Time // of the latest run of large events that were dropped
 }
 
 type subscriber struct {
@@ -62,26 +67,44 @@ func (s *Sockets) HasSubscribers() bool { return len(s.events.topics.lengths) > 
 func (s *Sockets) Subscribed(topic string) bool { return s.events.topics.match(topic) }
 
 // Publish buffers a copy of an event. A subscriber that has limits.send_queue
-// messages unread misses it.
+// messages unread misses it. So do all, if it is large and limits.send_bytes of
+// large ones are unread.
 func (s *Sockets) Publish(topic string, body []byte) {
+	frames := []string{unsafe.String(unsafe.SliceData(body), len(body))}
 	for _, p := range s.events.publishers {
-		if len(p.subscribers) > 0 {
-			p.out.add(topic, unsafe.String(unsafe.SliceData(body), len(body)))
+		// libzmq keeps one copy for all subscribers, so they share a meter.
+		if len(p.subscribers) > 0 && !s.unread.addTo(connection{socket: p.socket}, topic, frames) {
+			s.events.shedSlowest(p)
 		}
 	}
 }
 
-// close stops the news of connections: with no one to read it, libzmq's I/O
-// thread would block on sending it.
-func (e *events) close() {
-	for _, p := range e.publishers {
-		_ = p.Monitor("", 0)
+// shedSlowest hangs up on the subscriber that is furthest behind, so that the others get
+// large events again. It does so only if they have been dropped for a while, and not for a burst.
+func (e *events) shedSlowest(p *publisher) {
+	now := time.Now()
+	if now.Sub(p.lastDrop) > stalled {
+		p.firstDrop = now
+	}
+	p.lastDrop = now
+	if now.Sub(p.firstDrop) < shedAfter {
+		return
+	}
+	p.firstDrop = now
+	slowest, most := -1, uint64(0)
+	for fd := range p.subscribers {
+		if _, unsent := trafficOf(fd); unsent > most {
+			slowest, most = fd, unsent
+		}
+	}
+	if slowest >= 0 {
+		e.hangUp(p, slowest, "limits.send_bytes of events are unread, and it is furthest behind")
 	}
 }
 
 func (e *events) serve() {
 	for _, p := range e.publishers {
-		if p.connections.ready {
+		if p.news.ready {
 			e.readConnections(p)
 		}
 		for n := 0; p.ready && n < batchMessages; n++ {
@@ -98,9 +121,9 @@ func (e *events) serve() {
 
 func (e *events) readConnections(p *publisher) {
 	for {
-		event, _, fd, err := p.connections.RecvEvent(zmq.DONTWAIT)
+		event, _, fd, err := p.news.RecvEvent(zmq.DONTWAIT)
 		if err != nil {
-			p.connections.ready = false
+			p.news.ready = false
 			return
 		}
 		e.forget(p, fd)

@@ -33,15 +33,19 @@ func TestLargeMessagesAreCutAndNameTheSetting(t *testing.T) {
 	}
 }
 
-func TestAFrameAtTheLimitPassesAndALargerOneEndsItsConnection(t *testing.T) {
+func TestAFrameAtTheLimitPassesAndALargerOneDoesNot(t *testing.T) {
 	cfg, server, client := curveConfig(t)
 	cfg.Limits.FrameBytes = 2000
 	r := open(t, cfg)
 	largest := strings.Repeat("x", 2000)
-	r.connect(zmq.DEALER, r.Endpoints().CurveClients, client.against(server)).send(largest)
+	p := r.connect(zmq.DEALER, r.Endpoints().CurveClients, client.against(server))
+	p.send("start", largest+"x", "end")
+	cut := r.next(Clients)
+	same(t, append(cut.frames, cut.tooLarge), "start", "limits.frame_bytes")
+	p.send(largest)
 	same(t, r.next(Clients).frames, largest)
 
-	for _, size := range []uint64{2001, 5 << 30, 1<<64 - 1} {
+	for _, size := range []uint64{largestFrameRead + 1, 5 << 30, 1<<64 - 1} {
 		w := dial(t, r.Endpoints().Workers).greet("DEALER", "")
 		w.frame(0, largest)
 		same(t, r.next(Workers).frames, largest)

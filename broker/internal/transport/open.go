@@ -28,6 +28,10 @@ const (
 	// sends no heartbeats.
 	receiveQueue = 10_000
 
+	// libzmq hangs up at a frame above its own limit, and tells no one why. So that limit is
+	// this large, and a frame between the two is refused with the name of limits.frame_bytes.
+	largestFrameRead = 64 << 20
+
 	// libzmq applies its frame limit to handshakes too, and to encrypted frames.
 	handshakeBytes = 1024
 	curveOverhead  = 33
@@ -57,7 +61,8 @@ func Open(cfg config.Config, log zerolog.Logger) (*Sockets, error) {
 	}
 	// Peers cause these lines, and a refused one tries again ten times a second.
 	refusals := log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second})
-	s := &Sockets{context: context, poller: p, inbox: newInbox(cfg.Limits), events: newEvents(cfg.Limits, refusals), unread: newUnread(cfg.Limits, refusals)}
+	drops := log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Second})
+	s := &Sockets{context: context, poller: p, inbox: newInbox(cfg.Limits), events: newEvents(cfg.Limits, refusals), unread: newUnread(cfg.Limits, drops)}
 	o := opener{Sockets: s, cfg: cfg}
 	if err := o.open(refusals); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -91,8 +96,7 @@ func portsOf(section string, l config.Listener) []port {
 }
 
 func (o opener) open(refusals zerolog.Logger) error {
-	copyOnReceive(o.context)
-	if err := o.context.SetIoThreads(2); err != nil {
+	if err := errors.Join(copyOnReceive(o.context), o.context.SetIoThreads(2)); err != nil {
 		return fmt.Errorf("starting ZeroMQ: %w", err)
 	}
 	// libzmq admits everyone while no handler is there, so it comes before any port.
@@ -152,13 +156,20 @@ func (o opener) socket(kind zmq.Type, thread uint64, frameBytes int64) (*socket,
 
 func (o opener) router(side Side) func(port) (*socket, error) {
 	return func(p port) (*socket, error) {
-		frameBytes := o.cfg.Limits.FrameBytes
+		frameBytes := max(o.cfg.Limits.FrameBytes, largestFrameRead)
 		if p.origin == curve {
 			frameBytes += curveOverhead
 		}
 		s, err := o.socket(zmq.ROUTER, jobThread, frameBytes)
 		if err != nil {
 			return nil, err
+		}
+		news, err := o.newsOf(s, p)
+		if err != nil {
+			return nil, err
+		}
+		s.connections = &connections{
+			news: news, greeting: greetings[side], byDescriptor: map[int]*tcpConnection{}, byPeer: map[string]*tcpConnection{},
 		}
 		o.sides[side][p.origin] = s
 		return s, errors.Join(s.SetRouterMandatory(1), s.SetRouterHandover(true), s.SetRcvhwm(receiveQueue))
@@ -172,19 +183,29 @@ func (o opener) publisher(p port) (*socket, error) {
 		return nil, err
 	}
 	// A ZAP domain also turns away ZMTP 1 and 2, whose messages name no connection.
-	address := "inproc://connections." + strconv.Itoa(p.origin)
-	err = errors.Join(s.SetXpubVerboser(1), s.SetTcpMaxrt(stalled), s.SetZapDomain(p.section),
-		s.Monitor(address, zmq.EVENT_ACCEPTED|zmq.EVENT_DISCONNECTED))
+	if err := errors.Join(s.SetXpubVerboser(1), s.SetTcpMaxrt(stalled), s.SetZapDomain(p.section)); err != nil {
+		return nil, err
+	}
+	news, err := o.newsOf(s, p)
 	if err != nil {
 		return nil, err
 	}
-	connections, err := o.socket(zmq.PAIR, watcherThread, 0)
+	o.events.publishers = append(o.events.publishers, &publisher{socket: s, news: news, subscribers: map[int]*subscriber{}})
+	return s, nil
+}
+
+// newsOf returns a socket that tells of each connection to s as it starts and ends.
+func (o opener) newsOf(s *socket, p port) (*socket, error) {
+	address := "inproc://connections." + p.section + "." + p.key
+	if err := s.Monitor(address, zmq.EVENT_ACCEPTED|zmq.EVENT_DISCONNECTED); err != nil {
+		return nil, err
+	}
+	news, err := o.socket(zmq.PAIR, watcherThread, 0)
 	if err != nil {
 		return nil, err
 	}
-	o.events.publishers = append(o.events.publishers, &publisher{socket: s, connections: connections, subscribers: map[int]*subscriber{}})
 	// With a high-water mark, libzmq's I/O thread would block on a full queue.
-	return s, errors.Join(connections.SetRcvhwm(0), connections.Connect(address))
+	return news, errors.Join(news.SetRcvhwm(0), news.Connect(address))
 }
 
 func (o opener) bind(s *socket, p port) (endpoint string, err error) {

@@ -1,6 +1,6 @@
 // Package transport owns the broker's ZeroMQ sockets: who may connect, how much
-// a peer can make the broker hold, and moving messages in batches. It does not
-// look inside a message, and knows nothing of jobs or workers.
+// a peer can make the broker hold, and moving messages in batches. Of a
+// message it knows only whether it is a greeting, and it knows nothing of jobs or workers.
 //
 // One goroutine at a time uses a [Sockets], in a cycle of Wait, Receive, Send
 // and Flush. Only Wake, Dropped and Endpoints are safe from others.
@@ -48,6 +48,7 @@ type Sockets struct {
 	poller    *poller // holds every socket above
 	inbox     inbox
 	unread    unread
+	surveys   [2]uint64 // the calls of Receiving for each side
 	dropped   atomic.Uint64
 	closed    bool
 }
@@ -143,7 +144,6 @@ func (s *Sockets) Close() error {
 	s.closed = true
 	s.Flush(nil)
 	s.inbox.free()
-	s.events.close()
 	s.poller.close()
 	if err := s.context.Term(); err != nil {
 		return err // libzmq may still hold charges

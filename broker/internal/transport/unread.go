@@ -42,20 +42,25 @@ func newUnread(limits config.Limits, log zerolog.Logger) unread {
 // add buffers a message, unless it is large and its peer is at the limit. So one message
 // of any size reaches a peer that has read the others.
 func (u *unread) add(to *socket, id string, frames []string) bool {
+	return u.addTo(connection{to, id}, id, frames)
+}
+
+// addTo is add for a message whose first frame does not name the connection that it is charged to.
+func (u *unread) addTo(c connection, first string, frames []string) bool {
 	var size int64
 	for _, frame := range frames {
 		size += int64(len(frame))
 	}
 	if size <= largeMessage {
-		to.out.add(id, frames...)
+		c.socket.out.add(first, frames...)
 		return true
 	}
-	m := u.meter(connection{to, id})
+	m := u.meter(c)
 	if m.Load() >= u.limit {
 		u.log.Warn().Msg("dropped a message for a peer that has limits.send_bytes unread")
 		return false
 	}
-	to.out.addCharged(m, size, id, frames)
+	c.socket.out.addCharged(m, size, first, frames)
 	return true
 }
 

@@ -21,8 +21,11 @@ import (
 // system calls that zmq_poll makes for every socket each time.
 type socket struct {
 	*zmq.Socket
-	handle unsafe.Pointer
-	out    outbox
+	handle      unsafe.Pointer
+	out         outbox
+	connections *connections // nil but for the ROUTER of a listener
+
+	paused bool // its input ends no Wait
 	ready  bool // it may have input
 	unsure bool // it has sent since it was last asked for input
 	quiet  bool // Wait found no input, and no one has acted on that yet
@@ -65,13 +68,21 @@ func (p *poller) add(z *zmq.Socket) (*socket, error) {
 	if err != nil {
 		return nil, errors.Join(err, z.Close())
 	}
-	s := &socket{Socket: z, handle: handleOf(z), unsure: true}
+	handle, err := handleOf(z, "soc")
+	if err != nil {
+		return nil, errors.Join(err, z.Close())
+	}
+	s := &socket{Socket: z, handle: handle, unsure: true}
 	p.sockets = append(p.sockets, s)
 	p.fds = append(p.fds, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
 	return s, nil
 }
 
 func (p *poller) close() {
+	for _, s := range p.sockets {
+		// With no one to read its news of connections, libzmq's I/O thread would block.
+		_ = s.Monitor("", 0)
+	}
 	for _, s := range p.sockets {
 		_ = s.Close() // fails only for a socket that is not one
 	}
@@ -89,10 +100,21 @@ func (s *Sockets) Wait(timeout time.Duration) error {
 		return fmt.Errorf("waiting for ZeroMQ messages: %w", err)
 	}
 	s.events.serve()
+	s.readNews()
 	if s.monitor != nil && s.monitor.ready {
 		s.inbox.receive(s.monitor, plain, func(string, []string, string) {})
 	}
 	return nil
+}
+
+// Pause makes Wait ignore the input of one side, or heed it again. The caller then does
+// not Receive, and libzmq holds the messages: receiveQueue for each peer, before TCP does.
+func (s *Sockets) Pause(side Side, paused bool) {
+	for _, router := range s.sides[side] {
+		if router != nil {
+			router.paused = paused
+		}
+	}
 }
 
 // Wake ends the current Wait, or else the next. Any goroutine may call it, also
@@ -110,6 +132,12 @@ func (p *poller) wait(timeout time.Duration) error {
 	}
 	if ready || timeout <= 0 || !p.state.CompareAndSwap(working, sleeping) {
 		timeout = 0
+	}
+	for i, s := range p.sockets {
+		p.fds[i+1].Events = unix.POLLIN
+		if s.paused {
+			p.fds[i+1].Events = 0
+		}
 	}
 	_, err = unix.Poll(p.fds, milliseconds(timeout))
 	p.state.Store(working)
@@ -139,7 +167,7 @@ func (p *poller) anyReady() (ready bool, err error) {
 			s.ready = state&zmq.POLLIN != 0
 		}
 		s.unsure = false
-		ready = ready || s.ready
+		ready = ready || s.ready && !s.paused
 	}
 	return ready, nil
 }
