@@ -18,6 +18,13 @@ import (
 // ErrRefused marks an output that no worker would take, which is its job's fault.
 var ErrRefused = errors.New("the output is refused")
 
+// maxEntries bounds the files, folders and links of one output. Tests lower it.
+var maxEntries = 2_000_000
+
+func tooManyEntries() error {
+	return fmt.Errorf("%w: it has more than %d files, folders and links; put them in an archive", ErrRefused, maxEntries)
+}
+
 // A packer writes a tree as a tar archive. It leaves out times and owners, so
 // that the same files always have the same checksum.
 type packer struct {
@@ -25,6 +32,7 @@ type packer struct {
 	archive *tar.Writer
 	size    int64
 	limit   int64
+	entries int
 	buffer  []byte
 }
 
@@ -84,6 +92,9 @@ func (p *packer) addChildren(dir string) error {
 }
 
 func (p *packer) add(name string) error {
+	if p.entries++; p.entries > maxEntries {
+		return tooManyEntries()
+	}
 	info, err := p.root.Lstat(name)
 	if err != nil {
 		return err
@@ -153,8 +164,9 @@ func checkLink(name, target string) error {
 	return nil
 }
 
-// unpack extracts an archive, which it does not trust, into an empty folder.
-func unpack(from io.Reader, dir string) error {
+// unpack extracts an archive, which it does not trust, into an empty folder. Its files
+// together may not be larger than the archive's own size, as sparse ones could be.
+func unpack(from io.Reader, size int64, dir string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
@@ -163,7 +175,7 @@ func unpack(from io.Reader, dir string) error {
 	archive := tar.NewReader(bufio.NewReaderSize(from, bufferSize))
 	isFolder := map[string]bool{".": true}
 	var folders []*tar.Header
-	for {
+	for entries, left := 1, size; ; entries++ {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			break
@@ -171,6 +183,13 @@ func unpack(from io.Reader, dir string) error {
 		if err != nil {
 			return err
 		}
+		if entries > maxEntries {
+			return tooManyEntries()
+		}
+		if header.Size > left {
+			return fmt.Errorf("%w: with %q, its files are larger than its archive of %d bytes", ErrRefused, header.Name, size)
+		}
+		left -= max(header.Size, 0)
 		// checkLink counts on a name whose every parent is a real folder.
 		if name := header.Name; name != path.Clean(name) || !isFolder[path.Dir(name)] {
 			return fmt.Errorf("%w: %q is not in one of its folders", ErrRefused, name)

@@ -129,7 +129,7 @@ func TestUnpackStaysInItsFolder(t *testing.T) {
 		}
 		dir := filepath.Join(outer, "inner")
 		must(t, archive.Close(), os.Mkdir(dir, 0o700))
-		err := unpack(&data, dir)
+		err := unpack(&data, int64(data.Len()), dir)
 		must(t, RemoveAll(dir))
 		if left := describe(t, outer); err == nil || len(left) > 0 {
 			t.Errorf("%s gave %v and left %v", name, err, left)

@@ -29,6 +29,7 @@ type Cache struct {
 	// mu also covers tell, so that the broker hears of changes in their order.
 	mu    sync.Mutex
 	inUse map[string]*use
+	known map[string]bool // the outputs that the broker may think are here
 }
 
 type use struct {
@@ -49,7 +50,7 @@ func OpenCache(dir string, tell func(protocol.Message)) (*Cache, error) {
 			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
 		}
 	}
-	return &Cache{dir: dir, tell: tell, inUse: map[string]*use{}}, err
+	return &Cache{dir: dir, tell: tell, inUse: map[string]*use{}, known: map[string]bool{}}, err
 }
 
 func (c *Cache) path(sum string) string { return filepath.Join(c.dir, sum) }
@@ -60,10 +61,14 @@ func (c *Cache) Announce() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entries, err := os.ReadDir(c.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
 	var sums []string
 	for i, entry := range entries {
 		if sumForm.MatchString(entry.Name()) {
 			sums = append(sums, entry.Name())
+			c.known[entry.Name()] = true
 		}
 		if len(sums) == perMessage || len(sums) > 0 && i == len(entries)-1 {
 			c.tell(protocol.Have{Sums: sums})
@@ -71,6 +76,22 @@ func (c *Cache) Announce() error {
 		}
 	}
 	return err
+}
+
+// ReportLosses tells the broker of each output that something else has deleted.
+func (c *Cache) ReportLosses() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for sum := range c.known {
+		c.reportIfLost(sum)
+	}
+}
+
+// reportIfLost needs mu.
+func (c *Cache) reportIfLost(sum string) {
+	if _, err := os.Stat(c.path(sum)); c.known[sum] && errors.Is(err, fs.ErrNotExist) {
+		c.remove(sum)
+	}
 }
 
 // Drop deletes an output. One that is in use stays and is announced again
@@ -88,6 +109,7 @@ func (c *Cache) Drop(sum string) {
 // remove says Lack even after a Drop, which a Have may have crossed.
 func (c *Cache) remove(sum string) {
 	_ = os.Remove(c.path(sum))
+	delete(c.known, sum)
 	c.tell(protocol.Lack{Sums: []string{sum}})
 }
 
@@ -157,6 +179,9 @@ func isEmpty(dir string) (bool, error) {
 // write returns the path of a new file that is whole and on the disk.
 func (c *Cache) write(fill func(io.Writer) error) (string, error) {
 	file, err := os.CreateTemp(c.dir, partialPattern)
+	if errors.Is(err, fs.ErrNotExist) && os.MkdirAll(c.dir, 0o700) == nil { // A cleaner has removed the folder.
+		file, err = os.CreateTemp(c.dir, partialPattern)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -173,6 +198,9 @@ func (c *Cache) commit(partial, sum string) error {
 	if err := os.Rename(partial, c.path(sum)); err != nil {
 		return errors.Join(err, os.Remove(partial))
 	}
+	c.mu.Lock()
+	c.known[sum] = true
+	c.mu.Unlock()
 	dir, err := os.Open(c.dir)
 	if err != nil {
 		return err
@@ -251,6 +279,9 @@ func (c *Cache) unpackOnce(ctx context.Context, u *use, output protocol.Output, 
 		return ctx.Err()
 	}
 	if !c.holds(output.Sum) {
+		c.mu.Lock()
+		c.reportIfLost(output.Sum)
+		c.mu.Unlock()
 		err = download()
 	}
 	<-u.turn

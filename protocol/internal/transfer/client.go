@@ -9,8 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -21,9 +24,13 @@ import (
 )
 
 const (
-	connectTimeout = 5 * time.Second
-	stallTimeout   = time.Minute // with no byte moved; a transfer as a whole may take any time
+	connectTimeout   = 5 * time.Second
+	handshakeTimeout = 15 * time.Second // its packets may queue behind other transfers
 )
+
+// stallTimeout ends a transfer in which no byte moves. A transfer as a whole may take
+// any time. Tests shorten it.
+var stallTimeout = time.Minute
 
 // ErrNoHolder marks an output of which the broker knows no copy.
 var ErrNoHolder = errors.New("no worker holds the output")
@@ -113,6 +120,9 @@ func tryHolders(ctx context.Context, located protocol.Located, progress func(int
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		if _, onDisk := errors.AsType[*fs.PathError](err); IsLocalFault(err) && (onDisk || !errors.Is(err, fs.ErrPermission)) {
+			return err // A firewall's refusal is left to the next holder.
+		}
 		failures = append(failures, fmt.Sprintf("%s: %v", holder.Address, err))
 	}
 	return fmt.Errorf("no holder delivered the output: %s", strings.Join(failures, "; "))
@@ -144,6 +154,10 @@ func get(ctx context.Context, holder protocol.Grant, output protocol.Output, pro
 func (c *Cache) Push(ctx context.Context, output protocol.Output, target protocol.Grant) error {
 	ctx, alive, stop := watchStalls(ctx)
 	defer stop()
+	// The last megabytes may wait in buffers for long, so the target says that they still arrive.
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		Got1xxResponse: func(int, textproto.MIMEHeader) error { return alive(0) },
+	})
 	return c.read(output.Sum, func(content io.Reader, _ int64) error {
 		response, err := request(ctx, http.MethodPut, target, output, verify(io.TeeReader(content, alive), output))
 		if err != nil {
@@ -184,7 +198,7 @@ func request(ctx context.Context, method string, peer protocol.Grant, output pro
 func pinnedTransport(pin string) *http.Transport {
 	return &http.Transport{
 		DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSHandshakeTimeout:   connectTimeout,
+		TLSHandshakeTimeout:   handshakeTimeout,
 		ExpectContinueTimeout: connectTimeout,
 		DisableKeepAlives:     true,
 		DisableCompression:    true,

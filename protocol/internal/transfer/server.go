@@ -46,10 +46,15 @@ func Serve(listener net.Listener, address string, cache *Cache, limit func() int
 	mux.Handle("PUT "+route+"{sum}", s.ticketed(s.put))
 	s.http = &http.Server{
 		Handler:           mux,
-		ReadHeaderTimeout: 2 * connectTimeout,
+		ReadHeaderTimeout: 2 * handshakeTimeout,
 		ReadTimeout:       stallTimeout,
 		MaxHeaderBytes:    4 << 10,
-		ErrorLog:          log.New(io.Discard, "", 0), // Strangers' failed handshakes must not fill the log.
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateNew {
+				limitUnsent(conn.(*tls.Conn).NetConn())
+			}
+		},
+		ErrorLog: log.New(io.Discard, "", 0), // Strangers' failed handshakes must not fill the log.
 	}
 	s.http.SetKeepAlivesEnabled(false)
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS13}
@@ -108,7 +113,16 @@ func (s *Server) put(w http.ResponseWriter, r *http.Request, sum string, alive w
 		http.Error(w, fmt.Sprintf("want a length from 1 to outputs.max_bytes, %d", limit), http.StatusRequestEntityTooLarge)
 		return
 	}
-	err := s.cache.receive(verify(io.TeeReader(r.Body, alive), protocol.Output{Sum: sum, Size: r.ContentLength}))
+	told := time.Now()
+	arriving := watch(func(n int) error {
+		err := alive(n)
+		if time.Since(told) > stallTimeout/10 {
+			told = time.Now()
+			w.WriteHeader(http.StatusProcessing)
+		}
+		return err
+	})
+	err := s.cache.receive(verify(io.TeeReader(r.Body, arriving), protocol.Output{Sum: sum, Size: r.ContentLength}))
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusUnprocessableEntity)
 	}

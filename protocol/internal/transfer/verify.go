@@ -57,7 +57,7 @@ func (v *verifier) Read(p []byte) (n int, err error) {
 
 // unpackVerified reads on past a failure, since a wrong checksum is the better explanation.
 func unpackVerified(from *verifier, dir string) error {
-	err := unpack(from, dir)
+	err := unpack(from, from.left, dir)
 	if _, readErr := io.Copy(io.Discard, from); readErr != nil {
 		return readErr
 	}
