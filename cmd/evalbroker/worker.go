@@ -81,19 +81,20 @@ func (f *workerFlags) run(cmd *cobra.Command, command []string) (err error) {
 		return err
 	}
 	defer jobs.Close()
+	f.config.Check = jobs.Check
 
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
-	if f.capacity.file != "" {
+	if f.capacity.file != "" || !signal.Ignored(syscall.SIGHUP) { // Under nohup, it stays ignored.
 		signal.Notify(signals, syscall.SIGHUP)
 	}
 	defer signal.Stop(signals)
 	if f.config.WorkDir != "" {
-		return f.serve(cmd.Context(), jobs.Handle, signals)
+		return f.serve(cmd.Context(), jobs, signals)
 	}
 	for n := 1; ; n++ { // Like workers on one machine each take the first folder that is free.
 		f.config.WorkDir = f.defaultWorkDir(n)
-		if err := f.serve(cmd.Context(), jobs.Handle, signals); !errors.Is(err, worker.ErrWorkDirInUse) {
+		if err := f.serve(cmd.Context(), jobs, signals); !errors.Is(err, worker.ErrWorkDirInUse) {
 			return err
 		}
 	}
@@ -115,15 +116,15 @@ func (f *workerFlags) defaultWorkDir(n int) string {
 }
 
 // serve runs a worker, which leaves gracefully when leave ends.
-func (f *workerFlags) serve(leave context.Context, handler worker.Handler, signals <-chan os.Signal) error {
-	w, err := worker.New(f.config, handler)
+func (f *workerFlags) serve(leave context.Context, jobs *runner.Runner, signals <-chan os.Signal) error {
+	w, err := worker.New(f.config, jobs.Handle)
 	if err != nil {
 		return usageError("%w", err)
 	}
 	defer context.AfterFunc(leave, w.Stop)()
 	ctx, kill := context.WithCancel(context.WithoutCancel(leave))
 	var watcher sync.WaitGroup
-	watcher.Go(func() { f.obey(ctx, signals, w, kill) })
+	watcher.Go(func() { f.obey(ctx, signals, w, jobs, kill) })
 	err = w.Run(ctx)
 	kill()
 	watcher.Wait()
@@ -133,15 +134,19 @@ func (f *workerFlags) serve(leave context.Context, handler worker.Handler, signa
 	return err
 }
 
-func (f *workerFlags) obey(ctx context.Context, signals <-chan os.Signal, w *worker.Worker, kill func()) {
+func (f *workerFlags) obey(ctx context.Context, signals <-chan os.Signal, w *worker.Worker, jobs *runner.Runner, kill func()) {
 	for stopping := false; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case received := <-signals:
+			reloads := received == syscall.SIGHUP && f.capacity.file != ""
+			jobs.Signalled(!reloads)
 			switch {
-			case received == syscall.SIGHUP:
+			case reloads:
 				f.reload(w)
+			case received == syscall.SIGHUP: // A shutdown may send it beside SIGTERM, so it never counts as a second signal.
+				w.Stop()
 			case stopping:
 				f.config.Log.Warn().Msg("killing the running jobs, which the broker will run again")
 				kill()

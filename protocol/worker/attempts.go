@@ -14,9 +14,13 @@ type attempt struct {
 	started   time.Time
 	cancelled bool // by the broker, which then tells monitors itself
 
-	done  *protocol.Done // nil while it runs
-	steps []string       // the last progress, until it is sent
-	sent  time.Time
+	units    []unit
+	hasUnits bool
+	granted  chan struct{} // closed once it has them
+
+	done     *protocol.Done // nil while it runs
+	steps    []string       // the last progress, until it is sent
+	delivery delivery
 }
 
 func (s *session) start(run protocol.Run) {
@@ -29,9 +33,10 @@ func (s *session) start(run protocol.Run) {
 		return
 	}
 	ctx, cancel := context.WithCancel(s.jobs)
-	a := &attempt{Attempt: key, cancel: cancel, started: time.Now()}
+	a := &attempt{Attempt: key, cancel: cancel, started: time.Now(), units: unitsOf(run)}
 	s.attempts[key] = a
 	s.running++
+	s.units.acquire(a)
 	s.log.Debug().Str("job", run.ID).Msg("job started")
 	s.broker.send(protocol.Progress{ID: run.ID, Step: []string{stepStarted}})
 	go s.execute(ctx, a, run)
@@ -41,9 +46,10 @@ func (s *session) finish(end ending) {
 	a := end.attempt
 	a.cancel()
 	s.running--
+	s.units.release(a)
+	s.noteEnding(end.err) // before the done, which frees a slot
 	done, steps := end.done(s.broker.terms.Load().ResultBytes)
-	a.done, a.steps = &done, steps
-	s.lastEnding = time.Now()
+	a.done, a.steps, s.unrecorded = &done, steps, 0
 	event := s.log.Info().Str("job", a.ID).Str("status", string(done.Status)).Str("took", time.Since(a.started).Round(time.Millisecond).String())
 	if done.Message != "" {
 		event = event.Str("reason", done.Message)
@@ -61,34 +67,6 @@ func (s *session) finish(end ending) {
 	s.report(a)
 }
 
-// report sends an attempt's done, if there is a connection.
-func (s *session) report(a *attempt) {
-	if s.conn == nil {
-		return
-	}
-	if !a.cancelled {
-		for _, step := range a.steps {
-			s.broker.send(protocol.Progress{ID: a.ID, Step: []string{step}})
-		}
-	}
-	if s.conn.Send(*a.done) != nil {
-		return
-	}
-	a.steps, a.sent = nil, time.Now()
-	if a.Token == 0 { // The ReCodEx broker acknowledges nothing.
-		s.forget(a)
-	}
-}
-
-// repeat reports each finished attempt whose done is at least this old.
-func (s *session) repeat(age time.Duration) {
-	for _, a := range s.attempts {
-		if a.done != nil && time.Since(a.sent) >= age {
-			s.report(a)
-		}
-	}
-}
-
 func (s *session) cancel(key protocol.Attempt) {
 	a := s.attempts[key]
 	if a == nil { // Its run was lost with a connection, and the broker waits for a done.
@@ -102,6 +80,10 @@ func (s *session) cancel(key protocol.Attempt) {
 // recorded also ends an attempt that still runs, since the broker has no use for it.
 func (s *session) recorded(key protocol.Attempt) {
 	if a := s.attempts[key]; a != nil {
+		if !a.delivery.repeated { // The answer to a repeated done may be to its first copy.
+			s.uplink.confirm(a.delivery.end)
+		}
+		s.unrecorded = 0
 		a.cancel()
 		s.forget(a)
 	}

@@ -14,14 +14,13 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/evalbroker/evalbroker/protocol"
-	"github.com/evalbroker/evalbroker/protocol/internal/link"
 )
 
 // A broker is the broker as jobs see it from their own goroutines. Only the
 // session changes its connection and its terms.
 type broker struct {
-	conn  atomic.Pointer[link.Conn] // nil until a connection has carried an init
-	terms atomic.Pointer[protocol.Welcome]
+	uplink atomic.Pointer[uplink] // nil until a connection has carried an init
+	terms  atomic.Pointer[protocol.Welcome]
 
 	mu      sync.Mutex
 	steps   *rate.Limiter // of all jobs' progress
@@ -67,8 +66,15 @@ func (b *broker) clientsAt(workers []string) (clients []string) {
 
 // send is for messages that may be lost, or that the caller repeats.
 func (b *broker) send(m protocol.Message) {
-	if conn := b.conn.Load(); conn != nil {
-		_ = conn.Send(m)
+	if u := b.uplink.Load(); u != nil {
+		u.send(m)
+	}
+}
+
+// sendIfRoom leaves a message out while the link is slower than what is sent on it.
+func (b *broker) sendIfRoom(m protocol.Message) {
+	if u := b.uplink.Load(); u != nil && !u.isJammed() {
+		u.send(m)
 	}
 }
 
@@ -91,8 +97,7 @@ func (b *broker) ask(ctx context.Context, q question, m protocol.Message) (proto
 	b.waiting[q][answer] = true
 	b.mu.Unlock()
 	defer b.forget(q, answer)
-	for {
-		b.send(m)
+	for b.send(m); ; b.sendIfRoom(m) {
 		select {
 		case reply := <-answer:
 			return reply, nil

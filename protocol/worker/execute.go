@@ -28,12 +28,12 @@ type ending struct {
 
 // execute takes an attempt from its inputs to its output, on its own goroutine.
 func (s *session) execute(ctx context.Context, a *attempt, run protocol.Run) {
-	base := filepath.Join(s.files.jobs, strings.ToLower(rand.Text()[:12]))
+	base := filepath.Join(s.files.scratch.dir.jobs, strings.ToLower(rand.Text()[:12]))
 	job := &Job{
 		ID: run.ID, Payload: run.Payload, Units: run.Units, ResultBytes: s.broker.terms.Load().ResultBytes,
 		Brokers: s.broker.clientsAt(s.config.Brokers),
 		ctx:     ctx, broker: s.broker, limiter: rate.NewLimiter(jobRate, jobBurst),
-		inputs: folder{path: base + "-inputs"}, output: folder{path: base + "-output"},
+		inputs: folder{path: base + "-inputs", scratch: s.files.scratch}, output: folder{path: base + "-output", scratch: s.files.scratch},
 	}
 	end := ending{attempt: a, err: Internal(errors.New("the handler ended its goroutine without returning"))}
 	defer func() {
@@ -41,12 +41,15 @@ func (s *session) execute(ctx context.Context, a *attempt, run protocol.Run) {
 			s.log.Error().Str("job", run.ID).Str("stack", string(debug.Stack())).Msgf("the handler panicked: %v", cause)
 			end.err = Internal(fmt.Errorf("the handler panicked: %v", cause))
 		}
+		s.clearUp(job, &end)
 		if ctx.Err() != nil && end.err != nil {
 			end.err = Internal(errors.New(cancelledMessage))
 		}
-		s.removeFolders(job)
 		s.ended <- end
 	}()
+	if !a.awaitUnits(ctx) {
+		return
+	}
 	if err := s.files.bringInputs(ctx, job, run.Inputs); err != nil {
 		end.err = err
 		return
@@ -55,6 +58,35 @@ func (s *session) execute(ctx context.Context, a *attempt, run protocol.Run) {
 	if end.err == nil && run.Token != 0 {
 		end.output, end.err = s.files.keepOutput(ctx, job, run.Copies)
 	}
+}
+
+// clearUp removes a job's folders. It gives the job back if a cleaner or a full disk may
+// have spoilt the attempt.
+func (s *session) clearUp(job *Job, end *ending) {
+	if !job.inputs.exists() && !job.output.exists() {
+		return
+	}
+	lostFiles, lostEmptyFolders := s.files.scratch.release(&job.inputs, &job.output)
+	s.removeFolders(job)
+	var fault error
+	switch {
+	case isTrouble(end.err):
+	case lostFiles || lostEmptyFolders && end.err != nil:
+		fault = fmt.Errorf("something cleaned %s while the job ran", s.files.scratch.dir.jobs)
+	case end.err != nil:
+		// The job's own files are gone by now, so it is not what fills the disk.
+		fault = s.files.scratch.check()
+	}
+	if fault == nil {
+		return
+	}
+	if end.output.Sum != "" {
+		s.files.abandon(end.output)
+	}
+	if end.err != nil {
+		fault = fmt.Errorf("%w; the job ended with: %w", fault, end.err)
+	}
+	end.result, end.output, end.err = "", protocol.Output{}, Trouble(fault)
 }
 
 func (s *session) removeFolders(job *Job) {
@@ -79,7 +111,7 @@ func (e ending) done(limit int64) (done protocol.Done, steps []string) {
 		done.Status, steps = protocol.StatusInternalError, []string{stepAborted}
 	}
 	if done.Token != 0 {
-		done.Result = cut(e.result, limit)
+		done.Result, done.Returned = cut(e.result, limit), isTrouble(e.err)
 		if e.err == nil && len(done.Result) < len(e.result) {
 			done.Message = fmt.Sprintf("the result was cut to the broker's limits.result_bytes, %d", limit)
 		}

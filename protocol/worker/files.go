@@ -13,10 +13,10 @@ import (
 
 // files brings a job its inputs, and keeps and copies its output.
 type files struct {
-	jobs   string // the folder in which running jobs have theirs
-	broker *broker
-	cache  *transfer.Cache
-	server *outputServer
+	scratch *scratch
+	broker  *broker
+	cache   *transfer.Cache
+	server  *outputServer
 }
 
 func openFiles(dir *workDir, broker *broker, config Config) (*files, error) {
@@ -24,11 +24,15 @@ func openFiles(dir *workDir, broker *broker, config Config) (*files, error) {
 	if err != nil {
 		return nil, err
 	}
+	scratch, err := openScratch(dir, cache.ReportLosses)
+	if err != nil {
+		return nil, err
+	}
 	server := &outputServer{cache: cache, broker: broker, bind: config.TransferBind, advertise: config.TransferAddress}
 	if server.bind != "" {
 		err = server.listen(context.Background(), server.bind)
 	}
-	return &files{dir.jobs, broker, cache, server}, err
+	return &files{scratch, broker, cache, server}, err
 }
 
 func (f *files) bringInputs(ctx context.Context, job *Job, inputs []protocol.Input) error {
@@ -44,7 +48,7 @@ func (f *files) bringInputs(ctx context.Context, job *Job, inputs []protocol.Inp
 		}
 		download := func() error { return f.download(ctx, input.Output) }
 		if err := f.cache.Unpack(ctx, input.Output, filepath.Join(dir, transfer.Folder(input.ID)), download); err != nil {
-			return Internal(fmt.Errorf("getting the output of job %q: %w", input.ID, err))
+			return internalOrTrouble(fmt.Errorf("getting the output of job %q: %w", input.ID, err))
 		}
 	}
 	return nil
@@ -66,7 +70,7 @@ func (f *files) download(ctx context.Context, output protocol.Output) error {
 		if errors.Is(err, transfer.ErrNoHolder) && earlier != nil {
 			return fmt.Errorf("%w (before that, %w)", err, earlier)
 		}
-		if err == nil || errors.Is(err, transfer.ErrNoHolder) || try > terms.MaxLiveness+1 {
+		if err == nil || errors.Is(err, transfer.ErrNoHolder) || transfer.IsLocalFault(err) || try > terms.MaxLiveness+1 {
 			return err
 		}
 		earlier = err
@@ -91,13 +95,13 @@ func (f *files) keepOutput(ctx context.Context, job *Job, copies int) (protocol.
 	case errors.Is(err, transfer.ErrRefused):
 		return output, err
 	case err != nil:
-		return output, Internal(fmt.Errorf("storing the output: %w", err))
+		return output, internalOrTrouble(fmt.Errorf("storing the output: %w", err))
 	case output.Sum == "" || copies <= 1:
 		return output, nil
 	}
 	if err := f.replicate(ctx, job, output, copies); err != nil {
 		f.abandon(output)
-		return protocol.Output{}, Internal(err)
+		return protocol.Output{}, internalOrTrouble(err)
 	}
 	return output, nil
 }

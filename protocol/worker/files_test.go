@@ -75,7 +75,7 @@ func TestAnOutputMovesIsCachedAndIsAnnouncedAfterARestart(t *testing.T) {
 	if cached := consumer.finish(2); done.Result != "binary" || cached.Result != "binary" {
 		t.Errorf("got %v, and then %v", done, cached)
 	}
-	if left, _ := filepath.Glob(config.WorkDir + "/evalbroker-jobs/*"); left != nil {
+	if left, _ := filepath.Glob(config.WorkDir + "/evalbroker-jobs/*-*"); left != nil {
 		t.Errorf("finished jobs left %v", left)
 	}
 

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"os"
 	"slices"
 	"sync"
 
@@ -14,8 +13,8 @@ import (
 // A Handler runs one attempt at a job, on a goroutine of its own. It must return
 // soon after ctx ends, which means that the job is cancelled or has timed out.
 //
-// An error fails the job for good, unless it comes from [Internal]. A panic is
-// an internal error. The result is kept with a failure too.
+// An error fails the job for good, unless it comes from [Internal] or [Trouble].
+// A panic is an internal error. The result is kept with a failure too.
 type Handler func(ctx context.Context, job *Job) (result string, err error)
 
 // Internal marks an error as the worker's fault, so that the job is tried again.
@@ -65,13 +64,14 @@ type Job struct {
 }
 
 // Progress tells monitors of a step, such as "compiled", or "TASK", name,
-// "COMPLETED". A step is dropped while the broker is away, past 200 a second
+// "COMPLETED". A step is dropped while the broker is away or the link
+// to it is jammed, past 200 a second
 // after the first 1000 (500 and 2000 for all jobs together), or if it is the
 // worker's to send: STARTED, FAILED, ABORTED or FINISHED.
 func (j *Job) Progress(step string, details ...string) {
 	reserved := slices.Contains([]string{"", stepStarted, stepFailed, stepAborted, stepFinished}, step)
 	if !reserved && j.ctx.Err() == nil && j.limiter.Allow() && j.broker.allowStep() {
-		j.broker.send(protocol.Progress{ID: j.ID, Step: append([]string{step}, details...)})
+		j.broker.sendIfRoom(protocol.Progress{ID: j.ID, Step: append([]string{step}, details...)})
 	}
 }
 
@@ -86,7 +86,8 @@ func (j *Job) OutputDir() (string, error) { return j.output.create() }
 
 // A folder is created on first use, so a job that needs no files touches no disk.
 type folder struct {
-	path string
+	path    string
+	scratch *scratch
 
 	mu      sync.Mutex
 	created bool
@@ -96,8 +97,8 @@ func (f *folder) create() (string, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.created {
-		if err := os.Mkdir(f.path, 0o755); err != nil {
-			return "", Internal(err)
+		if err := f.scratch.create(f); err != nil {
+			return "", Trouble(err)
 		}
 		f.created = true
 	}

@@ -27,6 +27,7 @@ type rig struct {
 	kill   context.CancelFunc
 	over   chan struct{}
 	err    error
+	deaf   bool                   // the test gets the requests for receipts, which are otherwise answered
 	dones  map[protocol.Done]bool // seen, so that repeats can be passed over
 }
 
@@ -42,7 +43,10 @@ func startAt(t testing.TB, broker *brokertest.Socket, config worker.Config, hand
 	ctx, kill := context.WithCancel(t.Context())
 	r := &rig{Worker: w, t: t, broker: broker, kill: kill, over: make(chan struct{}), dones: map[protocol.Done]bool{}}
 	go func() { r.err = w.Run(ctx); close(r.over) }()
-	t.Cleanup(func() { _ = r.wait() })
+	t.Cleanup(func() {
+		r.broker.Close() // or the worker would wait for a receipt
+		_ = r.wait()
+	})
 	return r
 }
 
@@ -65,11 +69,25 @@ func (r *rig) wait() error {
 
 func (r *rig) receive() protocol.Message {
 	r.t.Helper()
-	frames := r.broker.Receive()
-	m, err := protocol.ParseFromWorker(frames[1:])
-	must(r.t, err)
-	r.peer = frames[0]
-	return m
+	for {
+		frames := r.broker.Receive()
+		m, err := protocol.ParseFromWorker(frames[1:])
+		must(r.t, err)
+		r.peer = frames[0]
+		if r.deaf || !isReceiptRequest(m) {
+			return m
+		}
+		r.giveReceipt(m)
+	}
+}
+
+func isReceiptRequest(m protocol.Message) bool {
+	locate, ok := m.(protocol.Locate)
+	return ok && strings.HasPrefix(locate.Sum, strings.Repeat("0", 48))
+}
+
+func (r *rig) giveReceipt(request protocol.Message) {
+	r.send(protocol.Located{Locate: request.(protocol.Locate), Reason: "No connected worker holds the output."})
 }
 
 // next passes over pings and repeats of a newer worker's done.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,14 +24,17 @@ type session struct {
 	files  *files
 	ended  chan ending
 
-	identity   protocol.Init // the parts of an init that are not capacity or attempts
+	identity   protocol.Init // the parts of an init that never change
 	jobs       context.Context
 	killJobs   context.CancelFunc
 	attempts   map[protocol.Attempt]*attempt
 	backlog    []protocol.Run // ReCodEx jobs that came while one ran
-	running    int            // handlers that have not returned
-	lastEnding time.Time
-	quitting   error // why the jobs were killed
+	running    int            // attempts whose goroutines have not returned
+	units      unitLocks
+	trouble    trouble
+	stopping   bool
+	unrecorded time.Duration // how long outcomes have waited since a job ended or was recorded
+	quitting   error         // why the jobs were killed
 
 	connection
 	dialed chan connection
@@ -41,22 +43,21 @@ type session struct {
 
 // connection is what starts afresh at each reconnect.
 type connection struct {
-	conn       *link.Conn
-	received   <-chan []string
-	transfer   protocol.Transfer
-	silent     int // ticks, not time, so that the worker's own pause is no silence
-	unanswered int // inits
-	awaited    int // ticks since the last of them
-	heard      bool
-	welcomed   bool
-	announced  bool // the broker knows what the cache holds
+	conn     *link.Conn
+	uplink   *uplink
+	received <-chan []string
+	transfer protocol.Transfer
+	unsent   []*attempt // whose large results wait for room on the link
+	silent   int        // ticks, not time, so that the worker's own pause is no silence
+	heard    bool
+	registration
 }
 
 var errRejected = errors.New("the broker rejected this worker")
 
 func (s *session) run(ctx context.Context) error {
 	s.jobs, s.killJobs = context.WithCancel(ctx)
-	defer s.killJobs()
+	defer s.endCheck()
 	s.ticker = time.NewTicker(s.broker.terms.Load().PingInterval)
 	defer s.ticker.Stop()
 	dialing, stopDialing := context.WithCancel(ctx)
@@ -78,40 +79,18 @@ func (s *session) run(ctx context.Context) error {
 		case <-s.changed:
 			s.register()
 		case <-stopped:
-			stopped, s.identity.Leaving = nil, true
-			s.log.Info().Int("jobs", s.running).Msg("leaving once the running jobs are done")
-			s.register()
+			stopped = nil
+			s.stop()
+		case fault := <-s.trouble.checked:
+			s.takeCheck(fault)
 		case <-ended:
 			ended = nil
 			s.quit(ctx.Err())
 		}
+		s.answerIntro()
+		s.sendUnsent(windowBytes)
 	}
 	return cmp.Or(s.quitting, ctx.Err())
-}
-
-// isOver waits for the answer to a leaving init, since a run may be ahead of it.
-func (s *session) isOver() bool {
-	answered := s.unanswered == 0 || !s.welcomed
-	return s.running == 0 && (s.quitting != nil || s.identity.Leaving && len(s.attempts) == 0 && answered)
-}
-
-func (s *session) quit(why error) {
-	s.quitting = cmp.Or(s.quitting, why)
-	s.killJobs()
-}
-
-func (s *session) hangUp(stopDialing func()) {
-	stopDialing()
-	if s.dialed != nil {
-		if c := <-s.dialed; c.conn != nil {
-			c.conn.Close()
-		}
-	}
-	if s.conn != nil {
-		s.broker.send(protocol.Bye{})
-		s.conn.Close()
-		s.log.Info().Msg("left the broker")
-	}
 }
 
 // dial runs on its own goroutine. Its connection is zero if ctx ends first.
@@ -129,7 +108,7 @@ func (s *session) dial(ctx context.Context, dialed chan<- connection) {
 	if err != nil {
 		return
 	}
-	c = connection{conn: conn, received: conn.Received()}
+	c = connection{conn: conn, uplink: &uplink{conn: conn}, received: conn.Received()}
 	if c.transfer, err = s.files.server.offer(ctx, conn.Address()); err != nil && ctx.Err() == nil {
 		s.log.Error().Err(err).Msg("cannot serve outputs to other workers")
 	}
@@ -144,33 +123,16 @@ func (s *session) connected(c connection) {
 	case <-s.changed: // This init covers it.
 	default:
 	}
-	s.register()
-	s.broker.conn.Store(c.conn)
-	s.repeat(0)
+	if s.register(); s.conn != nil {
+		s.broker.uplink.Store(c.uplink)
+		s.reportAll()
+	}
 }
 
 func (s *session) disconnect() {
-	s.broker.conn.Store(nil)
+	s.broker.uplink.Store(nil)
 	s.conn.Close()
 	s.connection = connection{}
-}
-
-func (s *session) register() {
-	if s.conn == nil {
-		return
-	}
-	init, capacity := s.identity, s.capacity.Load()
-	init.Slots, init.Resources, init.Units, init.Transfer = capacity.Slots, capacity.Resources, capacity.Units, s.transfer
-	for key := range s.attempts {
-		if key.Token == 0 {
-			init.CurrentJob = key.ID
-		} else {
-			init.Running = append(init.Running, key)
-		}
-	}
-	slices.SortFunc(init.Running, func(a, b protocol.Attempt) int { return cmp.Compare(a.Token, b.Token) })
-	s.unanswered, s.awaited = s.unanswered+1, 0
-	_ = s.conn.Send(init) // A lost connection shows on received.
 }
 
 func (s *session) receive(frames []string, open bool) {
@@ -194,13 +156,14 @@ func (s *session) receive(frames []string, open bool) {
 	case protocol.Welcome:
 		s.welcome(m)
 	case protocol.Intro:
-		s.announced = false
-		s.register()
+		s.intro(m)
 	case protocol.Reject:
 		s.quit(fmt.Errorf("%w: %s", errRejected, m.Reason))
 		s.disconnect() // with no bye, for the name may be another's by now
 	case protocol.Located:
-		s.broker.answer(question{sum: m.Sum}, m)
+		if !s.uplink.takeReceipt(m) {
+			s.broker.answer(question{sum: m.Sum}, m)
+		}
 	case protocol.Targets:
 		s.broker.answer(question{replicate: true, sum: m.Sum}, m)
 	case protocol.Drop:
@@ -210,30 +173,12 @@ func (s *session) receive(frames []string, open bool) {
 	}
 }
 
-func (s *session) welcome(m protocol.Welcome) {
-	before := s.broker.terms.Load().PingInterval
-	s.broker.agree(m)
-	if interval := s.broker.terms.Load().PingInterval; interval != before {
-		s.ticker.Reset(interval)
-	}
-	s.welcomed, s.unanswered = true, max(s.unanswered-1, 0)
-	if !s.announced {
-		s.announced = true
-		if err := s.files.cache.Announce(); err != nil {
-			s.log.Error().Err(err).Msg("cannot list the stored outputs")
-		}
-	}
-}
-
 func (s *session) tick() {
-	terms := s.broker.terms.Load()
-	if s.identity.Leaving && s.running == 0 && len(s.attempts) > 0 && time.Since(s.lastEnding) > terms.Grace {
-		s.quit(fmt.Errorf("left with %d outcomes that no broker recorded within %v; those jobs may run again", len(s.attempts), terms.Grace))
-	}
+	s.countGrace()
 	if s.conn == nil {
 		return
 	}
-	if s.silent++; s.silent > terms.MaxLiveness {
+	if s.countSilence(s.broker.terms.Load()) {
 		why := "the broker is silent; reconnecting"
 		if !s.heard {
 			why = "no broker answers workers here: check that this is its workers port; reconnecting"
@@ -242,17 +187,29 @@ func (s *session) tick() {
 		s.disconnect()
 		return
 	}
-	// A full send queue drops even a welcome. The ReCodEx broker never sends one.
-	if s.awaited++; s.welcomed && s.unanswered > 0 && s.awaited > terms.MaxLiveness {
-		s.unanswered = 0
-		s.register()
-	}
 	var ping protocol.Ping
 	if s.welcomed {
 		ping.Load = loadAverage()
 	}
-	s.broker.send(ping)
-	s.repeat(terms.PingInterval)
+	s.uplink.send(ping)
+	s.followDeliveries()
+	s.followRegistration()
+}
+
+// countSilence counts one tick, and says whether the broker has been silent for too long.
+func (s *session) countSilence(terms *protocol.Welcome) bool {
+	if s.conn.Receiving() {
+		s.silent = 0
+	}
+	// A broker that numbers its intros also sends pongs while a large message reaches it.
+	// An older one says nothing until it has the whole of it.
+	var crossing int64
+	if unread := s.uplink.unread(); s.welcomed && s.ask == 0 && unread > backlogBytes {
+		crossing = unread
+	}
+	s.conn.SetUnanswered(crossing)
+	s.silent++
+	return s.silent > terms.MaxLiveness+int(link.Crossing(crossing)/terms.PingInterval)
 }
 
 // loadAverage is that of the last minute, or 0 on a system with no /proc.

@@ -19,8 +19,8 @@ var ErrWorkDirInUse = errors.New("another worker is using it; give each worker i
 
 // A workDir may be a folder with other uses, so only names of ours are touched in it.
 type workDir struct {
-	jobs, outputs string
-	name          string // the worker's default name
+	path, jobs, outputs string
+	suffix              string // of the worker's default name
 
 	lock      *os.File
 	temporary string
@@ -40,53 +40,103 @@ func (d *workDir) open(path string) (err error) {
 			return err
 		}
 	}
-	if path, err = filepath.Abs(cmp.Or(path, d.temporary)); err != nil {
+	if d.path, err = filepath.Abs(cmp.Or(path, d.temporary)); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
+	d.jobs, d.outputs = filepath.Join(d.path, "evalbroker-jobs"), filepath.Join(d.path, "evalbroker-outputs")
+	if err := d.takeLock(); err != nil {
 		return err
 	}
-	if d.lock, err = os.OpenFile(filepath.Join(path, "evalbroker-worker.lock"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	// What a killed worker left is removed if it can be. No later job gets the same folder.
+	_ = transfer.RemoveAll(d.jobs)
+	return d.restore()
+}
+
+// restore makes again what a cleaner has removed.
+func (d *workDir) restore() error {
+	if !d.isLocked() {
+		if err := d.takeLock(); err != nil {
+			return err
+		}
+	}
+	return os.MkdirAll(d.jobs, 0o755)
+}
+
+func (d *workDir) lockPath() string { return filepath.Join(d.path, "evalbroker-worker.lock") }
+
+// isLocked says whether the file that this worker has locked is still in its place.
+func (d *workDir) isLocked() bool {
+	held, err := d.lock.Stat()
+	if err != nil {
+		return false
+	}
+	found, err := os.Stat(d.lockPath())
+	return err == nil && os.SameFile(held, found)
+}
+
+func (d *workDir) takeLock() error {
+	if err := os.MkdirAll(d.path, 0o700); err != nil {
 		return err
 	}
-	if err = syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
-		return ErrWorkDirInUse
+	// Another user could have made a folder of this name since a cleaner removed ours.
+	if info, err := os.Lstat(d.path); d.temporary != "" && (err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid()) {
+		return cmp.Or(err, fmt.Errorf("%s now belongs to another user", d.path))
 	}
+	lock, err := os.OpenFile(d.lockPath(), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	d.jobs, d.outputs = filepath.Join(path, "evalbroker-jobs"), filepath.Join(path, "evalbroker-outputs")
-	// What a killed worker left is removed if it can be. No later job gets the same folder.
-	_ = transfer.RemoveAll(d.jobs)
-	return errors.Join(os.MkdirAll(d.jobs, 0o755), d.readName())
+	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		err = ErrWorkDirInUse
+	}
+	if err == nil {
+		err = d.keepSuffix(lock)
+	}
+	if err != nil {
+		return errors.Join(err, unlock(lock))
+	}
+	_ = unlock(d.lock)
+	d.lock = lock
+	return nil
 }
 
-// readName keeps only the suffix, so that cloned disks still give different names.
-func (d *workDir) readName() error {
-	stored, err := io.ReadAll(io.LimitReader(d.lock, 64))
+// keepSuffix reads the suffix of the default name from the lock, or else stores one.
+// The host's name is not stored, so that cloned disks still give different names.
+func (d *workDir) keepSuffix(lock *os.File) error {
+	stored, err := io.ReadAll(io.LimitReader(lock, 64))
 	suffix := strings.TrimSpace(string(stored))
+	d.suffix = cmp.Or(d.suffix, suffix, strings.ToLower(rand.Text()[:6]))
 	if err == nil && suffix == "" {
-		suffix = strings.ToLower(rand.Text()[:6])
-		_, err = fmt.Fprintln(d.lock, suffix)
+		_, err = fmt.Fprintln(lock, d.suffix)
 	}
-	host, _ := os.Hostname()
-	d.name = cmp.Or(host, "worker") + "-" + suffix
 	return err
 }
 
+func (d *workDir) defaultName() string {
+	host, _ := os.Hostname()
+	return cmp.Or(host, "worker") + "-" + d.suffix
+}
+
 func (d *workDir) close() {
-	_ = transfer.RemoveAll(d.jobs)
+	if d.isLocked() { // Otherwise the folder may be another worker's by now.
+		_ = transfer.RemoveAll(d.jobs)
+	}
 	_ = d.release()
 }
 
-func (d *workDir) release() (err error) {
-	if d.lock != nil {
-		// A child between fork and exec shares the lock, so closing alone may not free it.
-		_ = syscall.Flock(int(d.lock.Fd()), syscall.LOCK_UN)
-		err = d.lock.Close()
-	}
+func (d *workDir) release() error {
+	err := unlock(d.lock)
 	if d.temporary != "" {
 		err = errors.Join(err, transfer.RemoveAll(d.temporary))
 	}
 	return err
+}
+
+func unlock(lock *os.File) error {
+	if lock == nil {
+		return nil
+	}
+	// A child between fork and exec shares the lock, so closing alone may not free it.
+	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_UN)
+	return lock.Close()
 }

@@ -44,6 +44,11 @@ type Config struct {
 	// TransferAddress is the HOST or HOST:PORT that peers use, if it differs.
 	TransferAddress string
 
+	// Check, if set, says why the worker could not run a job now. It is called after a
+	// [Trouble], with growing pauses, and the worker takes jobs again once it returns nil.
+	// It must return soon after ctx ends.
+	Check func(ctx context.Context) error
+
 	Log zerolog.Logger // the zero value logs nothing
 }
 
@@ -136,7 +141,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	defer dir.close()
-	name := cmp.Or(w.config.Name, dir.name)
+	name := cmp.Or(w.config.Name, dir.defaultName())
 	log := w.config.Log.With().Str("worker", name).Logger()
 	broker := newBroker()
 	files, err := openFiles(dir, broker, w.config)
@@ -144,10 +149,18 @@ func (w *Worker) Run(ctx context.Context) error {
 		return fmt.Errorf("serving outputs: %w", err)
 	}
 	defer files.server.close()
+	watching, stopWatching := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { files.scratch.watch(watching) })
+	defer watcher.Wait()
+	defer stopWatching()
 	s := &session{
 		Worker: w, log: log, broker: broker, files: files,
-		identity: protocol.Init{HWGroup: w.config.HWGroup, Headers: w.config.Headers, Description: name, Name: name, Instance: rand.Text()},
-		attempts: map[protocol.Attempt]*attempt{}, ended: make(chan ending),
+		identity: protocol.Init{
+			HWGroup: w.config.HWGroup, Headers: w.config.Headers, Description: name, Name: name,
+			Instance: rand.Text(), Features: []string{protocol.FeatureAnswers},
+		},
+		attempts: map[protocol.Attempt]*attempt{}, ended: make(chan ending), units: unitLocks{taken: map[unit]bool{}},
 	}
 	return s.run(ctx)
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,6 +26,12 @@ type scriptedWorker struct {
 
 func startScriptedWorker(t testing.TB, env []string, flags ...string) *scriptedWorker {
 	t.Helper()
+	return startScriptedWorkerWith(t, func(cmd *exec.Cmd) { cmd.Env = append(cmd.Env, env...) }, append(flags, "--", "sh", "-c")...)
+}
+
+// startScriptedWorkerWith lets prepare change the process. The last of args are the worker's command.
+func startScriptedWorkerWith(t testing.TB, prepare func(*exec.Cmd), args ...string) *scriptedWorker {
+	t.Helper()
 	socket, err := zmq.NewSocket(zmq.ROUTER)
 	must(t, err)
 	t.Cleanup(func() { must(t, socket.Close()) })
@@ -33,8 +40,8 @@ func startScriptedWorker(t testing.TB, env []string, flags ...string) *scriptedW
 	must(t, socket.Bind("tcp://127.0.0.1:*"))
 	address, err := socket.GetLastEndpoint()
 	must(t, err)
-	cmd := Command(t, append(append([]string{"worker", "--broker", address}, flags...), "--", "sh", "-c")...)
-	cmd.Env = append(cmd.Env, env...)
+	cmd := Command(t, append([]string{"worker", "--broker", address}, args...)...)
+	prepare(cmd)
 	w := &scriptedWorker{Process: Start(t, cmd), socket: socket}
 	w.init = awaitFrom[protocol.Init](w)
 	return w

@@ -39,7 +39,11 @@ type keeping struct {
 // keep carries out orders until their pipe closes, and then kills what is left.
 func keep(orders io.Reader, notices io.Writer) error {
 	// These are caught and not ignored, because commands would inherit the latter.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signals := make(chan os.Signal, 1)
+	for _, s := range shutdownSignals {
+		signal.Notify(signals, s)
+	}
 	stdin, err := os.Open(os.DevNull)
 	if err = errors.Join(err, adoptOrphans()); err != nil {
 		return err
@@ -48,11 +52,15 @@ func keep(orders io.Reader, notices io.Writer) error {
 	queue := make(chan order)
 	go k.listen(gob.NewDecoder(orders), queue)
 	for o := range queue {
+		if len(signals) > 0 { // It came between two jobs.
+			<-signals
+		}
 		end, err := k.run(o)
 		if err != nil {
 			end = &exit{Errno: syscall.EIO}
 			errors.As(err, &end.Errno)
 		}
+		end.KeeperSignalled = len(signals) > 0
 		k.tell(notice{Exit: end})
 	}
 	return nil
@@ -114,7 +122,7 @@ func (k *keeping) start(o order, streams [3]*stream) (pid int, err error) {
 		return 0, syscall.ECANCELED
 	}
 	files := []uintptr{k.stdin.Fd(), streams[0].sink.Fd(), streams[1].sink.Fd(), streams[2].sink.Fd()}
-	k.group, err = syscall.ForkExec(o.Path, o.Args, &syscall.ProcAttr{Env: slices.Concat(k.env, o.Env), Files: files, Sys: commandAttributes()})
+	k.group, err = syscall.ForkExec(o.Path, o.Args, &syscall.ProcAttr{Dir: o.Dir, Env: slices.Concat(k.env, o.Env), Files: files, Sys: commandAttributes()})
 	return k.group, err
 }
 

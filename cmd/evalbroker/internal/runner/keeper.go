@@ -16,6 +16,7 @@ const keeperName = "job-keeper"
 // An order has a keeper run one command.
 type order struct {
 	Path        string
+	Dir         string // empty for the keeper's own
 	Args, Env   []string
 	StdoutBytes int64
 }
@@ -28,10 +29,11 @@ type notice struct {
 }
 
 type exit struct {
-	Errno          syscall.Errno // why the command did not start
-	Status         syscall.WaitStatus
-	Stdout, Stderr string
-	Survivors      bool // processes of another user, which cannot be killed
+	Errno           syscall.Errno // why the command did not start
+	Status          syscall.WaitStatus
+	Stdout, Stderr  string
+	KeeperSignalled bool // by one of shutdownSignals, while the command ran
+	Survivors       bool // processes of another user, which cannot be killed
 }
 
 // A keeper is the worker's end of a keeper process.

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -27,8 +26,9 @@ const (
 
 // A Runner runs one command, for any number of jobs at once.
 type Runner struct {
-	path    string
-	command []string
+	program  *program
+	command  []string
+	shutdown shutdown
 
 	mu   sync.Mutex
 	idle []*keeper
@@ -36,11 +36,11 @@ type Runner struct {
 
 // New finds the program of a command, as a shell would.
 func New(command []string) (*Runner, error) {
-	path, err := exec.LookPath(command[0])
+	program, err := findProgram(command)
 	if err != nil {
 		return nil, fmt.Errorf("cannot run the command: %w", err)
 	}
-	return &Runner{path: path, command: command}, nil
+	return &Runner{program: program, command: command}, nil
 }
 
 // Close ends the keepers. No job may be running.
@@ -55,6 +55,10 @@ func (r *Runner) Close() {
 
 // Handle is a [worker.Handler].
 func (r *Runner) Handle(ctx context.Context, job *worker.Job) (string, error) {
+	site, err := r.program.find()
+	if err != nil {
+		return "", worker.Trouble(err)
+	}
 	inputs, err := job.InputDir()
 	if err != nil {
 		return "", err
@@ -72,7 +76,7 @@ func (r *Runner) Handle(ctx context.Context, job *worker.Job) (string, error) {
 		env = append(env, "EVALBROKER_BROKER="+strings.Join(job.Brokers, ","))
 	}
 	// The byte past the limit shows the worker that the result was cut.
-	order := order{Path: r.path, Args: slices.Concat(r.command, job.Payload), Env: env, StdoutBytes: job.ResultBytes + 1}
+	order := order{Path: site.path, Dir: site.dir, Args: slices.Concat(r.command, job.Payload), Env: env, StdoutBytes: job.ResultBytes + 1}
 	if slices.ContainsFunc(slices.Concat(job.Payload, env), func(text string) bool { return strings.Contains(text, "\x00") }) {
 		return "", errors.New("the job's ID or payload has a NUL byte, which a command cannot be given")
 	}
@@ -81,9 +85,36 @@ func (r *Runner) Handle(ctx context.Context, job *worker.Job) (string, error) {
 		job.Progress(step[0], step[1:]...)
 	})
 	if err != nil {
-		return "", worker.Internal(err)
+		return "", worker.Trouble(err)
 	}
-	return end.Stdout, end.failure()
+	failure := end.failure()
+	if failure == nil {
+		return end.Stdout, nil
+	}
+	if fault := r.excuse(ctx, site, end); fault != nil {
+		return "", worker.Trouble(fmt.Errorf("%w; the job ended with: %w", fault, failure))
+	}
+	return end.Stdout, failure
+}
+
+// excuse returns the fault of the worker's surroundings that made a command fail, or nil.
+func (r *Runner) excuse(ctx context.Context, site site, end *exit) error {
+	if end.Errno == syscall.ENOEXEC {
+		r.program.noteBroken(site)
+	}
+	if end.Errno != 0 || ctx.Err() != nil {
+		return nil // The failure itself says whose fault it is.
+	}
+	if r.shutdown.explains(ctx, end) {
+		return errors.New("a signal reached both the worker and its job, as in a shutdown")
+	}
+	if err := r.program.disturbance(site); err != nil {
+		return err
+	}
+	if exhaustion.MatchString(end.Stderr) {
+		return r.tryProcess(ctx)
+	}
+	return nil
 }
 
 func (r *Runner) run(ctx context.Context, o order, progress func(line string)) (*exit, error) {
@@ -155,10 +186,8 @@ func (e *exit) failure() error {
 	switch {
 	case e.Errno == syscall.E2BIG:
 		return errors.New("the payload is too long for this system's command line; pass large data as a file")
-	case e.Errno == syscall.ENOENT || e.Errno == syscall.ENOEXEC:
-		return worker.Internal(fmt.Errorf("starting the command: %w; a script needs a first line of #! and an installed program, with no BOM or CRLF", e.Errno))
 	case e.Errno != 0:
-		return worker.Internal(fmt.Errorf("starting the command: %w", e.Errno))
+		return worker.Trouble(startError(e.Errno))
 	case e.Status.Exited() && e.Status.ExitStatus() == 0:
 		return nil
 	}
