@@ -27,6 +27,7 @@ find_missing() {
 			;;
 		test)
 			have_postgres || lacks postgresql postgresql-server postgresql
+			have pgbouncer || lacks pgbouncer pgbouncer pgbouncer
 			have haproxy || lacks haproxy haproxy haproxy
 			have chromium || lacks chromium chromium chromium
 			have promtool || lacks promtool prometheus prometheus
@@ -60,7 +61,7 @@ apt_install() {
 		fi
 		packages="$packages $package"
 		case $package in
-		postgresql | haproxy | prometheus) services="$services $package" ;;
+		postgresql | pgbouncer | haproxy | prometheus) services="$services $package" ;;
 		esac
 	done
 	# shellcheck disable=SC2086 # a list of words

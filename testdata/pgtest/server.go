@@ -24,6 +24,9 @@ import (
 // Password is that of the role in every URL. No message should hold it.
 const Password = "not-for-the-log"
 
+// BinVariable names the environment variable that chooses a PostgreSQL by its bin folder.
+const BinVariable = "PGTEST_BIN"
+
 const role = "evalbroker"
 
 // A Server is a PostgreSQL cluster that lasts as long as a test.
@@ -71,6 +74,9 @@ func must(t testing.TB, err error) {
 
 func binaries(t testing.TB) string {
 	t.Helper()
+	if dir := os.Getenv(BinVariable); dir != "" {
+		return dir
+	}
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 { // Debian keeps it off the PATH
 		return filepath.Dir(found[len(found)-1])
 	}
@@ -92,7 +98,11 @@ func nobody(t testing.TB) *syscall.Credential {
 }
 
 func (s *Server) command(name string, args ...string) *exec.Cmd {
-	cmd := exec.Command(filepath.Join(s.bin, name), args...)
+	return s.commandAt(filepath.Join(s.bin, name), args...)
+}
+
+func (s *Server) commandAt(path string, args ...string) *exec.Cmd {
+	cmd := exec.Command(path, args...)
 	cmd.Dir = s.dir
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner}
 	dieWithParent(cmd.SysProcAttr)
@@ -102,22 +112,27 @@ func (s *Server) command(name string, args ...string) *exec.Cmd {
 // Resume starts a stopped server on the same port, and waits until it answers.
 func (s *Server) Resume(t testing.TB) {
 	t.Helper()
-	log, err := os.Create(filepath.Join(s.dir, "log"))
-	must(t, err)
 	cmd := s.command("postgres", "-D", "data", "-p", strconv.Itoa(s.port), "-h", "127.0.0.1", "-k", "")
+	s.process, s.exited = launch(t, cmd, filepath.Join(s.dir, "log"), s.AdminURL())
+}
+
+// launch starts a program, and waits until it answers at url. The channel is closed at its exit.
+func launch(t testing.TB, cmd *exec.Cmd, logFile, url string) (*os.Process, chan struct{}) {
+	t.Helper()
+	log, err := os.Create(logFile)
+	must(t, err)
 	cmd.Stderr = log
 	must(t, cmd.Start())
 	must(t, log.Close())
 	exited := make(chan struct{})
-	s.process, s.exited = cmd.Process, exited
 	go func() { _ = cmd.Wait(); close(exited) }()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	for {
-		conn, err := pgx.Connect(ctx, s.AdminURL())
+		conn, err := pgx.Connect(ctx, url)
 		if err == nil {
 			must(t, conn.Close(ctx))
-			return
+			return cmd.Process, exited
 		}
 		select {
 		case <-time.After(10 * time.Millisecond):
@@ -125,8 +140,9 @@ func (s *Server) Resume(t testing.TB) {
 		case <-exited:
 		case <-ctx.Done():
 		}
-		text, _ := os.ReadFile(log.Name())
-		t.Fatalf("PostgreSQL did not start: %v\n%s", err, text)
+		_ = cmd.Process.Kill() // It may have exited.
+		text, _ := os.ReadFile(logFile)
+		t.Fatalf("%s did not start: %v\n%s", cmd.Path, err, text)
 	}
 }
 

@@ -47,29 +47,6 @@ func (db *DB) dial(ctx context.Context) (*pgx.Conn, error) {
 	return nil, errors.Join(errs...)
 }
 
-// sessionSQL sets what the statements rely on, whatever the server's defaults.
-// A plan made while the table is small must still use the index when it is large.
-const sessionSQL = `
-SET default_transaction_isolation = 'read committed';
-SET lock_timeout = '500ms';
-SET statement_timeout = 0;
-SET plan_cache_mode = force_generic_plan;
-SET enable_seqscan = off;
-SET jit = off;
-SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
-
-func (db *DB) connect(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := db.dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := conn.Exec(ctx, sessionSQL); err != nil {
-		hangUp(conn)
-		return nil, err
-	}
-	return conn, nil
-}
-
 func hangUp(conn *pgx.Conn) {
 	if conn == nil {
 		return
@@ -81,7 +58,7 @@ func hangUp(conn *pgx.Conn) {
 
 // with runs f on a connection of its own.
 func (db *DB) with(ctx context.Context, f func(*pgx.Conn) error) error {
-	conn, err := db.connect(ctx)
+	conn, err := db.dial(ctx)
 	if err != nil {
 		return err
 	}
@@ -101,7 +78,7 @@ func (l *link) do(ctx context.Context, timeout time.Duration, f func(context.Con
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if l.conn == nil {
-		if l.conn, err = l.db.connect(ctx); err == nil && l.prepare != nil {
+		if l.conn, err = l.db.dial(ctx); err == nil && l.prepare != nil {
 			err = l.prepare(ctx, l.conn)
 		}
 	}

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	shortLease = 2 * time.Second
-	syncBytes  = 5 // the Sync message, at which the server commits
+	shortLease  = 2 * time.Second
+	commitBytes = 15 // the last two messages of a request: Execute of its COMMIT, and Sync
 )
 
 func put(value string) store.Record { return store.Record{Kind: store.Status, Key: 1, Value: value} }
@@ -26,7 +26,7 @@ func holds(t testing.TB, url, condition string) func() bool {
 	db := open(t, url, longLease)
 	return func() (yes bool) {
 		must(t, db.with(t.Context(), func(conn *pgx.Conn) error {
-			return conn.QueryRow(t.Context(), "SELECT "+condition).Scan(&yes)
+			return durable.query("SELECT "+condition).scan(t.Context(), conn, &yes)
 		}))
 		return yes
 	}
@@ -52,7 +52,7 @@ const fenceIsLocked = `EXISTS (SELECT FROM pg_locks JOIN pg_stat_activity USING 
 // freezeInACommit leaves the leader silent, with an open transaction that has
 // locked the fence and a record.
 func freezeInACommit(t testing.TB, term *Term, proxy *pgtest.Proxy, url string) (*pgtest.Stall, <-chan error) {
-	stall := proxy.StallAt("frozen", syncBytes)
+	stall := proxy.StallAt("frozen", commitBytes)
 	result := commitAside(t.Context(), term, put("frozen"))
 	<-stall.Began
 	proxy.Cut()
@@ -121,13 +121,13 @@ func frozenInACommit(t *testing.T, url string) {
 func lateCommit(t *testing.T, url string) {
 	proxy := pgtest.NewProxy(t, url)
 	term := lead(t, proxy.URL, longLease)
-	for _, heldBack := range []int{syncBytes, 40, 1 << 16} { // the Sync, part of the request, all of it
+	for _, heldBack := range []int{commitBytes, 100, 1 << 16} { // the COMMIT, part of the request, all of it
 		storetest.Commit(t, term, put("first"))
 		ctx, cancel := context.WithCancel(t.Context())
 		stall := proxy.StallAt("stale", heldBack)
 		result := commitAside(ctx, term, put("stale"))
 		<-stall.Began
-		if heldBack == syncBytes {
+		if heldBack == commitBytes {
 			eventually(t, "the commit holds its locks", holds(t, url, fenceIsLocked))
 		}
 		cancel()

@@ -34,7 +34,7 @@ WITH won AS (
 UPDATE evalbroker_store SET epoch = won.epoch, serial = 0 FROM won, was RETURNING won.epoch, was.epoch, was.serial`
 
 // evictSQL ends the sessions that have been writing to the fence or the lease
-// for longer than $1. A client that stops between a statement and its Sync keeps
+// for longer than $1. A client that stops between a statement and its COMMIT keeps
 // its row locks, and no timeout of the server's applies to it.
 const evictSQL = `
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -64,7 +64,8 @@ func (db *DB) lastEpoch() int64 {
 func (db *DB) checkVacant(ctx context.Context, conn *pgx.Conn) error {
 	var holder string
 	var held bool
-	err := conn.QueryRow(ctx, `SELECT holder, expires > clock_timestamp() AND epoch <> $1 FROM evalbroker_lease`, db.lastEpoch()).Scan(&holder, &held)
+	err := durable.query(`SELECT holder, expires > clock_timestamp() AND epoch <> $1 FROM evalbroker_lease`, db.lastEpoch()).
+		scan(ctx, conn, &holder, &held)
 	if held {
 		return inUseError(holder)
 	}
@@ -87,13 +88,15 @@ func (db *DB) take(ctx context.Context, conn *pgx.Conn) (w win, err error) {
 		return w, err
 	}
 	// Young sessions are spared, or standbys would end each other's attempts.
-	_, err = conn.Exec(ctx, evictSQL+` AND (SELECT expires <= clock_timestamp() FROM evalbroker_lease)`, db.polls(2))
+	err = local.query(evictSQL+` AND (SELECT expires <= clock_timestamp() FROM evalbroker_lease)`, db.polls(2)).exec(ctx, conn)
 	if err != nil {
 		return w, err
 	}
 	var epoch, serial int64
 	w.asked = time.Now()
-	err = conn.QueryRow(ctx, takeSQL, db.holder, db.lease, db.lastEpoch()).Scan(&w.epoch, &epoch, &serial)
+	// Taking the lease waits for no replica. While one is missing, as just after a restart,
+	// each try would time out and still land, and no broker would know that it had won.
+	err = local.query(takeSQL, db.holder, db.lease, db.lastEpoch()).scan(ctx, conn, &w.epoch, &epoch, &serial)
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = inUseError("another host")
 	}
@@ -108,7 +111,7 @@ func (db *DB) take(ctx context.Context, conn *pgx.Conn) (w win, err error) {
 // Commit before the first Load, if only an empty batch. Until then the term, and the
 // last commit of the one before, may be on no replica.
 func (db *DB) Lead(ctx context.Context) (*Term, error) {
-	l := &link{db: db, prepare: db.prepareAsker}
+	l := &link{db: db, prepare: db.prepare}
 	defer l.drop()
 	var said string
 	for down := !db.ready; ; {
@@ -137,16 +140,6 @@ func (db *DB) Lead(ctx context.Context) (*Term, error) {
 		case <-time.After(pause):
 		}
 	}
-}
-
-// Taking the lease waits for no replica. While one is missing, as just after a restart,
-// each try would time out and still land, and no broker would know that it had won.
-func (db *DB) prepareAsker(ctx context.Context, conn *pgx.Conn) error {
-	if err := db.prepare(ctx, conn); err != nil {
-		return err
-	}
-	_, err := conn.Exec(ctx, `SET synchronous_commit = local`)
-	return err
 }
 
 // ask tries once for the lease. With yield, it only looks whether the lease is vacant.
@@ -255,23 +248,17 @@ func (t *Term) CutOff() error {
 	return nil
 }
 
-// setLease makes a lease that has not expired end after the given time.
+// setLease makes a lease that has not expired end after the given time. It waits for no disk and
+// no replica, so a slow one deposes nobody. If a crash loses it, the fence still admits only one leader.
 func (t *Term) setLease(ctx context.Context, timeout, left time.Duration) error {
 	return t.keeper.do(ctx, timeout, func(ctx context.Context, conn *pgx.Conn) error {
 		// An expired lease stays so, or a late renewal would undo a release.
-		tag, err := conn.Exec(ctx, `UPDATE evalbroker_lease
+		err := volatile.query(`UPDATE evalbroker_lease
 			SET expires = CASE WHEN $2::interval > '0' THEN clock_timestamp() + $2::interval ELSE '-infinity' END
-			WHERE epoch = $1 AND expires > clock_timestamp()`, t.epoch, left)
-		if err == nil && tag.RowsAffected() == 0 {
+			WHERE epoch = $1 AND expires > clock_timestamp() RETURNING true`, t.epoch, left).scan(ctx, conn, new(bool))
+		if errors.Is(err, pgx.ErrNoRows) {
 			return errLeaseLost
 		}
 		return err
 	})
-}
-
-// A renewal waits for no disk and no replica, so a slow one deposes
-// nobody. If a crash loses it, the fence still admits only one leader.
-func prepareKeeper(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, `SET synchronous_commit = off`)
-	return err
 }

@@ -68,8 +68,8 @@ func (db *DB) prepare(ctx context.Context, conn *pgx.Conn) error {
 		return err
 	}
 	var replicated bool
-	err := conn.QueryRow(ctx, `SELECT current_setting('synchronous_standby_names') <> ''
-		AND current_setting('synchronous_commit') <> 'local'`).Scan(&replicated)
+	err := durable.query(`SELECT current_setting('synchronous_standby_names') <> ''
+		AND current_setting('synchronous_commit') <> 'local'`).scan(ctx, conn, &replicated)
 	if db.ready = err == nil; db.ready && !replicated {
 		db.log.Warn().Msg("PostgreSQL does not replicate commits synchronously: if it fails over or loses its disk, accepted jobs can be lost")
 	}
@@ -97,6 +97,8 @@ func parse(url string) (*DB, error) {
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "evalbroker"
 	}
+	// pgx's default names its statements, which would tie a connection to one server session.
+	config.DefaultQueryExecMode, config.DescriptionCacheCapacity = pgx.QueryExecModeCacheDescribe, 64
 	config.OnNotice = noteUnreplicated
 	host, _ := os.Hostname() // only a label
 	db := &DB{servers: byServer(config), holder: fmt.Sprintf("%s (pid %d)", host, os.Getpid())}

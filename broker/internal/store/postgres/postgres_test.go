@@ -81,10 +81,27 @@ func TestPostgres(t *testing.T) {
 		"wrong URL": wrongURL, "unbroken": unbroken, "paused": paused, "always synchronous": alwaysSynchronous,
 		"renewal and handover": renewalAndHandover, "fence": fence, "cut off": cutOff, "frozen in a commit": frozenInACommit,
 		"late commit": lateCommit, "lost commits": lostCommits, "idle connection": idleConnectionBroken, "silent server": silentFirstServer,
+		"transaction timeout": transactionTimeout,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, server.NewDatabase(t))
+		})
+	}
+	for name, test := range map[string]func(*testing.T, string){
+		"start together": startTogether, "fence": fence, "frozen in a commit": frozenInACommit, "lost commits": lostCommits,
+	} {
+		t.Run("pooled "+name, func(t *testing.T) {
+			t.Parallel()
+			test(t, server.NewPooler(t, server.NewDatabase(t), 8))
+		})
+	}
+	for name, test := range map[string]func(*testing.T, *pgtest.Server){
+		"shared session": sharedSession, "contract": pooledContract, "import": pooledImport,
+	} {
+		t.Run("pooled "+name, func(t *testing.T) {
+			t.Parallel()
+			test(t, server)
 		})
 	}
 }
@@ -162,19 +179,6 @@ func wrongURL(t *testing.T, url string) {
 	}
 }
 
-func alwaysSynchronous(t *testing.T, url string) {
-	for asked, want := range map[string]string{"off": "on", "local": "local", "remote_apply": "remote_apply"} {
-		term := lead(t, url+"&synchronous_commit="+asked, longLease)
-		storetest.Commit(t, term, put(asked))
-		var got string
-		must(t, term.writer.conn.QueryRow(t.Context(), "SHOW synchronous_commit").Scan(&got))
-		if got != want {
-			t.Errorf("synchronous_commit=%s became %s, want %s", asked, got, want)
-		}
-		must(t, term.Close())
-	}
-}
-
 func TestSynchronousReplication(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t)
@@ -194,7 +198,7 @@ func TestSynchronousReplication(t *testing.T) {
 	if !replicated(url) || replicated(url+"&synchronous_commit=local") {
 		t.Error("commits count as replicated with synchronous_commit=local, or not without it")
 	}
-	missingReplica(t, server, url)
+	missingReplica(t, server, url+"&client_min_messages=error")
 }
 
 func TestEachServerOfAURL(t *testing.T) {
@@ -228,6 +232,9 @@ func BenchmarkChurn(b *testing.B) {
 	for _, n := range []int{1, 32, 256} {
 		b.Run(fmt.Sprint("postgres/", n), func(b *testing.B) {
 			storetest.BenchmarkChurn(b, lead(b, server.NewDatabase(b), longLease), n)
+		})
+		b.Run(fmt.Sprint("pooled/", n), func(b *testing.B) {
+			storetest.BenchmarkChurn(b, lead(b, server.NewPooler(b, server.NewDatabase(b), 4), longLease), n)
 		})
 		b.Run(fmt.Sprint("disk/", n), func(b *testing.B) {
 			s, err := bolt.Open(b.TempDir())

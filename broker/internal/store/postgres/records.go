@@ -45,15 +45,17 @@ func scan(ctx context.Context, conn *pgx.Conn, visit func(store.Record) error, d
 		checksum int32
 		value    []byte
 	)
-	rows, _ := conn.Query(ctx, `SELECT kind, key, checksum, value FROM evalbroker_records ORDER BY kind, key`)
-	_, err := pgx.ForEachRow(rows, []any{&kind, &key, &checksum, &value}, func() error {
+	check := func() error {
 		r := store.Record{Kind: store.Kind(kind), Key: uint64(key), Value: string(value)}
 		if r.Checksum() != uint32(checksum) {
 			return damaged(fmt.Sprintf("%s fails its checksum", r.Name()))
 		}
 		return visit(r)
+	}
+	return durable.query(`SELECT kind, key, checksum, value FROM evalbroker_records ORDER BY kind, key`).run(ctx, conn, func(rows pgx.Rows) error {
+		_, err := pgx.ForEachRow(rows, []any{&kind, &key, &checksum, &value}, check)
+		return err
 	})
-	return err
 }
 
 // Inspect visits the whole records of the store at url, in the order of a load,
@@ -90,7 +92,7 @@ func Import(ctx context.Context, url string, from store.Loader) error {
 		if err := migrate(ctx, conn); err != nil {
 			return err
 		}
-		return pgx.BeginFunc(ctx, conn, func(pgx.Tx) error {
+		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: durable.opening()}, func(pgx.Tx) error {
 			// A lease of no length fences off the last leader, and is free at the end.
 			if _, err := db.take(ctx, conn); err != nil {
 				return err

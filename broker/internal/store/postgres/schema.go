@@ -51,7 +51,7 @@ func migrate(ctx context.Context, conn *pgx.Conn) error {
 	if err := checkFormat(ctx, conn); !errors.Is(err, errNoStore) {
 		return err
 	}
-	if _, err := conn.Exec(ctx, createSQL); err != nil {
+	if _, err := conn.Exec(ctx, durable.opening()+";"+createSQL+";"+endSQL); err != nil {
 		return fmt.Errorf("creating the tables: %w", err)
 	}
 	return checkFormat(ctx, conn)
@@ -60,9 +60,9 @@ func migrate(ctx context.Context, conn *pgx.Conn) error {
 func checkFormat(ctx context.Context, conn *pgx.Conn) error {
 	const undefinedTable = "42P01"
 	var found int
-	err := conn.QueryRow(ctx, `SELECT format FROM evalbroker_store`).Scan(&found)
+	err := durable.query(`SELECT format FROM evalbroker_store`).scan(ctx, conn, &found)
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == undefinedTable {
-		return errNoStore
+		return errNoStore // pgx has the statement described first, so no transaction has begun
 	}
 	if errors.Is(err, pgx.ErrNoRows) {
 		return fmt.Errorf("%w: the table evalbroker_store is empty; restore a backup", store.ErrDamaged)

@@ -38,7 +38,7 @@ func (db *DB) startTerm(w win) *Term {
 	t := &Term{win: w, db: db, kept: make(chan struct{})}
 	t.expires.Store(new(w.asked.Add(db.lease)))
 	t.ctx, t.end = context.WithCancelCause(context.Background())
-	t.keeper = link{db: db, prepare: prepareKeeper}
+	t.keeper = link{db: db}
 	t.writer = link{db: db, prepare: t.settle}
 	go t.keep()
 	return t
@@ -91,7 +91,7 @@ func (t *Term) Load(ctx context.Context, visit func(store.Record) error) error {
 	return marked(err)
 }
 
-// Commit applies the batch in one statement and one round trip. A connection may have
+// Commit applies the batch in one transaction and one round trip. A connection may have
 // broken long ago while it was idle, so a failure on an old one is tried on a new one.
 func (t *Term) Commit(ctx context.Context, batch []store.Record) error {
 	t.writing.Lock()
@@ -140,8 +140,8 @@ func noteUnreplicated(conn *pgconn.PgConn, notice *pgconn.Notice) {
 func (t *Term) write(ctx context.Context, conn *pgx.Conn, c *columns) error {
 	t.serial++
 	var passed bool
-	err := conn.QueryRow(ctx, commitSQL, t.epoch, t.serial, t.landed,
-		c.goneKinds, c.goneKeys, c.kinds, c.keys, c.checksums, c.values).Scan(&passed)
+	err := durable.query(commitSQL, t.epoch, t.serial, t.landed,
+		c.goneKinds, c.goneKeys, c.kinds, c.keys, c.checksums, c.values).scan(ctx, conn, &passed)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("a commit got no answer, as when a synchronous replica is missing: %w", err)
@@ -154,21 +154,21 @@ func (t *Term) write(ctx context.Context, conn *pgx.Conn, c *columns) error {
 		return nil
 	}
 	var epoch int64 // only for the message: the term is over either way
-	if conn.QueryRow(ctx, `SELECT epoch FROM evalbroker_store`).Scan(&epoch) == nil && epoch <= t.epoch {
+	if durable.query(`SELECT epoch FROM evalbroker_store`).scan(ctx, conn, &epoch) == nil && epoch <= t.epoch {
 		return errRolledBack
 	}
 	return errLeaseLost
 }
 
-// settle starts each of the writer's connections after the first. It ends the
+// settle starts each of the writer's connections. After the first, it ends the
 // session that may still run an earlier commit, and raises the serial with an
 // empty one. From then on the earlier commit has either landed or never will.
 func (t *Term) settle(ctx context.Context, conn *pgx.Conn) error {
-	if t.serial == 0 {
-		return nil
+	if err := planCommits(ctx, conn); err != nil || t.serial == 0 {
+		return err
 	}
-	_, err := conn.Exec(ctx, evictSQL+` AND pid IN (SELECT pid FROM pg_locks WHERE relation = 'evalbroker_store'::regclass)
-		AND (SELECT epoch = $2 AND expires > clock_timestamp() FROM evalbroker_lease)`, time.Duration(0), t.epoch)
+	err := local.query(evictSQL+` AND pid IN (SELECT pid FROM pg_locks WHERE relation = 'evalbroker_store'::regclass)
+		AND (SELECT epoch = $2 AND expires > clock_timestamp() FROM evalbroker_lease)`, time.Duration(0), t.epoch).exec(ctx, conn)
 	if err != nil {
 		return err
 	}
