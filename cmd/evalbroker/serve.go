@@ -21,7 +21,8 @@ func serveCommand() *cobra.Command {
 		Short: "Run the broker",
 		Long: `Serve runs the broker until SIGTERM or SIGINT. It takes a ReCodEx broker's
 config file as it is, and EVALBROKER_<SECTION>_<KEY> variables override the file.
-With no file, it listens on 127.0.0.1 only and logs to the terminal.`,
+With no file, it listens on 127.0.0.1 only and logs to the terminal.
+SIGHUP reopens the log file.`,
 		Example: "  evalbroker serve\n  evalbroker serve -c /etc/evalbroker/config.yml",
 		GroupID: groupRun,
 		Args:    cobra.NoArgs,
@@ -33,6 +34,8 @@ With no file, it listens on 127.0.0.1 only and logs to the terminal.`,
 func serving(cmd *cobra.Command) *cobra.Command {
 	file := addConfigFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP) // Never undone, so that one during the shutdown is harmless too.
 		cfg, warnings, err := file.load()
 		if err != nil {
 			printConfigWarnings(cmd, warnings)
@@ -40,15 +43,16 @@ func serving(cmd *cobra.Command) *cobra.Command {
 		}
 		// A reader of stderr that goes away must not end the broker.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-		log, flush, err := logging.New(cfg.Logger, cfg.Limits.LogLines, cmd.ErrOrStderr())
+		log, err := logging.Open(cfg.Logger, cfg.Limits.LogLines, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
-		defer flush()
+		defer log.Flush()
+		go reopenOnHangup(cmd.Context(), hangups, log)
 		for _, warning := range warnings {
 			log.Warn().Msg(warning)
 		}
-		if err = runBroker(cmd.Context(), cfg, log); err == nil || log.GetLevel() == zerolog.Disabled {
+		if err = runBroker(cmd.Context(), cfg, log.Logger); err == nil || log.GetLevel() == zerolog.Disabled {
 			return err
 		}
 		// The log takes the cause to the file too, and does not wait for a blocked stderr.
@@ -57,6 +61,18 @@ func serving(cmd *cobra.Command) *cobra.Command {
 		return exitError{code: exitFailure}
 	}
 	return cmd
+}
+
+func reopenOnHangup(ctx context.Context, hangups <-chan os.Signal, log *logging.Log) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-hangups:
+			log.Reopen()
+			log.Warn().Msg("SIGHUP only reopens the log file; a change of settings needs a restart")
+		}
+	}
 }
 
 func runBroker(ctx context.Context, cfg config.Config, log zerolog.Logger) error {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -91,4 +92,47 @@ func TestServeOutlivesTheReaderOfItsLog(t *testing.T) {
 	b.AwaitStat("worker-count", 0)
 	must(t, cmd.Process.Signal(syscall.SIGTERM))
 	must(t, cmd.Wait())
+}
+
+func TestHangupReopensTheLogAndTheBrokerGoesOn(t *testing.T) {
+	t.Parallel()
+	logFile := filepath.Join(t.TempDir(), "broker")
+	b := StartBroker(t, fmt.Sprintf("logger: {file: %q}", logFile))
+	logged := func(text string) func() bool {
+		return func() bool {
+			data, _ := os.ReadFile(logFile + ".log") // It is missing for a while.
+			return strings.Contains(string(data), text)
+		}
+	}
+	Eventually(t, "the first line", logged("evalbroker started"))
+	for _, moved := range []string{".1", ".2"} {
+		must(t, os.Rename(logFile+".log", logFile+moved))
+		b.Signal(syscall.SIGHUP)
+		Eventually(t, "a new log file", logged("needs a restart"))
+		b.AwaitStat("worker-count", 0)
+	}
+	if r := b.Stop(); r.Code != 0 || !logged("evalbroker stopped")() {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestCommandsRunBesideServicesOfTheirName(t *testing.T) {
+	t.Parallel()
+	var services []string
+	for _, service := range []string{"", "_HTTP", "_WORKERS", "_CLIENTS", "_EVENTS", "_MONITOR", "_WEBSOCKET", "_STORE", "_BROKER"} {
+		for name, value := range map[string]string{"_PORT": "tcp://127.0.0.1:80", "_SERVICE_HOST": "127.0.0.1", "_SERVICE_PORT": "80"} {
+			services = append(services, "EVALBROKER"+service+name+"="+value)
+		}
+	}
+	b := NewBroker(t, "")
+	b.Env = slices.Concat(services, b.Env) // The test's own ports win.
+	b.Start()
+	b.StartWorker("w")
+	for _, args := range [][]string{{"config", "check"}, {"status"}, {"submit", "--wait", "--", "true"}} {
+		cmd := b.Command(args...)
+		cmd.Env = append(cmd.Env, services...)
+		if r := Start(t, cmd).Wait(); r.Code != 0 || strings.Contains(r.Stderr+b.Stderr(), "unknown variable") {
+			t.Errorf("%q: %+v", args, r)
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"gopkg.in/natefinch/lumberjack.v2"
@@ -17,30 +18,42 @@ import (
 type file struct {
 	*lumberjack.Logger
 	size, maxSize int64
+	stale         atomic.Bool // the next line goes to whatever file has the name then
 }
 
 func openFile(settings config.Logger) (*file, error) {
-	path := settings.File + ".log"
-	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
-		return nil, err
-	}
-	// Lumberjack opens lazily, which is too late to refuse a start. It keeps this mode.
-	f, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o640)
-	if err != nil {
-		return nil, err
-	}
-	info, err := f.Stat()
-	if err = errors.Join(err, f.Close()); err != nil {
-		return nil, err
-	}
-	return &file{
-		Logger:  &lumberjack.Logger{Filename: path, MaxSize: math.MaxInt32, MaxBackups: settings.Rotations},
-		size:    info.Size(),
+	f := &file{
+		Logger:  &lumberjack.Logger{Filename: settings.File + ".log", MaxSize: math.MaxInt32, MaxBackups: settings.Rotations},
 		maxSize: settings.MaxSize,
-	}, nil
+	}
+	return f, f.prepare()
+}
+
+// prepare creates the file if it is missing, and learns its size. Lumberjack opens
+// lazily, which is too late to refuse a start. It keeps the mode that is set here.
+func (f *file) prepare() error {
+	if err := os.MkdirAll(filepath.Dir(f.Filename), 0o750); err != nil {
+		return err
+	}
+	opened, err := os.OpenFile(f.Filename, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o640)
+	if err != nil {
+		return err
+	}
+	info, err := opened.Stat()
+	if err = errors.Join(err, opened.Close()); err != nil {
+		return err
+	}
+	f.size = info.Size()
+	return nil
 }
 
 func (f *file) Write(line []byte) (int, error) {
+	if f.stale.Swap(false) {
+		if err := errors.Join(f.Close(), f.prepare()); err != nil {
+			f.stale.Store(true)
+			return 0, err
+		}
+	}
 	if f.size > 0 && f.size+int64(len(line)) > f.maxSize {
 		if err := f.rotate(); err != nil {
 			return 0, err

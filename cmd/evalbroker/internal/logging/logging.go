@@ -40,33 +40,60 @@ func init() {
 // file. It lets through linesPerSecond, or every line if that is 0. Call flush
 // once, before the program exits.
 func New(settings config.Logger, linesPerSecond int, stderr io.Writer) (log zerolog.Logger, flush func(), err error) {
+	l, err := Open(settings, linesPerSecond, stderr)
+	if err != nil {
+		return zerolog.Nop(), nil, err
+	}
+	return l.Logger, l.Flush, nil
+}
+
+// A Log is a logger with its destinations.
+type Log struct {
+	zerolog.Logger
+	limit  *limiter
+	queues []*queue
+	file   *file // nil if there is none
+}
+
+// Open is [New] for a program that may have to reopen its file.
+func Open(settings config.Logger, linesPerSecond int, stderr io.Writer) (*Log, error) {
 	level, ok := levels[settings.Level]
 	if !ok {
-		return zerolog.Nop(), nil, fmt.Errorf("logger.level: %q is not a level, such as debug, info, warn or err", settings.Level)
+		return nil, fmt.Errorf("logger.level: %q is not a level, such as debug, info, warn or err", settings.Level)
 	}
 	screen := newQueue(console(stderr), nil)
-	queues := []*queue{screen}
+	l := &Log{queues: []*queue{screen}}
 	var out io.Writer = screen
 	if settings.File != "" && level != zerolog.Disabled {
 		file, err := openFile(settings)
 		if err != nil {
 			screen.close()
-			return zerolog.Nop(), nil, fmt.Errorf("logger.file: %w; name a place that this user can write to", err)
+			return nil, fmt.Errorf("logger.file: %w; name a place that this user can write to", err)
 		}
 		disk := newQueue(file, screen)
-		queues, out = []*queue{disk, screen}, io.MultiWriter(disk, screen)
+		l.file, l.queues, out = file, []*queue{disk, screen}, io.MultiWriter(disk, screen)
 	}
-	limit := &limiter{perSecond: linesPerSecond, out: timestamped(out)}
-	log = timestamped(out).Level(level)
+	l.limit = &limiter{perSecond: linesPerSecond, out: timestamped(out)}
+	l.Logger = timestamped(out).Level(level)
 	if linesPerSecond > 0 {
-		log = log.Sample(limit)
+		l.Logger = l.Sample(l.limit)
 	}
-	return log, func() {
-		limit.report()
-		for _, q := range queues {
-			q.close()
-		}
-	}, nil
+	return l, nil
+}
+
+// Reopen sends the following lines to a new file, if a tool such as logrotate has moved the old one.
+func (l *Log) Reopen() {
+	if l.file != nil {
+		l.file.stale.Store(true)
+	}
+}
+
+// Flush writes the lines that wait, and ends the log.
+func (l *Log) Flush() {
+	l.limit.report()
+	for _, q := range l.queues {
+		q.close()
+	}
 }
 
 func timestamped(out io.Writer) zerolog.Logger {
