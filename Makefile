@@ -16,7 +16,7 @@ DASHBOARD     := broker/internal/admin/dashboard
 NEED          := sh deploy/install-deps.sh
 
 # ./... leaves out folders named testdata.
-GO_PACKAGES := ./... ./testdata/pgtest ./cmd/evalbroker/testdata/compat
+GO_PACKAGES := ./... ./testdata/pgtest ./testdata/slowlink ./cmd/evalbroker/testdata/compat
 
 # The tag, or else a version that sorts by the commit's time.
 VERSION  ?= $(shell git describe --tags --match 'v[0-9]*' --exact-match 2>/dev/null || \
@@ -72,8 +72,8 @@ package: deps $(NFPM) ## Build a .deb and an .rpm into dist/
 	rm -rf dist && mkdir -p dist/files
 	go build -trimpath -ldflags '-s -X main.version=$(VERSION)' -o dist/files/evalbroker ./cmd/evalbroker
 	for shell in bash zsh fish; do dist/files/evalbroker completion $$shell >dist/files/completion.$$shell || exit; done
-	for format in deb rpm; do \
-		VERSION='$(VERSION)' ARCH=$$(go env GOARCH) $(NFPM) package -f deploy/package/nfpm.yml -p $$format -t dist || exit; \
+	libraries=$$(sh deploy/package/libraries.sh dist/files/evalbroker) && for format in deb rpm; do \
+		env $$libraries VERSION='$(VERSION)' ARCH=$$(go env GOARCH) $(NFPM) package -f deploy/package/nfpm.yml -p $$format -t dist || exit; \
 	done
 	rm -r dist/files
 

@@ -1,4 +1,4 @@
-# Read by make package, which builds dist/files and sets VERSION and ARCH.
+# Read by make package, which builds dist/files and sets VERSION, ARCH and what libraries.sh prints.
 name: evalbroker
 version: ${VERSION}
 arch: ${ARCH}
@@ -22,6 +22,7 @@ contents:
   - {src: docs, dst: /usr/share/doc/evalbroker/docs, type: tree}
   # The manual links to these as ../deploy.
   - {src: deploy/alerts.yml, dst: /usr/share/doc/evalbroker/deploy/alerts.yml, file_info: {mode: 0644}}
+  - {src: deploy/recodex-broker.conf, dst: /usr/share/doc/evalbroker/deploy/recodex-broker.conf, file_info: {mode: 0644}}
   - {src: deploy/haproxy.cfg, dst: /usr/share/doc/evalbroker/deploy/haproxy.cfg, file_info: {mode: 0644}}
 
 scripts:
@@ -31,7 +32,9 @@ scripts:
 
 overrides:
   deb:
-    depends: [libc6, libzmq5, passwd]
+    depends: ["libc6 (>= ${GLIBC})", "libzmq5 (>= ${LIBZMQ_FROM})", "libzmq5 (<< ${LIBZMQ_BELOW}~)", passwd]
     recommends: [ca-certificates]
   rpm:
-    depends: ["libzmq.so.5()(64bit)", /usr/sbin/useradd]
+    depends: ["libc.so.6(GLIBC_${GLIBC})(64bit)", "libzmq.so.5()(64bit)", /usr/sbin/useradd]
+    # The library's package is zeromq on Fedora and RHEL, and libzmq5 on SUSE.
+    conflicts: ["zeromq < ${LIBZMQ_FROM}", "zeromq >= ${LIBZMQ_BELOW}", "libzmq5 < ${LIBZMQ_FROM}", "libzmq5 >= ${LIBZMQ_BELOW}"]
