@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// everyInterface is IPv4 only, as it is in ReCodEx.
+// everyInterface is IPv4 only on a ZeroMQ port, as it is in ReCodEx.
 const everyInterface = "*"
 
 // A name has a letter in its last label, which tells it from a mistyped IPv4 address.

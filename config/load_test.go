@@ -275,3 +275,11 @@ extra: {a: b}`)
 		t.Errorf("an empty file gave %q", got)
 	}
 }
+
+func TestANoBreakSpaceMayPrecedeAUnit(t *testing.T) {
+	isolate(t)
+	cfg := load(t, write(t, "history: {max_bytes: 1.5\u00a0GB}\noutputs: {max_bytes: 2\u202fKiB}"))
+	if cfg.History.MaxBytes != 1_500_000_000 || cfg.Outputs.MaxBytes != 2048 {
+		t.Errorf("got %d and %d", cfg.History.MaxBytes, cfg.Outputs.MaxBytes)
+	}
+}

@@ -144,7 +144,10 @@ func bounded(field *int, least, most int, want string) value {
 }
 
 // digits drops the underscores with which YAML groups a number's digits.
-func digits(s string) string { return strings.ReplaceAll(strings.TrimSpace(s), "_", "") }
+func digits(s string) string {
+	s = strings.Join(strings.Fields(s), " ") // Text that was pasted may have a no-break space before its unit.
+	return strings.ReplaceAll(s, "_", "")
+}
 
 // size reads bytes in the form that a job's needs take.
 func size[T int | int64](field *T, least T) value {
