@@ -82,8 +82,9 @@ func checkOptions(options []string) error {
 			return err
 		}
 		name, _, _ := strings.Cut(option, "=")
-		if name == "after" || name == "parent" {
-			return fmt.Errorf("%s names another job, so only the job itself can set it", name)
+		bare := strings.TrimPrefix(name, "eb.") // of meta.eb., only the first part is cut off
+		if bare == "after" || bare == "parent" {
+			return fmt.Errorf("%s names another job, so only the job itself can set it", bare)
 		}
 		// ParseOptions passes over labels, but refuses each option with an empty value.
 		if _, err := protocol.ParseOptions([]string{protocol.MetaPrefix + name + "="}); err == nil {

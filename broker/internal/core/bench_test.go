@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/config"
 	"github.com/rs/zerolog"
 )
@@ -18,13 +19,20 @@ type bench struct {
 	now     time.Time
 	jobs    int
 	started []core.Message
+	stored  func([]store.Record) // if set, sees each batch
 }
 
-func newBench(b *testing.B) *bench {
+// newBench starts from the records of a store, if any are given.
+func newBench(b testing.TB, records ...store.Record) *bench {
 	cfg := config.Default()
 	cfg.Workers.MaxLiveness, cfg.History.MaxJobs = 1_000_000, 1000
 	n := &bench{now: time.Now()}
 	n.Core = core.New(cfg, zerolog.Nop(), n.now)
+	for _, record := range records {
+		if err := n.Restore(record); err != nil {
+			b.Fatal(err)
+		}
+	}
 	if err := n.Recover(n.now); err != nil {
 		b.Fatal(err)
 	}
@@ -43,11 +51,21 @@ func (n *bench) round() {
 	n.now = n.now.Add(10 * time.Microsecond)
 	n.Advance(n.now)
 	for more := true; more; more = n.Idle() == 0 {
-		if n.Settle(); n.Batch() != nil {
+		n.Settle()
+		if batch := n.Batch(); batch != nil {
+			if n.stored != nil {
+				n.stored(batch)
+			}
 			n.Committed(nil)
 		}
 		for _, m := range n.Output().ToWorkers {
-			n.started = append(n.started, core.Message{Peer: m.Peer, Frames: []string{"done", m.Frames[1], "OK", ""}})
+			switch m.Frames[0] {
+			case "eval":
+				n.started = append(n.started, core.Message{Peer: m.Peer, Frames: []string{"done", m.Frames[1], "OK", ""}})
+			case "run":
+				done := []string{"done", m.Frames[1], "OK", "", "token=" + m.Frames[2]}
+				n.started = append(n.started, core.Message{Peer: m.Peer, Frames: done})
+			}
 		}
 		n.Output().Reset()
 	}

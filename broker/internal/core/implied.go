@@ -4,16 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/evalbroker/evalbroker/broker/internal/sched"
 	"github.com/evalbroker/evalbroker/protocol"
 )
-
-// A burst is the latest run of jobs that arrived close together.
-type burst struct {
-	header string
-	last   time.Duration
-}
 
 // implied returns the options that a job gets without asking: from its parent, from
 // the config's rules, and from its burst, where the first to set an option wins.
@@ -40,11 +34,7 @@ func (c *Core) implied(eval protocol.Eval, parent *task) []string {
 	}
 	const tenant = "meta.tenant="
 	if c.cfg.Scheduling.BurstGap > 0 && !setsOption(eval.Headers, tenant) && !setsOption(implied, tenant) {
-		if c.now-c.burst.last >= c.cfg.Scheduling.BurstGap {
-			c.burst.header = fmt.Sprint(tenant, "burst-", c.next())
-		}
-		c.burst.last = c.now
-		implied = append(implied, c.burst.header)
+		offer(c.joinBurst(eval.ID)...)
 	}
 	return implied
 }
@@ -57,30 +47,37 @@ func asHeaders(options []string) []string {
 	return headers
 }
 
-// setsOption says whether one of the headers has the key of another.
+// optionIn returns the option that a header sets, such as priority=1, without either
+// prefix. For a requirement or a label it returns the empty string.
+func optionIn(header string) string {
+	if option, reserved := strings.CutPrefix(header, protocol.OptionPrefix); reserved {
+		return option
+	}
+	if option, isMeta := strings.CutPrefix(header, protocol.MetaPrefix); isMeta && shared(header) {
+		return option
+	}
+	return ""
+}
+
+// setsOption says whether one of the headers sets the same option as another.
 func setsOption(headers []string, header string) bool {
-	key := header[:strings.IndexByte(header, '=')+1]
-	return slices.ContainsFunc(headers, func(h string) bool { return strings.HasPrefix(h, key) })
+	name, _, _ := strings.Cut(optionIn(header), "=")
+	return slices.ContainsFunc(headers, func(h string) bool {
+		other, _, _ := strings.Cut(optionIn(h), "=")
+		return other == name
+	})
 }
 
+// containsAll takes an option to be the same under either prefix.
 func containsAll(headers, wanted []string) bool {
-	return !slices.ContainsFunc(wanted, func(h string) bool { return !slices.Contains(headers, h) })
+	for _, want := range wanted {
+		option := optionIn(want)
+		if !slices.ContainsFunc(headers, func(h string) bool { return h == want || option != "" && optionIn(h) == option }) {
+			return false
+		}
+	}
+	return true
 }
 
-// matches tests a job ID against a pattern in which * is any text, even with a
-// slash, and nothing else is special. The empty pattern matches all.
-func matches(pattern, id string) bool {
-	start, pattern, starred := strings.Cut(pattern, "*")
-	if !starred {
-		return start == "" || start == id
-	}
-	id, ok := strings.CutPrefix(id, start)
-	for ok {
-		var part string
-		if part, pattern, starred = strings.Cut(pattern, "*"); !starred {
-			return strings.HasSuffix(id, part)
-		}
-		_, id, ok = strings.Cut(id, part)
-	}
-	return false
-}
+// matches tests a job ID against a pattern in which * is any text.
+func matches(pattern, id string) bool { return sched.MatchPattern(pattern, id) }

@@ -51,32 +51,32 @@ func (c *Core) whyWaiting(t *task) string {
 
 // explainWait adds the job's position, its estimated start and what keeps each worker from it.
 func (c *Core) explainWait(t *task, view *api.Waiting) {
-	slots := 1
 	switch t.waits {
 	case forDelay, forBackoff:
 		view.EstimatedStart = new(c.wallAt(t.timer.at))
-		return
 	case forReservation:
 		r := c.reservationOf(t)
 		if r == nil {
 			return
 		}
-		if view.Position = r.position(t); r.obstacle() != "" {
-			return
+		view.Position = r.position(t)
+		if r.obstacle() == "" { // its jobs run one at a time, and the running one is taken to be half done
+			c.estimateStart(t, view, (float64(view.Position)-0.5)*t.kind.class.typical.Seconds())
 		}
 	case forWorker:
-		view.Position, view.Workers, slots = t.inQueue().Position(t.seq), c.obstacles(t), t.inQueue().Slots()
+		view.Workers = c.obstacles(t)
 		view.Reason += describe(view.Workers)
-		if most := t.inQueue().Tenant().MaxRunning; most > 0 {
-			slots = min(slots, most)
+		ahead, wait, known := c.estimateWait(t)
+		if view.Position = ahead + 1; known {
+			c.estimateStart(t, view, wait)
 		}
 	default:
-		return
 	}
-	if typical := t.kind.class.typical; typical > 0 && slots > 0 && c.placing() {
-		// Busy slots come free at even intervals, and the first is half of one away.
-		wait := (float64(view.Position) - 0.5) * typical.Seconds() / float64(slots)
-		view.EstimatedStart = new(c.wallAt(c.now + time.Duration(min(wait, 1e9)*float64(time.Second))))
+}
+
+func (c *Core) estimateStart(t *task, view *api.Waiting, seconds float64) {
+	if t.kind.class.typical > 0 && c.placing() {
+		view.EstimatedStart = new(c.wallAt(c.now + time.Duration(min(seconds, 1e9)*float64(time.Second))))
 	}
 }
 

@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"container/list"
 	"slices"
 
 	"github.com/evalbroker/evalbroker/registry"
@@ -11,24 +10,19 @@ import (
 type Pool struct {
 	Profile *registry.Profile
 
+	id       int           // small, and used again once the pool has gone
+	capacity registry.Room // of one member
+	axes     []int         // of each resource
+
 	members   int
 	available int                // members that are not barred
 	trusted   byTrust            // the same, by trust
 	keys      map[string]byTrust // and by key
-	buckets   []*bucket
-	relied    int // demands with queued jobs that no other pool can serve
+	open      tree[*Member]      // those that take any job that fits, longest free first, with their negated room
 
-	links   map[*demand]*link
-	closed  list.List // the links that found no room here
-	shapes  []*shape
-	shapeOf map[string]*shape
-	levels  map[int]*level
-}
-
-// A bucket is the members of a pool with the same free resources, longest free first.
-type bucket struct {
-	room    registry.Room
-	members list.List
+	links  []*link
+	relied int // groups with queued jobs in which no other pool has a member
+	clocks clocks
 }
 
 // A Member is a worker as the scheduler sees it.
@@ -41,42 +35,62 @@ type Member struct {
 	resting bool
 	trust   Trust
 	running [Alone + 1]int // its jobs that have not lent their slot, by isolation
-	room    registry.Room
+
+	free    offer
 	fresh   bool
 	heldFor *Queue
+	inOpen  node[*Member]
+}
 
-	bucket   *bucket // nil unless it is open to any job that fits
-	inBucket *list.Element
-	turn     uint64
+// An offer is the room that a member has for a job, with its trust and the strictest
+// isolation that it allows.
+type offer struct {
+	room registry.Room
+	size size
+}
+
+func (m *Member) offer(room registry.Room, i Isolation) offer {
+	o := offer{room, m.pool.sizeOf(room.Amounts)}
+	o.size[trustAxis], o.size[isolationAxis] = int64(m.trust), int64(i)
+	return o
+}
+
+// fits says whether the queue's jobs fit in an offer of the member, whose pool must be
+// in the queue's group.
+func (m *Member) fits(q *Queue, o *offer) bool {
+	return q.size.within(&o.size) && m.pool.timesOver(q.needs, o.room) > 0 && !slices.Contains(q.ask.Shun, m.key)
 }
 
 // AddPool makes a profile known. Its jobs are feasible from now on.
 func (s *Scheduler) AddPool(profile *registry.Profile) *Pool {
-	p := &Pool{
-		Profile: profile, keys: map[string]byTrust{},
-		links: map[*demand]*link{}, shapeOf: map[string]*shape{}, levels: map[int]*level{},
+	p := &Pool{Profile: profile, id: len(s.pools), capacity: registry.Room{Slots: profile.Slots}, keys: map[string]byTrust{}}
+	if spare := len(s.spareIDs); spare > 0 {
+		p.id, s.spareIDs = s.spareIDs[spare-1], s.spareIDs[:spare-1]
+	}
+	for _, r := range profile.Resources {
+		p.capacity.Amounts, p.axes = append(p.capacity.Amounts, r.Amount), append(p.axes, s.axes.of(r.Name))
+	}
+	for _, header := range profile.Headers {
+		if s.byHeader[header] == nil {
+			s.byHeader[header] = map[*Pool]struct{}{}
+		}
+		s.byHeader[header][p] = struct{}{}
 	}
 	s.pools = append(s.pools, p)
-	for _, d := range s.demands {
-		d.link(p)
-	}
-	for _, sh := range p.shapes { // or each clock would be that of whichever lane came first
-		for _, l := range sh.laneOf {
-			l.level.clock = min(l.level.clock, l.tenant.share)
-		}
-	}
+	s.poolsAdded++
+	s.admit(p)
 	return p
 }
 
 // RemovePool forgets a pool that has no members.
 func (s *Scheduler) RemovePool(p *Pool) {
+	s.expel(p)
 	s.pools = slices.DeleteFunc(s.pools, func(o *Pool) bool { return o == p })
-	for _, l := range p.links {
-		l.unlink()
-	}
-	for _, sh := range p.shapes {
-		for _, l := range sh.laneOf {
-			l.entries = nil // a tenant may still have the lane parked
+	s.spareIDs = append(s.spareIDs, p.id)
+	for _, header := range p.Profile.Headers {
+		delete(s.byHeader[header], p)
+		if len(s.byHeader[header]) == 0 {
+			delete(s.byHeader, header)
 		}
 	}
 }
@@ -88,7 +102,11 @@ func (s *Scheduler) Pools() []*Pool { return s.pools }
 func (p *Pool) Members() int { return p.members }
 
 // NewMember returns a member that is in no pool yet. Jobs shun it by its key.
-func NewMember(w *registry.Worker, key string) *Member { return &Member{Worker: w, key: key} }
+func NewMember(w *registry.Worker, key string) *Member {
+	m := &Member{Worker: w, key: key}
+	m.inOpen.item = m
+	return m
+}
 
 // Move puts a member in the pool of its profile or, with nil, takes it out for good.
 func (s *Scheduler) Move(m *Member, p *Pool) {
@@ -110,9 +128,8 @@ func (p *Pool) count(m *Member, change int) {
 		p.countAvailable(m, change)
 	}
 	if p.members == max(change, 0) { // the first has come, or the last has gone
-		for d := range p.links {
-			d.manned += change
-			d.findOnly()
+		for _, l := range p.links {
+			l.group.countManned(change)
 		}
 	}
 }
@@ -150,8 +167,8 @@ func (s *Scheduler) Update(m *Member) {
 		return
 	}
 	m.close()
-	m.room = m.Worker.Free(nil)
-	if q := m.heldFor; q != nil && !m.couldClear(m.pool.links[q.demand].shape) {
+	m.free = m.offer(m.Worker.Free(nil), m.strictest())
+	if m.heldFor != nil && !m.couldClear(m.heldFor) {
 		s.unhold(m)
 		return
 	}
@@ -160,13 +177,15 @@ func (s *Scheduler) Update(m *Member) {
 	}
 	s.freshen(m)
 	if m.heldFor == nil {
-		s.open(m)
+		s.turns++
+		m.pool.open.put(&m.inOpen, rank{seq: s.turns}, new(m.free.size.negated()))
+		m.pool.markStale()
 	}
 }
 
 // hasSlot says whether the member could start a job that asks for nothing.
 func (m *Member) hasSlot() bool {
-	return !m.barred && !m.resting && m.room.Slots > 0 && m.Allows(Together)
+	return !m.barred && !m.resting && m.free.room.Slots > 0 && m.Allows(Together)
 }
 
 func (s *Scheduler) freshen(m *Member) {
@@ -175,77 +194,15 @@ func (s *Scheduler) freshen(m *Member) {
 	}
 }
 
-func (s *Scheduler) open(m *Member) {
-	p := m.pool
-	i := slices.IndexFunc(p.buckets, func(b *bucket) bool { return slices.Equal(b.room.Amounts, m.room.Amounts) })
-	if i < 0 {
-		i, p.buckets = len(p.buckets), append(p.buckets, &bucket{room: m.room})
-	}
-	s.turns++
-	m.bucket, m.inBucket, m.turn = p.buckets[i], p.buckets[i].members.PushBack(m), s.turns
-	for p.closed.Len() > 0 {
-		l := p.closed.Remove(p.closed.Front()).(*link)
-		l.closed = nil
-		l.demand.open.offer(l, &l.at, rank{priority: l.preferred, seq: m.turn})
-	}
-}
-
 func (m *Member) close() {
-	b := m.bucket
-	if b == nil {
-		return
-	}
-	b.members.Remove(m.inBucket)
-	m.bucket, m.inBucket = nil, nil
-	if b.members.Len() == 0 && len(b.room.Amounts) > 0 { // with no resources, the one bucket stays
-		m.pool.buckets = slices.DeleteFunc(m.pool.buckets, func(o *bucket) bool { return o == b })
+	if m.inOpen.listed {
+		m.pool.open.remove(&m.inOpen)
+		m.pool.markStale()
 	}
 }
 
-// longestFree returns the open member that has waited longest: of those that could
-// start a job of the shape now or, with nil, of all.
-func (p *Pool) longestFree(sh *shape) *Member {
-	var best *Member
-	for _, b := range p.buckets {
-		if sh != nil && !b.room.Fits(sh.amounts) {
-			continue
-		}
-		e := b.members.Front()
-		for e != nil && sh != nil && !e.Value.(*Member).fits(sh) {
-			e = e.Next()
-		}
-		if e != nil && (best == nil || e.Value.(*Member).turn < best.turn) {
-			best = e.Value.(*Member)
-		}
+func (p *Pool) markStale() {
+	for _, l := range p.links {
+		l.markStale()
 	}
-	return best
-}
-
-// Indispensable says whether some demand in use has no other member that takes jobs.
-func (m *Member) Indispensable() bool {
-	others := func(l *link) bool {
-		if l.pool == m.pool && !m.barred {
-			return l.pool.available > 1
-		}
-		return l.pool.available > 0
-	}
-	for d := range m.pool.links {
-		if !slices.ContainsFunc(d.links, others) {
-			return true
-		}
-	}
-	return false
-}
-
-// Wanted returns the pools that could serve some demand for which no member takes jobs.
-func (s *Scheduler) Wanted() map[*Pool]bool {
-	wanted := map[*Pool]bool{}
-	for _, d := range s.demands {
-		if !slices.ContainsFunc(d.links, func(l *link) bool { return l.pool.available > 0 }) {
-			for _, l := range d.links {
-				wanted[l.pool] = true
-			}
-		}
-	}
-	return wanted
 }

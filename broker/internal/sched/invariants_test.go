@@ -10,8 +10,17 @@ import (
 
 func (r *trial) shares() shares {
 	order := shares{}
-	for t := range r.s.Tenants() {
-		order[t.Name] = t.share
+	for _, j := range r.queued {
+		own := rank{j.priority, j.queue.lane.account.share, j.seq}
+		if len(j.ask.Shun) > 0 {
+			own.share = 0
+		}
+		for _, o := range r.queued {
+			if o.queue.lane == j.queue.lane {
+				own.seq = min(own.seq, o.seq)
+			}
+		}
+		order[j] = own
 	}
 	return order
 }
@@ -25,7 +34,6 @@ func (r *trial) place(t *rapid.T) {
 			t.Fatalf("job %d waits, though it fits on %s", j.seq, w.name)
 		}
 	}
-	// A change of share reaches a held worker at the next tick.
 	for r.s.Tick(); r.placeOne(t); {
 		r.s.Tick()
 	}
@@ -37,13 +45,13 @@ func (r *trial) place(t *rapid.T) {
 }
 
 func (r *trial) checkHold(t *rapid.T, w *modelWorker) {
-	q, order := w.member.heldFor, r.shares()
+	q := w.member.heldFor
 	large := r.job(q.Head())
 	if q.holder != w.member || r.now-q.passedAt < reserveAfter || !r.couldClear(large, w) || r.fits(large, w, false) {
 		t.Fatalf("%s is held for job %d with no cause", w.name, large.seq)
 	}
-	if j := r.first(order, func(j *modelJob) bool { return r.fits(j, w, false) }); j != nil && order.before(j, large) {
-		t.Fatalf("%s is held for job %d against the earlier job %d", w.name, large.seq, j.seq)
+	if j := r.first(r.shares(), func(j *modelJob) bool { return r.fits(j, w, false) }); j != nil && j.priority > large.priority {
+		t.Fatalf("%s is held for job %d against the more urgent job %d", w.name, large.seq, j.seq)
 	}
 }
 
@@ -51,7 +59,7 @@ func (r *trial) checkHold(t *rapid.T, w *modelWorker) {
 func (r *trial) placeOne(t *rapid.T) (placed bool) {
 	order, turns, held := r.shares(), map[*modelWorker]uint64{}, map[*modelWorker]*Queue{}
 	for _, w := range r.workers {
-		turns[w], held[w] = w.member.turn, w.member.heldFor
+		turns[w], held[w] = w.member.inOpen.rank.seq, w.member.heldFor
 	}
 	seq, use := r.s.Next()
 	if use == nil {
@@ -61,13 +69,17 @@ func (r *trial) placeOne(t *rapid.T) (placed bool) {
 	if !r.fits(j, w, false) {
 		t.Fatalf("job %d went to %s, where it does not fit", seq, w.name)
 	}
-	if first := r.first(order, func(j *modelJob) bool { return r.fits(j, w, false) }); first != j {
+	itsLargeJob := held[w] == j.queue
+	if first := r.first(order, func(j *modelJob) bool { return r.fits(j, w, false) }); first != j && !itsLargeJob {
 		t.Fatalf("job %d went to %s ahead of job %d", seq, w.name, first.seq)
 	}
 	for _, o := range r.workers {
-		openThroughout := held[o] == nil && !o.member.Held() && o.member.turn == turns[o]
+		openThroughout := held[o] == nil && !o.member.Held() && o.member.inOpen.rank.seq == turns[o]
 		if o == w || held[w] != nil || w.member.Held() || !openThroughout || !r.fits(j, o, false) {
 			continue
+		}
+		if r.first(order, func(j *modelJob) bool { return r.fits(j, o, false) }) != j {
+			continue // that worker has an earlier job to run
 		}
 		if why := r.better(j, o, w, turns[o] < turns[w]); why != "" {
 			t.Fatalf("job %d went to %s, but %s %s", seq, w.name, o.name, why)
@@ -83,7 +95,7 @@ func (r *trial) placeOne(t *rapid.T) (placed bool) {
 // checkPassing holds the scheduler to keeping a worker for a job that has been passed for long.
 func (r *trial) checkPassing(t *rapid.T, order shares, j *modelJob, w *modelWorker) {
 	large := r.first(order, func(o *modelJob) bool { return r.needsHold(o, w) })
-	if large == nil || !order.before(large, j) {
+	if large == nil || r.fits(large, w, false) || j.priority > large.priority {
 		return
 	}
 	since, passed := r.passedAt[large.seq]
@@ -116,6 +128,7 @@ func (r *trial) checkCounts(t *rapid.T) {
 			}
 		}
 	}
+	r.checkGroups(t)
 	stranded := r.s.Stranded()
 	for _, j := range r.queued {
 		workers, slots := r.capableWorkers(j.ask), 0
@@ -132,6 +145,32 @@ func (r *trial) checkCounts(t *rapid.T) {
 		}
 		if want := !feasible || shunsAll; slices.Contains(stranded, j.queue) != want {
 			t.Fatalf("job %d: stranded should be %v", j.seq, want)
+		}
+	}
+}
+
+// checkGroups holds each job's group to the pools that match its class, and the groups to
+// having different pools.
+func (r *trial) checkGroups(t *rapid.T) {
+	links := 0
+	for key, g := range r.s.groups {
+		links += len(g.allPools())
+		if key != g.set.key() || len(g.classes) == 0 {
+			t.Fatalf("a group of %d classes is listed under the wrong pools", len(g.classes))
+		}
+	}
+	if r.s.Matches() != links {
+		t.Fatalf("%d matches are counted, want %d", r.s.Matches(), links)
+	}
+	for _, j := range r.queued {
+		g := j.queue.class.group
+		if r.s.groups[g.set.key()] != g {
+			t.Fatalf("job %d is in a group that has a twin", j.seq)
+		}
+		for _, p := range r.pools {
+			if p.pool != nil && slices.Contains(g.allPools(), p.pool) != p.capable(j.class()) {
+				t.Fatalf("job %d is in a group with the wrong pools", j.seq)
+			}
 		}
 	}
 }
@@ -173,18 +212,18 @@ func (r *trial) checkAllIsFreed(t *rapid.T) {
 	r.checkCounts(t)
 	s := r.s
 	for _, w := range r.workers {
-		if free, all := w.member.room, w.member.Worker.Unreserved(); free.Slots != all.Slots || !slices.Equal(free.Amounts, all.Amounts) {
+		if free, all := w.member.free.room, w.member.Worker.Unreserved(); free.Slots != all.Slots || !slices.Equal(free.Amounts, all.Amounts) {
 			t.Fatalf("%s has %v free, want %v", w.name, free, all)
 		}
 		s.Move(w.member, nil)
 	}
-	if left := [...]int{len(s.queues), len(s.demands), len(s.tenants), len(s.working), len(s.held), len(s.woken)}; left != [6]int{} {
-		t.Fatalf("the scheduler's indexes still hold %v", left)
+	left := []int{len(s.queues), len(s.lanes), len(s.classes), len(s.groups), s.links, s.narrowed, len(s.tenants), len(s.working), len(s.held), len(s.woken)}
+	for _, p := range slices.Clone(s.Pools()) {
+		left = append(left, p.members, p.available, p.relied, len(p.keys), len(p.links))
+		s.RemovePool(p)
 	}
-	for _, p := range s.Pools() {
-		left := [...]int{p.members, p.available, p.relied, len(p.keys), len(p.links), p.closed.Len(), len(p.shapes), len(p.shapeOf), len(p.levels)}
-		if left != [9]int{} || len(p.buckets) > 1 || len(p.buckets) > 0 && len(p.Profile.Resources) > 0 {
-			t.Fatalf("a pool's indexes still hold %v, and %d buckets", left, len(p.buckets))
-		}
+	left = append(left, len(s.byHeader))
+	if slices.ContainsFunc(left, func(n int) bool { return n != 0 }) {
+		t.Fatalf("the indexes still hold %v", left)
 	}
 }

@@ -40,3 +40,12 @@ func (m *Member) Allows(i Isolation) bool {
 	}
 	return true
 }
+
+// strictest returns the strictest isolation that a new job on the member could have.
+func (m *Member) strictest() Isolation {
+	i := Alone
+	for i > Together && !m.Allows(i) {
+		i--
+	}
+	return i
+}

@@ -39,6 +39,16 @@ type modelJob struct {
 	lent   bool
 }
 
+// class returns the job's ask with the lower bounds by which its needs are matched.
+func (j *modelJob) class() Ask {
+	class := j.ask
+	class.Needs = amounts{}
+	for _, n := range j.queue.class.needs {
+		class.Needs[n.resource] = n.amount
+	}
+	return class
+}
+
 type model struct {
 	now      time.Duration
 	caps     map[string]int
@@ -152,37 +162,62 @@ func (m *model) capped(tenant string) bool {
 	return m.caps[tenant] > 0 && running >= m.caps[tenant]
 }
 
-// shares is each tenant's share at one moment. How shares move is tested apart.
-type shares map[string]float64
+// shares holds, for each queued job, the rank of its lane at one moment. How shares
+// move is tested apart.
+type shares map[*modelJob]rank
 
-func (s shares) before(a, b *modelJob) bool {
-	switch {
-	case a.priority != b.priority:
-		return a.priority > b.priority
-	case s[a.tenant] != s[b.tenant]:
-		return s[a.tenant] < s[b.tenant]
-	}
-	return a.seq < b.seq
-}
-
-// first returns the earliest queued job that passes a test, or nil.
+// first returns the queued job that goes first among those that pass a test, or nil:
+// the oldest job of the tenant whose lane is first, unless that tenant must yield.
 func (m *model) first(order shares, test func(*modelJob) bool) (first *modelJob) {
-	for _, j := range m.queued {
-		if test(j) && (first == nil || order.before(j, first)) {
-			first = j
+	passing := slices.DeleteFunc(slices.Clone(m.queued), func(j *modelJob) bool { return !test(j) })
+	for yields := 0; yields <= mostYields && len(passing) > 0; yields++ {
+		won := order.best(passing, nil)
+		if first != nil && won.priority < first.priority {
+			break
 		}
+		first = won
+		mustYield := false
+		for _, j := range passing {
+			if j.tenant != won.tenant || j.priority != won.priority || len(j.ask.Shun) > 0 || j.seq >= won.seq {
+				continue
+			}
+			if j.seq < first.seq {
+				first = j
+			}
+			rival := order.best(passing, j.queue.class.group)
+			mustYield = mustYield || len(won.ask.Shun) == 0 && !slices.ContainsFunc(m.queued, func(o *modelJob) bool {
+				return o.tenant == rival.tenant && o.queue.class.group == won.queue.class.group
+			})
+		}
+		if !mustYield {
+			break
+		}
+		passing = slices.DeleteFunc(passing, func(j *modelJob) bool { return j.tenant == won.tenant })
 	}
 	return first
+}
+
+// best returns the oldest job of the first lane, in one group or, with nil, in any.
+func (s shares) best(jobs []*modelJob, in *group) (best *modelJob) {
+	for _, j := range jobs {
+		if in != nil && j.queue.class.group != in {
+			continue
+		}
+		if best == nil || s[j].before(s[best]) || s[j] == s[best] && j.seq < best.seq {
+			best = j
+		}
+	}
+	return best
 }
 
 func (m *model) capableWorkers(a Ask) []*modelWorker {
 	return slices.DeleteFunc(slices.Clone(m.workers), func(w *modelWorker) bool { return !w.pool.capable(a) })
 }
 
-// reliedOn says whether some queued job has capable workers in this pool alone.
+// reliedOn says whether some queued job's class has capable workers in this pool alone.
 func (m *model) reliedOn(p *modelPool) bool {
 	return slices.ContainsFunc(m.queued, func(j *modelJob) bool {
-		workers := m.capableWorkers(j.ask)
+		workers := m.capableWorkers(j.class())
 		return len(workers) > 0 && !slices.ContainsFunc(workers, func(w *modelWorker) bool { return w.pool != p })
 	})
 }

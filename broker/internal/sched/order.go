@@ -1,163 +1,109 @@
 package sched
 
-import (
-	"slices"
+import "slices"
 
-	"github.com/evalbroker/evalbroker/protocol"
-)
+// mostYields bounds the tenants that one search passes over.
+const mostYields = 8
 
-// A shape orders the jobs of one pool that fit the same members at any moment.
-type shape struct {
-	pool      *Pool
-	key       string
-	amounts   []protocol.Amount
-	shun      []string
-	trust     Trust
-	isolation Isolation
-	links     int
-	lanes     lazyHeap[*lane]
-	laneOf    map[laneKey]*lane
+// A turn is a job's right to start next. The lane that has won it may be another lane
+// of the same tenant.
+type turn struct {
+	queue *Queue // nil if there is no job
+	won   *lane
 }
 
-type laneKey struct {
-	tenant   *Tenant
-	priority int
+// A search looks for a worker's next job among those within a limit that pass a test.
+type search struct {
+	limit   *size
+	test    func(*Queue) bool
+	yielded []*Tenant
 }
 
-// A lane orders by arrival the queues of a shape that have one tenant and priority.
-// A change of the tenant's share moves the lane, and none of its queues.
-type lane struct {
-	laneKey
-	shape   *shape
-	level   *level
-	entries lazyHeap[*entry]
-	size    int // its entries, in the heap or not
-	at      int // in shape.lanes
-	parked  bool
-}
-
-// An entry is a queue in one lane.
-type entry struct {
-	queue *Queue
-	lane  *lane
-	at    int // in lane.entries
-}
-
-func (p *Pool) shape(d *demand, amounts []protocol.Amount) *shape {
-	sh := p.shapeOf[d.shapeKey]
-	if sh == nil {
-		sh = &shape{pool: p, key: d.shapeKey, amounts: amounts, shun: d.Shun, trust: d.Trust, isolation: d.Isolation, laneOf: map[laneKey]*lane{}}
-		p.shapeOf[sh.key], p.shapes = sh, append(p.shapes, sh)
+// firstFor returns the first job that a search finds in the groups of a pool.
+// The first lane in any of them decides the tenant, and that tenant's oldest job goes,
+// so that its jobs keep their order from one group to another.
+func (s *Scheduler) firstFor(p *Pool, limit *size, test func(*Queue) bool) (first turn) {
+	for sr := (search{limit: limit, test: test}); len(sr.yielded) <= mostYields; {
+		best, groups := sr.firstOfAll(p)
+		if best == nil || first.queue != nil && best.priority < first.queue.priority {
+			break
+		}
+		first = turn{best, best.lane}
+		if groups == 1 && !best.lane.retries {
+			break
+		}
+		var yields bool
+		if first.queue, yields = s.oldestOfTenant(p, &sr, best); !yields {
+			break
+		}
+		sr.yielded = append(sr.yielded, best.tenant)
 	}
-	sh.links++
-	return sh
+	return first
 }
 
-func (p *Pool) releaseShape(sh *shape) {
-	if sh.links--; sh.links == 0 {
-		delete(p.shapeOf, sh.key)
-		p.shapes = slices.DeleteFunc(p.shapes, func(o *shape) bool { return o == sh })
-	}
-}
-
-func (sh *shape) admits(m *Member) bool {
-	return m.trust >= sh.trust && !slices.Contains(sh.shun, m.key)
-}
-
-func (m *Member) fits(sh *shape) bool {
-	return sh.admits(m) && m.room.Fits(sh.amounts) && m.Allows(sh.isolation)
-}
-
-// enter gives the queue its entry in a shape.
-func (q *Queue) enter(sh *shape) {
-	key := laneKey{q.tenant, q.priority}
-	l := sh.laneOf[key]
-	if l == nil {
-		l = &lane{laneKey: key, shape: sh, level: sh.pool.joinLevel(key)}
-		sh.laneOf[key] = l
-	}
-	l.size++
-	e := &entry{queue: q, lane: l}
-	q.entries = append(q.entries, e)
-	if q.head == 0 {
-		q.unlisted = append(q.unlisted, e)
-	} else {
-		e.list()
-	}
-}
-
-func (e *entry) leave() {
-	l := e.lane
-	l.entries.remove(&e.at)
-	if l.size--; l.size == 0 {
-		l.shape.lanes.remove(&l.at)
-		delete(l.shape.laneOf, l.laneKey)
-		l.shape.pool.leaveLevel(l)
-	}
-}
-
-// list makes the queue's first job visible to the entry's pool.
-func (e *entry) list() {
-	q, l := e.queue, e.lane
-	q.latest = max(q.latest, q.head)
-	l.entries.offer(e, &e.at, rank{seq: q.head})
-	if !l.parked {
-		l.shape.lanes.offer(l, &l.at, q.rank())
-	}
-}
-
-// first returns the entry with the lane's oldest job, or nil.
-func (l *lane) first() *entry {
-	for len(l.entries) > 0 {
-		e := l.entries[0].item
-		q := e.queue
-		if q.head == 0 {
-			l.entries.remove(&e.at)
-			q.unlisted = append(q.unlisted, e)
+// firstOfAll returns the queue that is first in the first lane, and how many groups have any.
+func (sr *search) firstOfAll(p *Pool) (best *Queue, groups int) {
+	for _, l := range p.links {
+		q := sr.firstIn(l.group)
+		if q == nil {
 			continue
 		}
-		q.latest = max(q.latest, q.head)
-		if l.entries.confirm(rank{seq: q.head}) {
-			return e
+		groups++
+		if best == nil || q.lane.inGroup.rank.before(best.lane.inGroup.rank) {
+			best = q
 		}
 	}
-	return nil
+	return best, groups
 }
 
-// first returns the entry with the shape's next job, or nil.
-func (sh *shape) first() *entry {
-	for len(sh.lanes) > 0 {
-		l := sh.lanes[0].item
-		switch e := l.first(); {
-		case e == nil:
-			sh.lanes.remove(&l.at)
-		case l.tenant.Capped():
-			sh.lanes.remove(&l.at)
-			l.parked, l.tenant.parked = true, append(l.tenant.parked, l)
-		case sh.lanes.confirm(e.queue.rank()):
-			return e
+// oldestOfTenant looks in the pool's other groups for an older job of the tenant whose
+// queue is best. It also says whether the tenant must yield its turn.
+//
+// A share in a small group counts fewer workers, so it tends to be lower than one in a
+// large group. If that were all, a tenant with jobs in both would always beat a rival
+// with jobs only in the large one. So it yields while it has an older job in a group
+// where such a rival is first.
+func (s *Scheduler) oldestOfTenant(p *Pool, sr *search, best *Queue) (oldest *Queue, yields bool) {
+	oldest = best
+	for _, l := range p.links {
+		own := s.lanes[laneKey{account: l.group.accounts[best.tenant], priority: best.priority}]
+		if own == nil || own == best.lane {
+			continue
 		}
+		q := own.queues.first(sr.limit, sr.test)
+		if q == nil || q.head > best.head {
+			continue
+		}
+		if q.head < oldest.head {
+			oldest = q
+		}
+		rival := best.class.group.accounts[sr.firstIn(l.group).tenant]
+		yields = yields || !best.lane.retries && (rival == nil || rival.ready == 0)
 	}
-	return nil
+	return oldest, yields
 }
 
-// unpark puts a tenant's jobs back in order, once it is below its cap.
-func (s *Scheduler) unpark(t *Tenant) {
-	for _, l := range t.parked {
-		l.parked = false
-		if e := l.first(); e != nil {
-			e.list()
+// firstIn returns the oldest suitable queue in the first lane of a group that has one.
+// A rising share or a cap does not move a tenant's lanes at once, since it may have many.
+// Such a lane is listed too early, and is moved when a search finds it.
+func (sr *search) firstIn(g *group) (q *Queue) {
+	for {
+		l := g.lanes.first(sr.limit, func(l *lane) bool {
+			if slices.Contains(sr.yielded, l.account.tenant) {
+				return false
+			}
+			q = l.queues.first(sr.limit, sr.test)
+			return q != nil
+		})
+		switch {
+		case l == nil:
+			return nil
+		case l.account.tenant.Capped():
+			l.park()
+		case l.inGroup.rank.share != l.share():
+			l.relist()
+		default:
+			return q
 		}
-	}
-	t.parked = nil
-	var waiting []*Queue
-	for q := range t.queues {
-		if q.head != 0 {
-			waiting = append(waiting, q)
-		}
-	}
-	sortByHead(waiting)
-	for _, q := range waiting {
-		s.wake(q)
 	}
 }

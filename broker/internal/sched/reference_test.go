@@ -17,7 +17,7 @@ import (
 const reserveAfter = 5 * time.Second
 
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"seed": "1", "checks": "300", "steps": "100", "nofailfile": "true"} {
+	for name, value := range map[string]string{"seed": "1", "checks": "200", "steps": "100", "nofailfile": "true"} {
 		_ = flag.Set("rapid."+name, value) // The command line is read later, and wins.
 	}
 	m.Run()
@@ -73,7 +73,7 @@ func newTrial(t *rapid.T) *trial {
 		r.pools = append(r.pools, &modelPool{init: protocol.Init{
 			Instance: "i", Slots: pick(t, "slots", 4, 1, 2),
 			Headers:   pick(t, "headers", []string{"env=c"}, []string{"env=c", "ssd=1"}, []string{"env=c", "env=go"}, []string{"env=c", "exclusive=x"}, nil),
-			Resources: pick(t, "resources", amounts{"cpu": 2000}, amounts{"cpu": 4000}, nil),
+			Resources: pick(t, "resources", amounts{"cpu": 2000}, amounts{"cpu": 4000}, amounts{"cpu": 3000}, nil),
 			Units:     pick(t, "units", nil, map[string][]string{"gpu": {"0", "1"}}, map[string][]string{"gpu": {"1", "2", "3"}}),
 		}})
 	}

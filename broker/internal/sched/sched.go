@@ -1,12 +1,15 @@
 // Package sched decides which job runs next, and where. It sees a job as a
 // sequence number in a queue, and touches no socket, store or clock.
 //
-// Jobs that ask the same of a worker share a demand, and identical workers share
-// a pool. A link between the two caches their match. Two indexes hang on the
-// links, so that a placement scans neither jobs nor workers:
+// The workers of one profile form a pool. The pools that can run a class of jobs
+// form a group, which all classes with the same pools share. A job is listed in one
+// group only, so memory grows with the jobs plus the workers, and not their product.
+// Each group has two indexes, so that a placement scans neither:
 //
-//	the next job for a worker:   pool → shape (needs) → lane (tenant, priority) → queue
-//	the next worker for a job:   demand → open pool → bucket (free room) → member
+//	the next job for a worker:   its groups → lane (a tenant at one priority) → queue
+//	the next worker for a job:   its group → pool → member
+//
+// Each arrow is a search of a [tree], which skips what is too large or too full.
 package sched
 
 import (
@@ -22,20 +25,23 @@ type Scheduler struct {
 	// near returns the workers that hold the inputs of a job.
 	near func(seq uint64) []*Member
 
-	queues  map[queueKey]*Queue
-	demands map[string]*demand
-	pools   []*Pool
-	turns   uint64 // counts the times that a member became free
+	matching
+	axes     axes
+	queues   map[queueKey]*Queue
+	lanes    map[laneKey]*lane
+	narrowed int    // the queues that are matched by their exact needs
+	turns    uint64 // counts the times that a member became free
 
 	tenants  map[string]*Tenant
-	settings map[string]config.Tenant
-	working  map[*Tenant]struct{} // the tenants with a running job
-	typical  time.Duration        // the recent running time of any job
+	settings tenantSettings
+	working  []*account    // those with a job that has started
+	typical  time.Duration // the recent running time of any job
 
 	// Between rounds of placement, no free worker can take any queued job. Only
-	// these two kinds of change can break that, so a round starts from them.
-	fresh []*Member // gained room
-	woken []*Queue  // gained a first job, or its tenant fell below its cap
+	// these three changes can break that, so a round starts from them.
+	uncapped []*Tenant // fell below its cap
+	fresh    []*Member // gained room
+	woken    []*Queue  // gained a first job
 
 	held []*Member // kept for a large job
 }
@@ -43,15 +49,10 @@ type Scheduler struct {
 // New returns a scheduler with no jobs and no workers. It asks near for the
 // workers that already hold the inputs of a job that has some.
 func New(cfg config.Scheduling, near func(seq uint64) []*Member) *Scheduler {
-	s := &Scheduler{
-		cfg: cfg, near: near, typical: firstEstimate,
-		queues: map[queueKey]*Queue{}, demands: map[string]*demand{},
-		tenants: map[string]*Tenant{}, settings: map[string]config.Tenant{}, working: map[*Tenant]struct{}{},
+	return &Scheduler{
+		cfg: cfg, near: near, typical: firstEstimate, matching: newMatching(), settings: newTenantSettings(cfg.Tenants),
+		queues: map[queueKey]*Queue{}, lanes: map[laneKey]*lane{}, tenants: map[string]*Tenant{},
 	}
-	for _, t := range cfg.Tenants {
-		s.settings[t.Name] = t
-	}
-	return s
 }
 
 // SetTime tells the time, on a clock that never runs backwards.
@@ -59,11 +60,18 @@ func (s *Scheduler) SetTime(now time.Duration) { s.now = now }
 
 // Tick charges the running jobs for their time so far. Call it about once a second.
 func (s *Scheduler) Tick() {
-	for t := range s.working {
-		t.charge(s.now)
+	for _, a := range s.working {
+		a.charge(s.now)
+		a.tenant.meter.advance(s.now)
 	}
+	s.narrowStuckQueues()
 	s.freshenHeld()
 }
 
-// Size counts the distinct demands and the tenants that are in use.
-func (s *Scheduler) Size() (demands, tenants int) { return len(s.demands), len(s.tenants) }
+// Size counts the classes and the tenants that are in use. Needs count as different
+// classes only where they differ by a factor of two or so.
+func (s *Scheduler) Size() (classes, tenants int) { return len(s.classes), len(s.tenants) }
+
+// Matches counts the pairs of a group and one of its pools. It is the only part of the
+// scheduler's memory that can grow as a product of jobs and workers.
+func (s *Scheduler) Matches() int { return s.links }

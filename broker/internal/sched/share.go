@@ -1,12 +1,9 @@
 package sched
 
 import (
-	"iter"
-	"maps"
 	"math"
+	"slices"
 	"time"
-
-	"github.com/evalbroker/evalbroker/config"
 )
 
 const (
@@ -14,89 +11,106 @@ const (
 	// become free together are shared too. Ticks charge whatever runs longer.
 	firstEstimate   = 10 * time.Millisecond
 	longestEstimate = time.Second
-	// sampledPools bounds the work of placing a newcomer among its rivals.
-	sampledPools = 16
+	// mostClocks bounds the priorities for which a group or pool remembers a clock.
+	mostClocks = 8
 )
 
-// A Tenant is a party among which worker time is shared.
-type Tenant struct {
-	config.Tenant
-	// Queued is the caller's count of the tenant's waiting jobs, ready or not.
-	Queued int
-
-	// share orders tenants: their charged seconds, by weight. It never falls,
-	// which is what lets the heaps be lazy.
-	share   float64
-	used    time.Duration // worker time
-	charged time.Duration // the most that used and the estimates have come to
+// A meter adds up the time of running jobs.
+type meter struct {
+	running int
+	used    time.Duration
 	since   time.Duration // when used was brought up to date
-	typical time.Duration
-
-	ready, running, lent int
-	queues               map[*Queue]struct{}
-	parked               []*lane // set aside while the tenant is at its cap
 }
 
-// A level is the lanes of one priority in one pool.
-type level struct {
-	clock float64 // the share at which they are being served
-	lanes int
+func (m *meter) advance(now time.Duration) {
+	m.used += time.Duration(m.running) * (now - m.since)
+	m.since = now
 }
 
-func (s *Scheduler) tenant(name string) *Tenant {
-	t := s.tenants[name]
-	if t == nil {
-		settings, listed := s.settings[name]
-		if !listed {
-			settings = s.settings["*"]
-		}
-		if settings.Name = name; settings.Weight == 0 {
-			settings.Weight = 1
-		}
-		t = &Tenant{Tenant: settings, typical: s.typical, queues: map[*Queue]struct{}{}}
-		s.tenants[name] = t
+// An account is a tenant's time on the workers of one group, whichever of its jobs
+// used them. Its time on other workers does not count here.
+type account struct {
+	tenant *Tenant
+	group  *group
+	lanes  []*lane
+	ready  int // the jobs in those lanes
+
+	// share orders tenants: their charged seconds, by weight. It never falls.
+	share   float64
+	meter   meter
+	charged time.Duration // the most that the meter and the estimates have come to
+	uses    int
+	index   int // in Scheduler.working, while it has uses
+}
+
+func (g *group) account(t *Tenant) *account {
+	a := g.accounts[t]
+	if a == nil {
+		a = &account{tenant: t, group: g}
+		g.accounts[t] = a
 	}
-	return t
+	return a
 }
 
-func (s *Scheduler) freeIfUnused(t *Tenant) {
-	if len(t.queues) == 0 && t.running+t.lent == 0 {
-		delete(s.tenants, t.Name)
+func (a *account) freeIfUnused() {
+	if len(a.lanes)+a.uses == 0 {
+		delete(a.group.accounts, a.tenant)
 	}
 }
 
-// Tenants yields the tenants that are in use, in no order.
-func (s *Scheduler) Tenants() iter.Seq[*Tenant] { return maps.Values(s.tenants) }
+// openAccounts finds the accounts to which a use is charged.
+func (s *Scheduler) openAccounts(u *Use) {
+	if u.Member.pool == nil {
+		return
+	}
+	u.accounts = u.few[:0]
+	for _, l := range u.Member.pool.links {
+		a := l.group.accounts[u.tenant]
+		if a == nil {
+			continue
+		}
+		u.accounts = append(u.accounts, a)
+		if a.uses++; a.uses == 1 {
+			a.index, s.working = len(s.working), append(s.working, a)
+		}
+	}
+}
 
-// Capped says whether the tenant runs as many jobs as it may.
-func (t *Tenant) Capped() bool { return t.MaxRunning > 0 && t.running >= t.MaxRunning }
-
-// Usage returns the tenant's running jobs, and its worker time so far.
-func (t *Tenant) Usage() (running int, used time.Duration) { return t.running + t.lent, t.used }
+func (s *Scheduler) closeAccounts(u *Use) {
+	for _, a := range u.accounts {
+		if a.uses--; a.uses == 0 {
+			end := len(s.working) - 1
+			last := s.working[end]
+			s.working[a.index], last.index = last, a.index
+			s.working = slices.Delete(s.working, end, end+1)
+			a.freeIfUnused()
+		}
+	}
+	u.accounts = nil
+}
 
 // charge brings the share up to date.
-func (t *Tenant) charge(now time.Duration) {
-	t.used += time.Duration(t.running) * (now - t.since)
-	t.since = now
-	if due := t.used + time.Duration(t.running)*t.typical; due > t.charged {
-		t.share += (due - t.charged).Seconds() / t.Weight
-		t.charged = due
+func (a *account) charge(now time.Duration) {
+	a.meter.advance(now)
+	if due := a.meter.used + time.Duration(a.meter.running)*a.tenant.typical; due > a.charged {
+		a.share += (due - a.charged).Seconds() / a.tenant.Weight
+		a.charged = due
 	}
 }
 
-// run changes the number of the tenant's running jobs by one.
-func (s *Scheduler) run(t *Tenant, change int) {
-	t.charge(s.now)
-	wasCapped := t.Capped()
-	t.running += change
-	t.charge(s.now)
-	if t.running == 0 {
-		delete(s.working, t)
-	} else if t.running == change {
-		s.working[t] = struct{}{}
+// run starts the charge for a use, or with -1 stops it.
+func (s *Scheduler) run(u *Use, change int) {
+	for _, a := range u.accounts {
+		a.charge(s.now)
+		a.meter.running += change
+		a.charge(s.now)
 	}
+	t := u.tenant
+	wasCapped := t.Capped()
+	t.meter.advance(s.now)
+	t.meter.running += change
 	if wasCapped && !t.Capped() {
-		s.unpark(t)
+		s.uncap(t)
 	}
 }
 
@@ -106,35 +120,69 @@ func (s *Scheduler) learn(t *Tenant, took time.Duration) {
 	s.typical += (took - s.typical) / 16
 }
 
-// served notes that a job of the lane has started, when its tenant's share was
-// from. The clock stays short of the tenant's new share, so a newcomer is next.
-// It moves all the same, so a stream of newcomers starves no one.
-func (l *lane) served(from float64) {
-	t := l.tenant
-	t.share = max(t.share, from+time.Microsecond.Seconds(), math.Nextafter(from, math.Inf(1)))
-	step := (t.share - from) / float64(l.level.lanes+1)
-	l.level.clock = min(max(l.level.clock, from)+step, t.share-step)
+// A clock is the share at which some workers are serving the jobs of one priority.
+// A tenant that had nothing queued starts from there.
+type clock struct {
+	priority int
+	share    float64
 }
 
-// catchUp denies a tenant credit for the time in which it had nothing to run.
-func (t *Tenant) catchUp(q *Queue) {
-	for _, e := range q.entries[:min(len(q.entries), sampledPools)] {
-		t.share = max(t.share, e.lane.level.clock)
+// clocks has the latest last.
+type clocks []clock
+
+func (c clocks) index(priority int) int {
+	return slices.IndexFunc(c, func(k clock) bool { return k.priority == priority })
+}
+
+// at returns the clock of a priority. For one that has none, the latest stands in.
+func (c clocks) at(priority int) float64 {
+	if i := c.index(priority); i >= 0 {
+		return c[i].share
+	}
+	if len(c) == 0 {
+		return 0
+	}
+	return c[len(c)-1].share
+}
+
+func (c *clocks) set(priority int, share float64) {
+	i := c.index(priority)
+	if i < 0 && len(*c) == mostClocks {
+		i = 0
+	}
+	if i >= 0 {
+		*c = slices.Delete(*c, i, i+1)
+	}
+	*c = append(*c, clock{priority, share})
+}
+
+func (c *clocks) raiseTo(other clocks) {
+	for _, k := range other {
+		if i := c.index(k.priority); i < 0 || (*c)[i].share < k.share {
+			c.set(k.priority, k.share)
+		}
 	}
 }
 
-func (p *Pool) joinLevel(key laneKey) *level {
-	v := p.levels[key.priority]
-	if v == nil {
-		v = &level{clock: key.tenant.share}
-		p.levels[key.priority] = v
+// served notes that a lane has had its turn on a pool, when its share was from. A clock
+// stays short of the lane's new share, so a newcomer is next. It moves all the same, so
+// a stream of newcomers starves no one.
+func (l *lane) served(p *Pool, from float64) {
+	a := l.account
+	a.share = max(a.share, from+time.Microsecond.Seconds(), math.Nextafter(from, math.Inf(1)))
+	if l.retries {
+		return
 	}
-	v.lanes++
-	return v
-}
-
-func (p *Pool) leaveLevel(l *lane) {
-	if l.level.lanes--; l.level.lanes == 0 {
-		delete(p.levels, l.priority)
+	step := (a.share - from) / float64(len(a.group.accounts)+1)
+	next := func(was float64) float64 { return min(max(was, from)+step, a.share-step) }
+	p.clocks.set(l.priority, next(p.clocks.at(l.priority)))
+	for _, link := range p.links {
+		g := link.group
+		was := g.clocks.at(l.priority)
+		if g == a.group {
+			g.clocks.set(l.priority, next(was))
+		} else { // its other pools may be further on
+			g.clocks.set(l.priority, max(was, next(was)))
+		}
 	}
 }

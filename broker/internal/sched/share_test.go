@@ -18,7 +18,7 @@ type farm struct {
 	seq     uint64
 	jobs    map[uint64]*farmJob
 	running []*farmJob
-	worked  map[string]time.Duration // by tenant, since the last call of run
+	worked  map[string]time.Duration // by tenant, and by "TENANT on WORKER", since the last call of run
 }
 
 type farmJob struct {
@@ -35,7 +35,11 @@ func newFarm(tenants ...config.Tenant) *farm {
 }
 
 func (f *farm) hire(workers int, headers ...string) {
-	p := f.AddPool(registry.NewProfile(protocol.Init{Headers: headers}))
+	f.hireLike(workers, protocol.Init{Headers: headers})
+}
+
+func (f *farm) hireLike(workers int, init protocol.Init) {
+	p := f.AddPool(registry.NewProfile(init))
 	for range workers {
 		f.seq++
 		name := fmt.Sprint("w", f.seq)
@@ -44,8 +48,12 @@ func (f *farm) hire(workers int, headers ...string) {
 }
 
 func (f *farm) submit(tenant string, takes time.Duration, headers ...string) *farmJob {
+	return f.submitAsk(tenant, takes, Ask{Headers: headers})
+}
+
+func (f *farm) submitAsk(tenant string, takes time.Duration, ask Ask) *farmJob {
 	f.seq++
-	j := &farmJob{queue: f.Open(Ask{Headers: headers}, tenant, 0), takes: takes}
+	j := &farmJob{queue: f.Open(ask, tenant, 0), takes: takes}
 	f.jobs[f.seq] = j
 	f.Add(j.queue, f.seq)
 	return j
@@ -53,8 +61,12 @@ func (f *farm) submit(tenant string, takes time.Duration, headers ...string) *fa
 
 // flood gives a tenant a backlog that never ends.
 func (f *farm) flood(tenant string, takes time.Duration, headers ...string) {
+	f.floodAsk(tenant, takes, Ask{Headers: headers})
+}
+
+func (f *farm) floodAsk(tenant string, takes time.Duration, ask Ask) {
 	for range 20 {
-		f.submit(tenant, takes, headers...).again = true
+		f.submitAsk(tenant, takes, ask).again = true
 	}
 }
 
@@ -63,7 +75,7 @@ func (f *farm) place() {
 		j := f.jobs[seq]
 		j.use, j.start, f.running = use, f.now, append(f.running, j)
 		if j.again {
-			f.submit(j.queue.tenant.Name, j.takes, j.queue.demand.Headers...).again = true
+			f.submitAsk(j.queue.tenant.Name, j.takes, j.queue.ask).again = true
 		}
 	}
 }
@@ -81,6 +93,7 @@ func (f *farm) run(long time.Duration, each ...func()) {
 		}
 		f.running = slices.DeleteFunc(f.running, func(j *farmJob) bool {
 			f.worked[j.queue.tenant.Name] += farmStep
+			f.worked[j.queue.tenant.Name+" on "+j.use.Member.Worker.Name] += farmStep
 			if f.now-j.start < j.takes {
 				return false
 			}

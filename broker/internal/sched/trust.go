@@ -37,25 +37,32 @@ func (s *Scheduler) Rest(m *Member, resting bool) {
 }
 
 // Trust returns the least trust that a member needs to get the queue's jobs.
-func (q *Queue) Trust() Trust { return q.demand.Trust }
+func (q *Queue) Trust() Trust { return q.ask.Trust }
 
 // BestTrust returns the highest trust among the capable members that are not barred,
 // leaving out those with the given keys. It ignores the queue's own Trust and Shun.
 func (q *Queue) BestTrust(skip []string) (best Trust, found bool) {
-	for _, l := range q.demand.links {
-		counts := l.pool.trusted
-		for i, key := range skip {
-			if slices.Contains(skip[:i], key) {
-				continue
-			}
-			for t, n := range l.pool.keys[key] {
-				counts[t] -= n
-			}
+	q.anyPool(func(p *Pool) bool {
+		t, some := p.bestTrust(skip)
+		best, found = max(best, t), found || some
+		return best == MaxTrust
+	})
+	return best, found
+}
+
+func (p *Pool) bestTrust(skip []string) (best Trust, found bool) {
+	counts := p.trusted
+	for i, key := range skip {
+		if slices.Contains(skip[:i], key) {
+			continue
 		}
-		for t, n := range counts {
-			if n > 0 {
-				best, found = max(best, Trust(t)), true
-			}
+		for t, n := range p.keys[key] {
+			counts[t] -= n
+		}
+	}
+	for t, n := range counts {
+		if n > 0 {
+			best, found = Trust(t), true
 		}
 	}
 	return best, found

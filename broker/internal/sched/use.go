@@ -12,7 +12,9 @@ type Use struct {
 	Units  map[string][]string
 
 	allocation *registry.Allocation
-	tenant     *Tenant // nil once no one is charged
+	tenant     *Tenant     // nil once no one is charged
+	accounts   []*account  // the tenant's, in the groups that hold the member
+	few        [2]*account // saves an allocation for accounts
 	since      time.Duration
 	lent       bool
 	isolation  Isolation
@@ -20,10 +22,11 @@ type Use struct {
 
 // Start accounts for an allocation. With a nil tenant, no one is charged for it.
 func (s *Scheduler) Start(m *Member, t *Tenant, a *registry.Allocation) *Use {
-	if t != nil {
-		s.run(t, 1)
-	}
 	u := &Use{Member: m, Units: a.Units, allocation: a, tenant: t, since: s.now}
+	if t != nil {
+		s.openAccounts(u)
+		s.run(u, 1)
+	}
 	u.count(1)
 	s.Update(m)
 	return u
@@ -45,9 +48,31 @@ func (s *Scheduler) Lend(u *Use, lent bool) {
 			change = -1
 		}
 		u.tenant.lent -= change
-		s.run(u.tenant, change)
+		s.run(u, change)
 	}
 	s.Update(u.Member)
+}
+
+// Transfer charges another tenant for the rest of a use. That tenant's share rises to the
+// old one's, which has paid for the use so far.
+func (s *Scheduler) Transfer(u *Use, to *Tenant) {
+	from, lent := u.tenant, u.lent
+	if from == nil {
+		return
+	}
+	s.Lend(u, false)
+	s.run(u, -1)
+	for _, old := range u.accounts {
+		if a := old.group.accounts[to]; a != nil {
+			a.share = max(a.share, old.share)
+		}
+	}
+	s.closeAccounts(u)
+	u.tenant = to
+	s.openAccounts(u)
+	s.run(u, 1)
+	s.Lend(u, lent)
+	s.freeIfUnused(from)
 }
 
 // Excuse ends the charge for a use that goes on, such as that of a cancelled job
@@ -58,9 +83,10 @@ func (s *Scheduler) Excuse(u *Use) {
 		return
 	}
 	s.Lend(u, false)
-	u.tenant = nil
 	s.learn(t, s.now-u.since)
-	s.run(t, -1)
+	s.run(u, -1)
+	s.closeAccounts(u)
+	u.tenant = nil
 	s.freeIfUnused(t)
 }
 
