@@ -105,6 +105,6 @@ func (s *session) takeCheck(fault error) {
 // endCheck waits for a check, which must not touch the work directory after Run.
 func (s *session) endCheck() {
 	if s.killJobs(); s.trouble.checked != nil {
-		<-s.trouble.checked
+		s.takeCheck(<-s.trouble.checked)
 	}
 }
