@@ -26,18 +26,26 @@ func (w *world) calmDown() {
 	w.logf("the faults stop")
 	w.sawIf(w.weather.onlyTheBrokers(), "only the broker's faults")
 	w.await(patience, w.whatIsUnfinished, func() {
-		for _, m := range w.machines {
-			w.fill(m)
+		if !w.weather.contest {
+			w.windUp()
+			return
 		}
-		w.await(patience, w.whatIsLeft, func() {
-			if w.seed%outputsEvery != 0 {
-				w.ended = true
-				return
-			}
-			w.await(time.Hour+patience, w.whatOutputIsLeft, func() {
-				w.saw("outputs expired")
-				w.ended = true
-			})
+		w.holdContest(func() { w.await(patience, w.whatIsUnfinished, w.windUp) })
+	})
+}
+
+func (w *world) windUp() {
+	for _, m := range w.machines {
+		w.fill(m)
+	}
+	w.await(patience, w.whatIsLeft, func() {
+		if w.seed%outputsEvery != 0 {
+			w.ended = true
+			return
+		}
+		w.await(time.Hour+patience, w.whatOutputIsLeft, func() {
+			w.saw("outputs expired")
+			w.ended = true
 		})
 	})
 }
@@ -119,13 +127,8 @@ func (w *world) whatIsUnfinished(c *core.Core) string {
 
 // fill submits a job that needs all that a machine has.
 func (w *world) fill(m *machine) {
-	needs := map[string]protocol.Amount{}
-	if m.newer() {
-		needs["cpu"], needs["memory"] = m.identity.Resources["cpu"], m.identity.Resources["memory"]
-		needs["gpu"] = protocol.Amount(len(m.identity.Units["gpu"])) * protocol.One
-	}
 	id := "fill-" + m.name
-	headers := append(protocol.Options{Needs: needs, Tenant: "a"}.Headers(), m.identity.Headers...)
+	headers := append(protocol.Options{Needs: m.everything(), Tenant: "a"}.Headers(), m.identity.Headers...)
 	w.clients.submit(protocol.Eval{ID: id, Headers: headers, Payload: []string{planOK, "10ms", id}})
 }
 

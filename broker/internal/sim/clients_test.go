@@ -10,14 +10,18 @@ import (
 )
 
 // The first frame of a payload says what the job does. The second is how long it
-// takes, and the third tells it from other jobs with its ID.
+// takes, and the third tells it from other jobs with its ID. A large job has two more:
+// the size of its result, and padding.
 const (
-	planOK     = "ok"
-	planFail   = "fail"
-	planFlaky  = "flaky"  // half of its attempts end in an internal error
-	planPoison = "poison" // all do
-	planOutput = "output"
-	planNested = "nested"
+	planOK       = "ok"
+	planFail     = "fail"
+	planFlaky    = "flaky"    // half of its attempts end in an internal error
+	planPoison   = "poison"   // all do
+	planKiller   = "killer"   // it kills its worker's process
+	planSpoiler  = "spoiler"  // it spoils its worker's surroundings, so that it is always handed back
+	planShutdown = "shutdown" // it makes a newer worker say bye
+	planOutput   = "output"
+	planNested   = "nested"
 )
 
 // clients submit the work.
@@ -58,7 +62,7 @@ func (cl *clients) submit(eval protocol.Eval) {
 
 func (cl *clients) submitOverHTTP(eval protocol.Eval) {
 	cl.saw("submit over HTTP")
-	cl.logf("http > %q", eval.Frames())
+	cl.logf("http > %q", abridged(eval.Frames()))
 	var s *submission
 	var early []error // an answer that comes before Submit returns
 	s = cl.ledger.submitted(eval, func() {
@@ -122,11 +126,23 @@ func (cl *clients) drawEval() protocol.Eval {
 	if cl.leaning(onPipelines, 0) {
 		plan = planOutput
 	}
+	if cl.leaning(onBadWorkers, 0) || cl.leaning(onBadJobs, 0) {
+		plan = planOK
+	}
+	if plan == planFlaky && cl.weather.focus == onBadWorkers {
+		plan = planPoison // a flaky job would cast doubt on the healthy workers
+	}
+	if cl.weather.focus == onBadJobs && cl.chance(0.1) || cl.weather.badFleet && cl.chance(0.01) {
+		plan = pick(cl.world, planKiller, planKiller, planKiller, planSpoiler, planShutdown)
+	}
 	took := cl.between(ms, pick(cl.world, 20*ms, time.Second, time.Second, 3*time.Second, 12*time.Second)).Round(ms)
 	eval := protocol.Eval{
 		ID:      fmt.Sprint("j", len(cl.sent)),
 		Headers: []string{pick(cl.world, "env=c", "env=c", "env=c", "env=c", "env=java", "host="+pick(cl.world, cl.machines...).name)},
 		Payload: []string{plan, took.String(), fmt.Sprint("p", cl.next())},
+	}
+	if cl.weather.slowLinks && cl.chance(0.25) {
+		eval.Payload = cl.enlarge(eval.Payload)
 	}
 	if cl.leaning(onReuse, 0.08) {
 		eval.ID = cl.recentID()
@@ -147,6 +163,12 @@ func (cl *clients) drawOptions(plan string) (o protocol.Options) {
 		o.Needs = pick(cl.world, []map[string]protocol.Amount{
 			{"cpu": one / 2}, {"cpu": one}, {"cpu": 2 * one, "memory": 3 * one}, {"gpu": one}, {"gpu": 2 * one, "cpu": one},
 		}...)
+	}
+	if cl.weather.unlike && cl.chance(0.3) {
+		o.Tenant = fmt.Sprint("student", cl.next())
+	}
+	if cl.weather.unlike && cl.chance(0.2) && slices.ContainsFunc(cl.machines, (*machine).newer) {
+		o.Needs = map[string]protocol.Amount{"memory": one * protocol.Amount(1+cl.rand.IntN(500)) / 100}
 	}
 	for cl.leaning(onPipelines, 0.25) {
 		o.After = append(o.After, cl.knownID())

@@ -54,11 +54,17 @@ func (l *ledger) checkCause(r *run) {
 	}
 	l.saw("second attempt")
 	l.require(slices.ContainsFunc(r.custody, l.gone), "%s runs again, though its worker has neither gone silent nor failed it", r.id)
-	if len(r.custody) == 1 && r.custody[0].costly && !l.frontend.seenDown {
+	if len(r.custody) == 1 && r.custody[0].costly && !l.frontend.seenDown && !l.mayBeSpared(r.custody[0]) {
 		r.charges++
 	}
 	l.require(r.charges < l.cfg.Workers.MaxRequestFailures, "%s runs again after %d internal errors", r.id, r.charges)
 	r.custody = slices.DeleteFunc(r.custody, l.gone)
+}
+
+// mayBeSpared says whether an internal error came on a job's last attempt, from a worker
+// that was failing other jobs too.
+func (l *ledger) mayBeSpared(e *execution) bool {
+	return e.suspect && e.run.status.Failures == l.cfg.Workers.MaxRequestFailures-1
 }
 
 // checkConclusions requires that a clean stop loses no result that the broker has read.
@@ -86,29 +92,25 @@ func (e *execution) claimIsLost() bool {
 	return stored != nil && stored.End != job.EndNone
 }
 
-// hiddenFrom says whether an execution reached its worker only after the broker had given
-// the worker up, and after that had sent the init with which it came back.
-func (e *execution) hiddenFrom(init protocol.Init) bool {
-	return e.omitted && e.Token != 0 && !slices.Contains(init.Running, protocol.Attempt{Token: e.Token, ID: e.ID})
-}
-
 func (l *ledger) hear(c *conn) {
 	if c.machine != nil {
 		for _, e := range c.machine.custody {
 			e.ended = e.ended || e.conn == c && l.gone(e)
-			e.silent = e.silent || e.conn == c && l.silent(c)
 		}
 	}
 	c.heard = l.host.awake
 }
 
 func (l *ledger) hearInit(c *conn, init protocol.Init, named []*execution) {
+	if len(c.capacities) == 0 || !c.machine.undisturbedSince(l.now) {
+		c.machine.startRecord()
+	}
 	c.capacities = append(c.capacities, announced{l.wall(), init})
 	for _, e := range named {
 		e.lapsed = e.lapsed || e.run != nil && l.gone(e)
 	}
 	for _, e := range c.machine.custody {
-		e.ended, e.omitted = true, e.omitted || e.silent && !slices.Contains(named, e)
+		e.ended = true
 	}
 	for _, e := range named {
 		l.confuse(e)
@@ -143,11 +145,14 @@ func (l *ledger) hearDone(c *conn, e *execution) {
 	}
 	r := e.run
 	if r == nil {
+		e.machine.record(e, false)
 		return
 	}
 	inCustody := e.conn == c && !l.gone(e)
+	view, _ := l.host.core.Job(e.ID)
+	e.machine.record(e, inCustody && e == r.last && view.State == protocol.Running && view.SubmittedAt.Equal(r.request.Time()))
 	if e.done.Status == protocol.StatusInternalError {
-		e.failed, e.costly = true, e.costly || inCustody && len(e.Inputs) == 0
+		e.failed, e.costly = true, e.costly || inCustody && len(e.Inputs) == 0 && !e.done.Returned
 		l.entrust(r, e)
 	} else if inCustody || e.Token == 0 {
 		r.concludedIn = l.host.life

@@ -26,8 +26,10 @@ type host struct {
 	lastRound   time.Duration
 	awake       time.Duration // no less than the time that may count against a deadline
 	pausedUntil time.Duration
-	fuse        int // steps until a crash, or 0
-	emptyRounds int // in a row, with no input and no wait
+	upsetUntil  time.Duration // the end of its latest pause or time down
+	listened    time.Duration // when it last looked for bytes from quiet workers
+	fuse        int           // steps until a crash, or 0
+	emptyRounds int           // in a row, with no input and no wait
 
 	windingDown, closing bool // the two stages of a clean stop
 }
@@ -108,13 +110,17 @@ func (h *host) exit() {
 	h.core, h.inbox, h.alarm, h.pausedUntil = nil, nil, 0, 0
 	h.outbox, h.undelivered = nil, nil
 	h.disk.crashed()
-	h.after(pick(h.world, h.between(5*ms, time.Second), h.between(time.Second, 12*time.Second)), h.start)
+	h.ledger.loans.end(nil, h.wall())
+	down := pick(h.world, h.between(5*ms, time.Second), h.between(time.Second, 12*time.Second))
+	h.upsetUntil = max(h.upsetUntil, h.now+down)
+	h.after(down, h.start)
 }
 
 func (h *host) pause() {
 	if h.core != nil {
 		h.saw("pause")
 		h.pausedUntil = h.spell(500*ms, 12*time.Second)
+		h.upsetUntil = max(h.upsetUntil, h.pausedUntil)
 	}
 }
 
@@ -146,6 +152,9 @@ func (h *host) wakeIn(wait time.Duration) {
 
 func (h *host) round() {
 	h.awake += min(h.now-h.lastRound, 2*h.cfg.Workers.PingInterval)
+	if gap := h.now - h.lastRound; gap > 2*h.cfg.Workers.PingInterval {
+		h.ledger.loans.prolong(h.wall().Add(-gap), gap)
+	}
 	h.lastRound = h.now
 	h.core.Advance(h.wall())
 	inbox := h.inbox
@@ -154,6 +163,7 @@ func (h *host) round() {
 		work()
 		h.judge()
 	}
+	h.listen()
 	h.core.Settle()
 	h.judge()
 	allStored := h.disk.begin()
@@ -170,6 +180,21 @@ func (h *host) round() {
 	h.wakeIn(idle + 10*time.Microsecond)
 }
 
+// listen tells the core, once in a ping interval, which quiet workers are still sending.
+func (h *host) listen() {
+	if h.now-h.listened < h.cfg.Workers.PingInterval {
+		return
+	}
+	for _, peer := range h.core.Quiet() {
+		if c := h.conns[peer]; c.movedSince(&c.in, h.listened) {
+			h.saw("quiet worker whose bytes are moving")
+			h.ledger.hear(c)
+			h.core.Receiving(peer)
+		}
+	}
+	h.listened = h.now
+}
+
 // judge has the ledger look at what the core has just put out, and keeps that for the
 // end of the round.
 func (h *host) judge() {
@@ -182,7 +207,7 @@ func (h *host) judge() {
 		h.outbox = append(h.outbox, func() {
 			if !c.fromBroker(frames, e) && e != nil {
 				h.undelivered = append(h.undelivered, func() {
-					e.ended = true
+					e.ended, e.undeliverable = true, true
 					h.core.Undelivered(m.Peer, m.Token)
 				})
 			}

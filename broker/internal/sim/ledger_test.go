@@ -22,10 +22,11 @@ type ledger struct {
 	live       []*run            // stored, with no outcome
 	reports    map[uint64]*report
 	executions map[protocol.Token]*execution
-	rejected   []*submission   // after they had made a run, in this life of the broker
-	lenders    map[string]bool // the jobs that have waited for another
-	succeeded  map[string]int  // by ID, the dones with OK that the broker has read
-	settled    *settings       // as the store has them, or nil if that is not known
+	rejected   []*submission // after they had made a run, in this life of the broker
+	loans      loans
+	succeeded  map[string]int    // by ID, the dones with OK that the broker has read
+	reported   map[string]uint64 // by ID, the latest report that the frontend has got
+	settled    *settings         // as the store has them, or nil if that is not known
 }
 
 // A run is a stored request, with what has become of it.
@@ -43,6 +44,11 @@ type run struct {
 	dispatches        int
 	charges           int // failures that must have cost an attempt
 	concludedIn       int // the life of the broker that read its OK or FAILED
+
+	last                       *execution
+	machines                   []*machine // that it was sent to
+	reruns                     int        // in this life of the broker, apart from those that the broker or the frontend caused
+	metBrokenWorker, metKiller bool
 }
 
 type report struct {
@@ -54,7 +60,7 @@ type report struct {
 func newLedger(w *world) *ledger {
 	return &ledger{
 		world: w, runs: map[uint64]*run{}, byID: map[string][]*run{}, reports: map[uint64]*report{},
-		executions: map[protocol.Token]*execution{}, lenders: map[string]bool{}, succeeded: map[string]int{},
+		executions: map[protocol.Token]*execution{}, succeeded: map[string]int{}, reported: map[string]uint64{},
 	}
 }
 
@@ -172,12 +178,13 @@ func (l *ledger) checkOutcome(r *run) {
 	// and nothing can be done if its worker drops the done.
 	awaited := l.weather.onlyTheBrokers() && l.cfg.Workers.Grace >= time.Minute && r.request.Origin() != job.Found
 	l.require(!awaited || !strings.Contains(s.Message, "workers.grace"), "the broker's own trouble failed %s: %s", r.id, s.Message)
+	l.checkGoodJob(r)
 	if s.State != job.Succeeded {
 		return
 	}
 	l.require(l.succeeded[r.id] > 0, "%s has succeeded, though no worker said so", r.id)
 	if payload := r.request.Payload(nil); s.Result != "" && len(payload) > 0 {
-		l.require(s.Result == payload[2], "%s has the result of another run: %s, not %s", r.id, s.Result, payload[2])
+		l.require(s.Result == resultOf(payload), "%s has the result of another run: %.20s, not %s", r.id, s.Result, payload[2])
 	}
 }
 
@@ -250,6 +257,7 @@ func (l *ledger) restarted() {
 		l.require(err == nil, "%s is stored as live, and is unknown after a restart", r.id)
 		l.require(view.FinishedAt.IsZero(), "%s is stored as live, and has finished after a restart", r.id)
 		l.awaitClaims(r)
+		r.reruns = 0
 	}
 	if l.settled != nil {
 		restored.reports = min(restored.reports, l.settled.reports) // recovery may add some

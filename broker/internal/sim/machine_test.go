@@ -17,7 +17,11 @@ type machine struct {
 	conn     *conn
 	outputs  []string // checksums
 
+	released         bool // a newer worker of the first release, which lists no features
+	upRate, downRate int  // of its link, in bytes a second; 0 for no limit
+
 	brokenUntil, cutOffUntil time.Duration
+	health
 
 	custody []*execution // the ledger's: what the broker may take it to hold
 }
@@ -34,41 +38,52 @@ type process interface {
 // An execution is one time that a job was sent to a worker.
 type execution struct {
 	protocol.Run
-	run     *run           // nil for a job of an earlier broker
-	attempt protocol.Token // in the store, also if the worker is not told it
-	machine *machine
-	room    protocol.Init  // the worker's capacity when the broker placed the job
-	done    *protocol.Done // nil while it runs
+	run      *run           // nil for a job of an earlier broker
+	attempt  protocol.Token // in the store, also if the worker is not told it
+	machine  *machine
+	room     protocol.Init  // the worker's capacity when the broker placed the job
+	placed   time.Duration  // when that was
+	done     *protocol.Done // nil while it runs
+	delivery delivery       // of its done
+	fate
 
 	// What the broker has been told of it.
 	conn    *conn         // on which it was last sent or claimed; nil after a restart
 	claimBy time.Duration // after a restart
 	ended   bool          // the broker has cause to think it gone, until it is claimed
 	lapsed  bool          // it was claimed after it had been gone
-	silent  bool          // its worker was silent for so long that the broker may have given it up
-	omitted bool          // from an init after that silence
 	failed  bool
 	costly  bool // its failure must cost an attempt
 }
 
 func (w *world) buildFleet() {
 	newerShare := pick(w, 0, 0.5, 0.5, 0.5, 1)
-	if w.weather.focus == onPipelines || w.weather.focus == onResources {
+	if w.weather.focus == onPipelines || w.weather.focus == onResources || w.weather.focus == onBadJobs {
 		newerShare = 0.9
 	}
-	for i := range 1 + w.rand.IntN(5) {
+	size := 1 + w.rand.IntN(5)
+	if w.weather.focus == onBadWorkers {
+		size = 2 + w.rand.IntN(4)
+	}
+	for i := range size {
 		m := &machine{world: w, name: fmt.Sprint("w", i)}
 		m.identity = protocol.Init{HWGroup: "g", Headers: []string{"env=c", pick(w, "env=java", "env=go")}}
-		if w.chance(0.3) {
+		if w.weather.unlike || w.chance(0.3) {
 			m.identity.Headers = append(m.identity.Headers, "host="+m.name)
 		}
 		if w.chance(newerShare) {
-			m.identity.Name = m.name
+			m.identity.Name, m.released = m.name, w.chance(0.2)
+			w.sawIf(m.released, "worker of the first release")
 			m.drawCapacity()
 		} else {
 			m.identity.Description = pick(w, m.name, m.name, "twin", "")
 			w.sawIf(m.identity.Description == "", "no description")
 			w.sawIf(m.identity.Description == "twin" && slices.ContainsFunc(w.machines, func(o *machine) bool { return o.identity.Description == "twin" }), "namesakes")
+		}
+		m.drawLink()
+		if w.weather.focus == onBadWorkers && i > 0 && w.chance(0.6) {
+			w.saw("worker that is broken from the start")
+			m.brokenUntil = w.weather.lasts
 		}
 		w.machines = append(w.machines, m)
 		w.after(w.between(0, time.Second), m.boot)
@@ -77,10 +92,35 @@ func (w *world) buildFleet() {
 
 func (m *machine) newer() bool { return m.identity.Name != "" }
 
+// patient says whether the worker takes any arriving byte as a sign of life. The others
+// hang up on a broker whose pong waits behind a large job.
+func (m *machine) patient() bool { return m.newer() && !m.released }
+
+// drawLink counts a slow link to a worker that is not patient as a fault of the network.
+func (m *machine) drawLink() {
+	if m.weather.slowLinks && (m.patient() || m.weather.badNetwork) && m.chance(0.7) {
+		m.upRate, m.downRate = slowestRate<<m.rand.IntN(3), slowestRate<<m.rand.IntN(3)
+	}
+}
+
+// everything returns the needs of a job that takes all of the machine.
+func (m *machine) everything() map[string]protocol.Amount {
+	if !m.newer() {
+		return nil
+	}
+	has := m.identity.Resources
+	return map[string]protocol.Amount{"cpu": has["cpu"], "memory": has["memory"], "gpu": protocol.Amount(len(m.identity.Units["gpu"])) * protocol.One}
+}
+
 func (m *machine) drawCapacity() {
 	m.identity.Slots = 1 + m.rand.IntN(3)
 	m.identity.Resources = map[string]protocol.Amount{"cpu": pick[protocol.Amount](m.world, 1, 2, 4) * protocol.One, "memory": 4 * protocol.One}
 	m.identity.Units = pick(m.world, nil, map[string][]string{"gpu": {"0", "1"}}, map[string][]string{"gpu": {"1", "2", "3"}})
+	if m.weather.unlike {
+		m.saw("unlike workers")
+		m.identity.Slots = 1 + m.rand.IntN(6)
+		m.identity.Resources["memory"] = protocol.Amount(2+m.rand.IntN(7)) * protocol.One
+	}
 }
 
 func (m *machine) boot() {
@@ -125,7 +165,9 @@ func (m *machine) connect() {
 func (m *machine) halt() {
 	m.conn.close()
 	m.process, m.conn = nil, nil
-	m.after(max(m.spell(10*ms, pick(m.world, time.Second, 30*time.Second))-m.now, ms), m.boot)
+	down := max(m.spell(10*ms, pick(m.world, time.Second, 30*time.Second))-m.now, ms)
+	m.upset(m.now + down)
+	m.after(down, m.boot)
 }
 
 func (m *machine) mishap() {
@@ -137,13 +179,13 @@ func (m *machine) mishap() {
 	case which == 1 && newer:
 		m.saw("changed capacity")
 		m.drawCapacity()
+		m.unfitUntil = max(m.unfitUntil, m.now+m.conn.backlog())
 		n.register()
 	case which == 2 && len(m.outputs) > 0:
 		m.saw("damaged output")
 		n.discard(pick(m.world, m.outputs...))
 	case which%2 == 1:
-		m.saw("broken worker")
-		m.brokenUntil = m.spell(3*time.Second, 30*time.Second)
+		m.ail()
 	default:
 		m.saw("killed worker")
 		if m.conn != nil && m.chance(0.5) {
@@ -153,19 +195,38 @@ func (m *machine) mishap() {
 	}
 }
 
+// ail makes the worker fail every job at once for a while. One of today's may instead
+// find the fault in its surroundings, and say so.
+func (m *machine) ail() {
+	until := m.spell(3*time.Second, 30*time.Second)
+	if n, up := m.process.(*newerWorker); up && m.patient() && m.chance(0.4) {
+		n.sufferUntil(until)
+		return
+	}
+	m.saw("broken worker")
+	m.brokenUntil = max(m.brokenUntil, until)
+}
+
 // work runs a job as its payload says: how long it takes, and how it ends.
 func (m *machine) work(e *execution, end func(protocol.Status)) {
 	took, _ := time.ParseDuration(e.Payload[1])
 	status := protocol.StatusOK
 	switch plan := e.Payload[0]; {
 	case m.now < m.brokenUntil:
-		took, status = 5*ms, protocol.StatusInternalError
+		m.sawIf(m.newer(), "newer worker that fails at once")
+		m.sawIf(!m.newer(), "ReCodEx worker that fails at once")
+		took, status, e.metBrokenWorker = 5*ms, protocol.StatusInternalError, true
+		if e.run != nil {
+			e.run.metBrokenWorker = true
+		}
 	case !m.frontend.up() && !m.newer():
 		m.saw("error while the frontend is down")
-		took, status = 5*ms, protocol.StatusInternalError
+		took, status, e.metOutage = 5*ms, protocol.StatusInternalError, true
+	case plan == planKiller:
+		end = func(protocol.Status) { m.sufferFrom(e, "job that kills its worker", m.halt) }
 	case plan == planFail:
 		status = protocol.StatusFailed
-	case plan == planPoison, plan == planFlaky && m.chance(0.5):
+	case plan == planPoison, plan == planSpoiler, plan == planFlaky && m.chance(0.5):
 		status = protocol.StatusInternalError
 	}
 	p := m.process
@@ -176,17 +237,44 @@ func (m *machine) work(e *execution, end func(protocol.Status)) {
 	})
 }
 
+// sufferFrom lets a job end its worker's process. Unlike a fault from outside, that does
+// not excuse the failure of the jobs beside it.
+func (m *machine) sufferFrom(culprit *execution, what string, end func()) {
+	m.saw(what)
+	for _, e := range m.process.holds() {
+		if e != culprit && e.done == nil && e.run != nil {
+			e.run.metKiller = true
+		}
+	}
+	struck := m.struckUntil
+	end()
+	m.struckUntil = struck
+}
+
+// noteHangUp is for a worker that gives up on a silent broker.
+func (m *machine) noteHangUp() {
+	switch {
+	case m.patient():
+		m.require(!m.undisturbedSince(m.now), "%s hears nothing from the broker, though nothing has happened to its link", m.name)
+	case m.downRate > 0:
+		m.sawIf(m.conn != nil && m.conn.out.carriesLarge(), "hang-up during a large job")
+		m.upset(m.now)
+	}
+}
+
 // checkRoom holds a job that arrives against those that really run on the machine.
 func (m *machine) checkRoom(e *execution) {
 	slots, used := 1, map[string]protocol.Amount{}
 	for _, other := range m.process.holds() {
-		if other.done != nil || other.hiddenFrom(e.room) {
+		if other.done != nil {
 			continue
 		}
 		m.require(m.newer(), "the ReCodEx worker %s got %s while it had %s", m.name, e.ID, other.ID)
 		m.saw("several jobs on a worker")
-		lends := m.ledger.lenders[other.ID]
+		placed := epoch.Add(e.placed)
+		lends := m.ledger.loans.lentAt(other.ID, placed)
 		m.sawIf(lends, "lent slot")
+		m.sawIf(!lends && m.ledger.loans.endedBefore(other.ID, placed), "slot taken back")
 		if !lends {
 			slots++
 		}

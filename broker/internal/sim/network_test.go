@@ -14,11 +14,11 @@ type conn struct {
 	machine *machine // nil for a client
 	receive func(frames []string, e *execution)
 
-	closed        bool // at the peer's end
-	lossy         bool // nothing more arrives
-	answered      bool // the broker has sent something
-	unroutable    bool // the broker knows that it is gone
-	inDue, outDue time.Duration
+	closed     bool // at the peer's end
+	lossy      bool // nothing more arrives
+	answered   bool // the broker has sent something
+	unroutable bool // the broker knows that it is gone
+	in, out    pipe // to the broker, and from it
 
 	heard      time.Duration // on the host's awake clock
 	capacities []announced
@@ -31,6 +31,9 @@ func (w *world) dial(name string, m *machine, receive func([]string, *execution)
 		return nil
 	}
 	c := &conn{world: w, peer: fmt.Sprint(name, "~", w.next()), life: w.host.life, machine: m, receive: receive, heard: w.host.awake}
+	if m != nil {
+		c.in.rate, c.out.rate = m.upRate, m.downRate
+	}
 	w.host.conns[c.peer] = c
 	return c
 }
@@ -38,24 +41,22 @@ func (w *world) dial(name string, m *machine, receive func([]string, *execution)
 // alive says whether the peer takes the connection, which may be nil, to be there.
 func (c *conn) alive() bool { return c != nil && !c.closed && c.life == c.host.life }
 
-// close hangs up. What is on its way to the broker may still arrive.
+// close hangs up. What is on its way to the broker may still arrive, unless a slow link
+// has a large message left to carry.
 func (c *conn) close() {
 	if c == nil || c.closed {
 		return
 	}
-	if c.closed = true; !c.lossy {
-		c.after(max(c.inDue-c.now, 0)+c.between(0, 5*ms), func() { c.unroutable = true })
+	c.closed = true
+	c.lossy = c.lossy || c.in.rate > 0 && c.in.carriesLarge()
+	if !c.lossy {
+		c.after(c.backlog()+c.between(0, 5*ms), func() { c.unroutable = true })
 	}
 }
 
 func (c *conn) cut() {
 	c.close()
 	c.lossy = true
-}
-
-func (c *conn) delay(due *time.Duration) time.Duration {
-	*due = max(*due, c.now+c.between(50*time.Microsecond, 5*ms))
-	return *due - c.now
 }
 
 // toBroker sends a message. Just before the core reads it, it calls heard, if not nil.
@@ -74,7 +75,7 @@ func (c *conn) toBroker(frames []string, heard func()) {
 }
 
 func (c *conn) arrive(frames []string, read func()) {
-	c.after(c.delay(&c.inDue), func() {
+	c.carry(&c.in, frames, func() {
 		if !c.lossy {
 			c.host.post(c.life, func() {
 				c.show(">", frames)
@@ -95,9 +96,12 @@ func (c *conn) fromBroker(frames []string, e *execution) bool {
 	first := !c.answered
 	if c.answered = true; !first && c.weather.badNetwork && c.stormy() && frames[0] != "drop" && c.chance(0.02) {
 		c.sawIf(e == nil, "lost message")
+		if c.machine != nil {
+			c.machine.upset(c.now)
+		}
 		return false
 	}
-	c.after(c.delay(&c.outDue), func() {
+	c.carry(&c.out, frames, func() {
 		if c.lossy || c.closed {
 			c.sawIf(e != nil, "lost dispatch")
 		} else {
@@ -109,7 +113,7 @@ func (c *conn) fromBroker(frames []string, e *execution) bool {
 
 func (c *conn) show(direction string, frames []string) {
 	if c.trace != nil {
-		c.logf("%s %s %q", c.peer, direction, frames)
+		c.logf("%s %s %q", c.peer, direction, abridged(frames))
 	}
 }
 
@@ -123,12 +127,15 @@ func (m *machine) disturb() {
 	case 0:
 		m.saw("cut connection")
 		c.cut()
+		m.upset(m.now)
 	case 1:
 		m.saw("dark connection")
 		c.lossy, m.cutOffUntil = true, m.spell(time.Second, 15*time.Second)
+		m.upset(m.cutOffUntil)
 	default:
 		m.saw("late messages")
-		due := pick(m.world, &c.inDue, &c.outDue)
-		*due = max(*due, m.spell(100*ms, 7*time.Second))
+		p := pick(m.world, &c.in, &c.out)
+		p.due = max(p.due, m.spell(100*ms, 7*time.Second))
+		m.upset(p.due)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
-// A newerWorker behaves as package worker does.
+// A newerWorker behaves as package worker does, today or in the first release.
 type newerWorker struct {
 	*machine
 	instance  string
@@ -19,6 +19,10 @@ type newerWorker struct {
 	awaited   int // ticks since the last of them
 	announced bool
 	leaving   bool
+	answers   uint64 // the latest ask
+	ticked    time.Duration
+	trouble   string // in its surroundings
+	receipts
 }
 
 func startNewer(m *machine) process {
@@ -41,14 +45,17 @@ func (n *newerWorker) send(m protocol.Message, heard func(*conn)) {
 }
 
 func (n *newerWorker) connected() {
-	n.silent, n.pending, n.announced = 0, 0, false
+	n.silent, n.pending, n.announced, n.answers, n.receipts = 0, 0, false, 0, receipts{}
 	n.register()
 	n.repeatDones()
 }
 
 func (n *newerWorker) register() {
 	init, named := n.identity, slices.Clone(n.attempts)
-	init.Instance, init.Leaving = n.instance, n.leaving
+	init.Instance, init.Leaving = n.instance, n.leaving || n.trouble != ""
+	if n.patient() {
+		init.Features, init.Answers, init.Trouble = []string{protocol.FeatureAnswers}, n.answers, n.trouble
+	}
 	init.Transfer = protocol.Transfer{Address: n.name, Pin: "pin", Secret: n.instance}
 	for _, e := range named {
 		init.Running = append(init.Running, protocol.Attempt{Token: e.Token, ID: e.ID})
@@ -61,35 +68,34 @@ func (n *newerWorker) tick() {
 	if !n.conn.alive() {
 		return
 	}
+	if n.patient() && n.conn.movedSince(&n.conn.out, n.ticked) {
+		n.silent = 0
+	}
+	n.ticked = n.now
 	if n.silent++; n.silent > n.cfg.Workers.MaxLiveness {
+		n.noteHangUp()
 		n.conn.close()
 		n.connect()
 		return
 	}
-	if n.awaited++; n.pending > 0 && n.awaited > n.cfg.Workers.MaxLiveness {
+	if n.askAgain == 0 {
+		n.awaited++
+	}
+	if n.pending > 0 && n.awaited > n.cfg.Workers.MaxLiveness {
 		n.saw("repeated init")
 		n.pending = 0
 		n.register()
 	}
 	n.send(protocol.Ping{Load: 1}, nil)
-	n.repeatDones()
+	if n.patient() {
+		n.followDones()
+	} else {
+		n.repeatDones()
+	}
 	n.repeatQuestions()
 	if n.leaving && len(n.attempts) == 0 && n.pending == 0 {
 		n.bye()
 	}
-}
-
-func (n *newerWorker) repeatDones() {
-	for _, e := range n.attempts {
-		if e.done != nil {
-			n.saw("repeated done")
-			n.report(e)
-		}
-	}
-}
-
-func (n *newerWorker) report(e *execution) {
-	n.send(*e.done, func(c *conn) { n.ledger.hearDone(c, e) })
 }
 
 func (n *newerWorker) find(token protocol.Token) *execution {
@@ -104,7 +110,11 @@ func (n *newerWorker) receive(message protocol.Message, e *execution) {
 	switch m := message.(type) {
 	case protocol.Run:
 		n.attempts = append(n.attempts, e)
-		n.bringInputs(e, m.Inputs, 0)
+		if n.trouble != "" {
+			n.handBack(e)
+		} else {
+			n.bringInputs(e, m.Inputs, 0)
+		}
 	case protocol.Cancel:
 		n.cancel(m.Attempt)
 	case protocol.Recorded:
@@ -118,11 +128,17 @@ func (n *newerWorker) receive(message protocol.Message, e *execution) {
 		}
 		n.announced = true
 	case protocol.Intro:
-		n.announced = false
+		if m.Ask == 0 {
+			n.announced = false
+		} else {
+			n.saw("answered ask")
+			n.answers = m.Ask
+		}
 		n.register()
 	case protocol.Reject:
 		n.halt()
 	case protocol.Located:
+		n.receipts.take(m)
 		n.answer(protocol.Locate{Sum: m.Sum}, m.Holders)
 	case protocol.Targets:
 		n.answer(protocol.Replicate{Output: protocol.Output{Sum: m.Sum, Size: outputSize}}, m.Workers)
@@ -137,6 +153,10 @@ func (n *newerWorker) receive(message protocol.Message, e *execution) {
 func (n *newerWorker) execute(e *execution) {
 	n.work(e, func(status protocol.Status) {
 		switch {
+		case e.Payload[0] == planSpoiler && n.patient() && !e.metBrokenWorker:
+			n.handBack(e)
+		case e.Payload[0] == planShutdown && !e.metBrokenWorker:
+			n.sufferFrom(e, "job that shuts its worker down", n.bye)
 		case status != protocol.StatusOK:
 			n.finish(e, status, protocol.Output{})
 		case e.Payload[0] == planNested:
@@ -153,13 +173,43 @@ func (n *newerWorker) running(e *execution) bool { return n.process == n && e.do
 
 func (n *newerWorker) finish(e *execution, status protocol.Status, output protocol.Output) {
 	if n.running(e) {
-		e.done = &protocol.Done{ID: e.ID, Token: e.Token, Status: status, Result: e.Payload[2], Output: output}
+		e.done = &protocol.Done{ID: e.ID, Token: e.Token, Status: status, Output: output}
+		if status != protocol.StatusInternalError {
+			e.done.Result = resultOf(e.Payload)
+		}
 		n.report(e)
 	}
 }
 
 func (n *newerWorker) fail(e *execution) {
 	n.finish(e, protocol.StatusInternalError, protocol.Output{})
+}
+
+// handBack ends an attempt that the worker's surroundings kept from running.
+func (n *newerWorker) handBack(e *execution) {
+	if n.running(e) {
+		n.saw("job handed back")
+		e.done = &protocol.Done{ID: e.ID, Token: e.Token, Status: protocol.StatusInternalError, Returned: true}
+		n.report(e)
+	}
+}
+
+// sufferUntil is a fault in the worker's surroundings, such as a full scratch disk.
+func (n *newerWorker) sufferUntil(until time.Duration) {
+	if n.trouble != "" {
+		return
+	}
+	n.saw("fault in a worker's surroundings")
+	n.trouble, n.unfitUntil = "no space left on device", max(n.unfitUntil, until)
+	n.register()
+	for _, e := range n.attempts {
+		n.handBack(e)
+	}
+	n.after(until-n.now, func() {
+		if n.trouble = ""; n.process == n {
+			n.register()
+		}
+	})
 }
 
 func (n *newerWorker) cancel(which protocol.Attempt) {
@@ -169,6 +219,7 @@ func (n *newerWorker) cancel(which protocol.Attempt) {
 		return
 	}
 	n.saw("cancelled attempt")
+	e.cancelled = true
 	n.after(n.between(ms, 200*ms), func() { n.fail(e) }) // a job takes time to die
 }
 
@@ -176,6 +227,7 @@ func (n *newerWorker) cancel(which protocol.Attempt) {
 // what ends a job whose nested one no other worker can run.
 func (n *newerWorker) leave() {
 	n.leaving = true
+	n.upset(n.now + 30*time.Second)
 	n.register()
 	n.after(pick(n.world, ms, 30*time.Second), func() {
 		if n.process == n {

@@ -41,7 +41,7 @@ func (o *operator) act() {
 		{"retry", true, func(c *core.Core) error { return c.Retry(id) }},
 		{"retry", true, func(c *core.Core) error { return c.Retry(id) }},
 		{"priority", true, func(c *core.Core) error { return c.SetPriority(id, o.rand.IntN(5)-2) }},
-		{"drain", true, func(c *core.Core) error { return c.Drain(worker) }},
+		{"drain", true, func(c *core.Core) error { o.setAside(worker); return c.Drain(worker) }},
 		{"resume", false, func(c *core.Core) error { return c.Resume(worker) }},
 		{"pause", true, func(c *core.Core) error { return o.toggle(c.Overview().Paused, c.SetPaused) }},
 		{"freeze", true, func(c *core.Core) error { return o.toggle(c.Overview().Frozen, c.SetFrozen) }},
@@ -56,6 +56,8 @@ func (o *operator) act() {
 		changes = named(changes, "reserve", "renew", "release")
 	} else if o.leaning(onReuse, 0) {
 		changes = named(changes, "cancel", "retry")
+	} else if o.weather.focus == onBadWorkers || o.weather.focus == onBadJobs { // the healthy workers must stay
+		changes = named(changes, "cancel", "priority", "pause", "freeze", "replay", "discard")
 	}
 	o.request(pick(o.world, changes...), id)
 	if o.chance(0.2) { // a client has the same job in mind
@@ -97,6 +99,16 @@ func (o *operator) request(ch change, id string) {
 	})
 }
 
+// setAside notes that the workers of a name may no longer be there for every job. The
+// broker makes up the name of a worker that gives none.
+func (o *operator) setAside(name string) {
+	for _, m := range o.machines {
+		if own := m.identity.Name + m.identity.Description; own == name || own == "" {
+			m.unfitUntil = forever
+		}
+	}
+}
+
 func (o *operator) toggle(set bool, to func(bool)) error {
 	if !set && o.chance(0.5) {
 		return errNothingToDo
@@ -116,6 +128,7 @@ func (o *operator) reserve(c *core.Core, name, worker string) error {
 	r, err := c.Reserve(request, fmt.Sprint("token", o.next()))
 	if err == nil {
 		o.tokens[name] = r.Token
+		o.setAside(r.Worker)
 	}
 	return err
 }

@@ -74,6 +74,7 @@ func (l *ledger) toClient(c *conn, frames []string) {
 	case protocol.Reject:
 		l.judged(c.nextEval(), errors.New(m.Reason))
 	case protocol.Outcome:
+		l.loans.end(c, l.wall())
 		if m.State != protocol.Unknown {
 			l.outcomeLeft("the answer to a wait", m.ID, m.State)
 		}
@@ -115,6 +116,8 @@ func (l *ledger) reportLeft(r core.Report) {
 
 func (l *ledger) reportArrived(r core.Report, parked bool) {
 	stored := l.reports[r.Seq]
+	l.require(r.JobID == "" || r.Seq >= l.reported[r.JobID], "an older report of %s follows a newer one", r.JobID)
+	l.reported[r.JobID] = r.Seq
 	l.sawIf(stored.taken, "repeated report")
 	l.sawIf(parked, "parked report")
 	stored.taken, stored.parked = stored.taken || !parked, stored.parked || parked
@@ -165,18 +168,18 @@ func (l *ledger) dispatched(c *conn, m protocol.Run, token protocol.Token) *exec
 	r := runs[i]
 	l.require(!r.finished(), "%s is dispatched after its outcome", r.id)
 	l.require(l.executions[token] == nil, "one attempt at %s is dispatched twice", r.id)
-	l.require(slices.Equal(m.Payload, r.request.Payload(nil)), "%s is dispatched with the payload %q", r.id, m.Payload)
+	l.require(slices.Equal(m.Payload, r.request.Payload(nil)), "%s is dispatched with the payload %.20q", r.id, m.Payload)
 	l.checkNotRejected(r, "is dispatched")
 	started := r.status.Find(token).Started
 	l.checkReady(r, m, started)
-	e := &execution{Run: m, run: r, attempt: token, machine: c.machine, conn: c, room: c.capacityAt(started)}
-	for _, header := range r.request.Headers(nil) {
-		avoided, avoids := strings.CutPrefix(header, "meta.avoid=")
-		fits := slices.Contains(e.room.Headers, avoided) != avoids || !avoids && strings.HasPrefix(header, protocol.MetaPrefix)
-		l.require(fits, "%s has %s, and is sent to %s", r.id, header, c.machine.name)
+	e := &execution{Run: m, run: r, attempt: token, machine: c.machine, conn: c, room: c.capacityAt(started), placed: started.Sub(epoch)}
+	if !suits(r, e.room) {
+		l.require(false, "%s has %v, and is sent to %s", r.id, r.request.Headers(nil), c.machine.name)
 	}
+	e.onNewcomer, r.machines = !c.machine.best.finished, append(r.machines, c.machine)
 	l.executions[token] = e
 	l.checkCause(r)
+	l.checkRerun(r, e)
 	l.entrust(r, e)
 	return e
 }

@@ -116,7 +116,8 @@ func (n *newerWorker) discard(sum string) {
 	n.send(protocol.Lack{Sums: []string{sum}}, nil)
 }
 
-// nest has a job submit another and wait for it, as submit --wait does.
+// nest has a job submit another and wait for it, as submit --wait does. The job then
+// works on in its own slot.
 func (n *newerWorker) nest(e *execution) {
 	child := protocol.Eval{
 		ID:      e.ID + "/child",
@@ -125,8 +126,14 @@ func (n *newerWorker) nest(e *execution) {
 	}
 	var c *conn
 	accepted := false
+	waiting := true
+	carryOn := func() {
+		waiting = false
+		n.after(n.between(0, pick(n.world, ms, 4*time.Second, 14*time.Second)), func() { n.finish(e, protocol.StatusOK, protocol.Output{}) })
+	}
 	wait := func() {
-		c.toBroker(protocol.Wait{ID: child.ID, Parent: e.ID}.Frames(), func() { n.ledger.lenders[e.ID] = true })
+		asked := c
+		c.toBroker(protocol.Wait{ID: child.ID, Parent: e.ID}.Frames(), func() { n.ledger.hearWait(asked, e.ID) })
 	}
 	receive := func(frames []string, _ *execution) {
 		switch frames[0] {
@@ -135,18 +142,23 @@ func (n *newerWorker) nest(e *execution) {
 			wait()
 		case "outcome":
 			n.saw("nested outcome")
-			n.finish(e, protocol.StatusOK, protocol.Output{})
+			carryOn()
 		case "reject":
 			n.finish(e, protocol.StatusFailed, protocol.Output{})
 		}
 	}
 	var persist func()
 	persist = func() {
-		if !n.running(e) || !accepted || !c.alive() {
+		if waiting && accepted && n.chance(0.1) {
+			n.saw("abandoned wait")
+			carryOn()
+		}
+		if !n.running(e) || !waiting {
 			c.close()
-			if !n.running(e) {
-				return
-			}
+			return
+		}
+		if !accepted || !c.alive() {
+			c.close()
 			c = n.dial(e.ID, nil, receive)
 		}
 		if c != nil && accepted {

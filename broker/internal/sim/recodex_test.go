@@ -74,6 +74,7 @@ func (r *recodexWorker) tick() {
 
 func (r *recodexWorker) giveUp() {
 	r.saw("recodex back-off")
+	r.noteHangUp()
 	r.conn.close()
 	r.sawIf(r.unsentDone, "dropped done")
 	r.asleep, r.unsent, r.unsentDone = true, nil, false

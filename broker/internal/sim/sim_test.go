@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -35,6 +36,15 @@ var exercised = []string{
 	"repeated done", "repeated init", "cancelled attempt", "bye", "changed capacity", "units", "several jobs on a worker",
 	"fetched input", "copied output", "damaged output", "dropped output", "lent slot", "nested outcome",
 
+	"worker of the first release", "answered ask", "done that was read and not recorded", "slot taken back", "abandoned wait",
+
+	"heartbeat behind a large message", "init behind a large message", "quiet worker whose bytes are moving", "hang-up during a large job",
+	"run that takes longer than the liveness window", "done that takes longer than the liveness window",
+	"worker that is broken from the start", "newer worker that fails at once", "ReCodEx worker that fails at once",
+	"fault in a worker's surroundings", "job handed back", "job that kills its worker", "job that shuts its worker down",
+	"good job that outlasts a broken worker", "good job that outlasts a killer beside it", "job that uses up its free attempts",
+	"unlike workers", "latecomers beside steady streams", "latecomer whose tenant is busy in another pool", "latecomer that needs a whole worker",
+
 	"accept", "repeated live ID", "conflicting ID", "resubmitted ID", "malformed job", "submit over HTTP",
 	"reject for a limit", "reject for the store", "reject when frozen", "reject for want of a worker",
 	"dispatch after dependencies", "dispatch in a reservation", "second attempt",
@@ -53,6 +63,7 @@ func TestSimulation(t *testing.T) {
 		}
 		return
 	}
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // a world is small, and makes much garbage
 	seen, failures := simulate(*seedsFlag)
 	for _, seed := range slices.Sorted(maps.Keys(failures)) {
 		t.Errorf("seed %d: %v\n\treplay: go test ./broker/internal/sim -run TestSimulation -seed %[1]d", seed, failures[seed])

@@ -14,6 +14,10 @@ type weather struct {
 
 	crashes, stops, pauses, badDisk bool // the broker's own
 	badNetwork, badFleet, outages   bool // everyone else's
+
+	slowLinks bool // with large payloads and results
+	unlike    bool // each worker has its own header and size, and jobs their own tenants and needs
+	contest   bool // steady streams of work follow the faults
 }
 
 // A focus is a feature that most of a seed's work uses, so that its rare turns come up.
@@ -25,6 +29,8 @@ const (
 	onResources    focus = "resources"
 	onReservations focus = "reservations"
 	onReuse        focus = "reused IDs"
+	onBadWorkers   focus = "workers that fail at once"
+	onBadJobs      focus = "jobs that harm their workers"
 )
 
 // leaning says yes with a chance, or mostly if the seed has that focus.
@@ -37,15 +43,24 @@ func (w *world) leaning(to focus, otherwise float64) bool {
 
 func (w *world) drawWeather() weather {
 	others := w.chance(0.8)
-	return weather{
+	s := weather{
 		lasts:   w.between(20*time.Second, 70*time.Second),
-		focus:   pick(w, onNothing, onNothing, onPipelines, onResources, onReservations, onReuse),
+		focus:   pick(w, onNothing, onNothing, onPipelines, onResources, onReservations, onReuse, onBadWorkers, onBadJobs),
 		crashes: w.chance(0.7), stops: w.chance(0.4), pauses: w.chance(0.5), badDisk: w.chance(0.6),
 		badNetwork: others && w.chance(0.8), badFleet: others && w.chance(0.7), outages: others && w.chance(0.5),
+		slowLinks: w.chance(0.35), unlike: w.chance(0.4), contest: w.chance(0.1),
 	}
+	// A fault from outside can explain a failed job, and so hide that the broker failed it.
+	if quiet := w.chance(0.6); quiet && (s.slowLinks || s.focus == onBadWorkers || s.focus == onBadJobs) {
+		s.crashes, s.stops, s.pauses, s.badNetwork, s.badFleet, s.outages = false, false, false, false, false, false
+	}
+	s.unlike = s.unlike || s.contest && w.chance(0.7)
+	return s
 }
 
-func (s weather) onlyTheBrokers() bool { return !s.badNetwork && !s.badFleet && !s.outages }
+func (s weather) onlyTheBrokers() bool {
+	return !s.badNetwork && !s.badFleet && !s.outages && s.focus != onBadWorkers && s.focus != onBadJobs
+}
 
 func (w *world) drawConfig() config.Config {
 	const s = time.Second
@@ -62,7 +77,8 @@ func (w *world) drawConfig() config.Config {
 		Tenants: []config.Tenant{{Name: "a", Weight: 2}, {Name: "b", MaxRunning: 1, MaxQueued: 5}},
 		Rules:   []config.Rule{{ID: "j*7", Options: []string{"priority=-1"}}},
 	}
-	if l := &cfg.Limits; w.chance(0.25) {
+	cfg.Limits.ReportBytes = pick(w, cfg.Limits.ReportBytes, cfg.Limits.ReportBytes, 300)
+	if l := &cfg.Limits; w.chance(0.25) && !w.weather.contest {
 		l.QueuedJobs, l.Classes, l.Tenants, l.Reports = pick(w, 8, 100), pick(w, 8, 100), pick(w, 2, 100), pick(w, 3, 100)
 		l.Parked, l.Waiters, l.Reservations, l.NestingDepth = 1, pick(w, 1, 100), 1, 1
 	}
@@ -82,6 +98,7 @@ func (w *world) scheduleFaults() {
 		{w.weather.badDisk, 12 * s, w.disk.falter},
 		{w.weather.badNetwork, 4 * s, func() { pick(w, w.machines...).disturb() }},
 		{w.weather.badFleet, 8 * s, func() { pick(w, w.machines...).mishap() }},
+		{w.weather.focus == onBadWorkers, 40 * s, func() { pick(w, w.machines...).ail() }},
 		{w.weather.outages, 25 * s, w.frontend.goDown},
 	} {
 		if f.on {

@@ -11,7 +11,11 @@ import (
 	"github.com/evalbroker/evalbroker/config"
 )
 
-const ms = time.Millisecond
+const (
+	ms = time.Millisecond
+	// mostEvents ends a seed in which messages chase each other without end.
+	mostEvents = 300_000
+)
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -39,7 +43,8 @@ type world struct {
 
 func newWorld(seed uint64, trace io.Writer) *world {
 	w := &world{seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, seen: map[string]int{}}
-	w.weather, w.cfg = w.drawWeather(), w.drawConfig()
+	w.weather = w.drawWeather()
+	w.cfg = w.drawConfig()
 	w.host, w.disk, w.ledger = &host{world: w}, newDisk(w), newLedger(w)
 	w.clients, w.operator, w.frontend = &clients{world: w}, &operator{world: w, tokens: map[string]string{}, stranded: map[string]stranding{}}, &frontend{world: w}
 	return w
@@ -73,7 +78,10 @@ func (w *world) run() (err error) {
 	w.during(w.between(500*ms, 4*time.Second), w.operator.act)
 	w.during(2*time.Second, w.operator.look)
 	w.after(w.weather.lasts, w.calmDown)
-	for !w.ended {
+	for events := 0; !w.ended; events++ {
+		if events > mostEvents {
+			w.require(false, "the world does not come to rest")
+		}
 		next := heap.Pop(&w.agenda).(event)
 		w.now = next.at
 		next.happen()
