@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,16 @@ type bulkSubmission struct {
 	bar      *terminal.Progress
 	counts   map[protocol.State]int
 	printErr error
+
+	// With --wait, outcomes are printed in the order of the jobs.
+	answered int
+	awaited  []awaitedJob // accepted, and not yet printed
+	early    backlog
+}
+
+type awaitedJob struct {
+	place int
+	id    string
 }
 
 type submitLine struct {
@@ -39,10 +50,7 @@ type submitLine struct {
 
 func (b *bulkSubmission) run(ctx context.Context, jobs []client.Job) error {
 	b.counts = map[protocol.State]int{}
-	accepted, err := b.submit(ctx, jobs)
-	if err == nil && b.wait {
-		err = b.await(ctx, accepted)
-	}
+	err := b.submit(ctx, jobs)
 	if err = errors.Join(err, b.printErr); err != nil {
 		return err
 	}
@@ -55,62 +63,69 @@ func (b *bulkSubmission) run(ctx context.Context, jobs []client.Job) error {
 	return errors.New(b.summary())
 }
 
-func (b *bulkSubmission) submit(ctx context.Context, jobs []client.Job) (accepted []string, err error) {
-	b.bar = terminal.NewProgress(b.log, "submitting", len(jobs))
-	defer b.bar.Close()
-	answered := 0
-	err = b.client.SubmitAll(ctx, jobs, func(_ int, id string, err error) {
-		rejection, rejected := errors.AsType[*client.RejectedError](err)
-		switch {
-		case rejected:
-			b.print(submitLine{ID: id, State: submitRejected, Message: rejection.Reason})
-		case err != nil:
-			b.print(submitLine{ID: id, State: submitUnconfirmed, Message: err.Error()})
-		case b.wait:
-			accepted = append(accepted, id)
-		default:
-			b.print(submitLine{ID: id, State: submitAccepted})
-		}
-		answered++
-		b.bar.Add(1)
-	})
-	if err != nil {
-		for _, id := range accepted { // There will be no waiting, and these IDs must not be lost.
-			b.print(submitLine{ID: id, State: submitAccepted})
-		}
-		err = fmt.Errorf("stopped with verdicts on %d of %d jobs: %w", answered, len(jobs), err)
+func (b *bulkSubmission) submit(ctx context.Context, jobs []client.Job) (err error) {
+	defer b.early.close()
+	if b.wait {
+		b.bar = terminal.NewProgress(b.log, "waiting", len(jobs))
+		err = b.client.SubmitAndWait(ctx, jobs, b.verdict, b.outcome)
+	} else {
+		b.bar = terminal.NewProgress(b.log, "submitting", len(jobs))
+		err = b.client.SubmitAll(ctx, jobs, b.verdict)
 	}
-	return accepted, err
+	defer b.bar.Close()
+	if err == nil {
+		return nil
+	}
+	unfinished := 0
+	for _, job := range b.awaited {
+		if b.printOutcome(job) {
+			continue
+		}
+		unfinished++
+		if b.answered < len(jobs) { // Only this tells which of the jobs were accepted.
+			b.print(submitLine{ID: job.id, State: submitAccepted})
+		}
+	}
+	if b.answered < len(jobs) {
+		return fmt.Errorf("stopped with verdicts on %d of %d jobs: %w", b.answered, len(jobs), err)
+	}
+	accepted := len(jobs) - b.counts[submitRejected] - b.counts[submitUnconfirmed]
+	return fmt.Errorf("stopped waiting after %d of %d jobs, and the rest go on: %w", accepted-unfinished, accepted, err)
 }
 
-// await prints the outcomes in order. It waits for many jobs at once, but not for
-// so many that their results fill the memory or the broker's queue for this peer.
-func (b *bulkSubmission) await(ctx context.Context, ids []string) error {
-	const atOnce = 256
-	type waited struct {
-		protocol.Outcome
-		err error
+func (b *bulkSubmission) verdict(place int, id string, err error) {
+	b.answered++
+	rejection, rejected := errors.AsType[*client.RejectedError](err)
+	switch {
+	case rejected:
+		b.print(submitLine{ID: id, State: submitRejected, Message: rejection.Reason})
+	case err != nil:
+		b.print(submitLine{ID: id, State: submitUnconfirmed, Message: err.Error()})
+	case b.wait:
+		b.awaited = append(b.awaited, awaitedJob{place, id})
+		return
+	default:
+		b.print(submitLine{ID: id, State: submitAccepted})
 	}
-	b.bar = terminal.NewProgress(b.log, "waiting", len(ids))
-	defer b.bar.Close()
-	var window []chan waited
-	for done := range ids {
-		for len(window) < atOnce && done+len(window) < len(ids) {
-			id, answer := ids[done+len(window)], make(chan waited, 1)
-			window = append(window, answer)
-			go func() {
-				outcome, err := b.client.Wait(ctx, id)
-				answer <- waited{outcome, err}
-			}()
-		}
-		w := <-window[0]
-		if window = window[1:]; w.err != nil {
-			return fmt.Errorf("stopped waiting after %d of %d jobs, and the rest go on: %w", done, len(ids), w.err)
-		}
-		b.print(submitLine(w.Outcome))
-		b.bar.Add(1)
+	b.bar.Add(1)
+}
+
+func (b *bulkSubmission) outcome(place int, o protocol.Outcome) {
+	b.early.put(place, submitLine(o))
+	for len(b.awaited) > 0 && b.printOutcome(b.awaited[0]) {
+		b.awaited = b.awaited[1:]
 	}
-	return nil
+	b.bar.Add(1)
+}
+
+// printOutcome prints a job's outcome if that has come, and says whether it has.
+func (b *bulkSubmission) printOutcome(job awaitedJob) bool {
+	line, found, err := b.early.take(job.place)
+	b.printErr = cmp.Or(b.printErr, err)
+	if found {
+		b.print(line)
+	}
+	return found
 }
 
 func (b *bulkSubmission) print(line submitLine) {

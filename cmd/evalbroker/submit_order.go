@@ -54,8 +54,12 @@ func orderJobs(lines []jobLine) ([]client.Job, error) {
 
 // dependencies include those that a line gives as meta.after headers.
 func (l jobLine) dependencies() []string {
-	inHeaders, _ := protocol.ParseOptions(l.Headers) // The line is valid.
-	return append(inHeaders.After, l.Options.After...)
+	var ids []string
+	for _, header := range l.Headers {
+		option, _ := protocol.ParseOptions([]string{header}) // The broker judges what this version cannot read.
+		ids = append(ids, option.After...)
+	}
+	return append(ids, l.Options.After...)
 }
 
 func cycleError(lines []jobLine, path []pipelineStep, first int) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ type jobSpec struct {
 	ID          string                `json:"id"`
 	Headers     []string              `json:"headers"`
 	Payload     []string              `json:"payload"`
-	Priority    wholeNumber           `json:"priority"`
+	Priority    *wholeNumber          `json:"priority"`
 	Tenant      string                `json:"tenant"`
 	Timeout     string                `json:"timeout"`
 	Delay       string                `json:"delay"`
@@ -36,7 +37,7 @@ func (s *jobSpec) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&s.ID, "id", "", "the job's `ID` (default a random one)")
 	flags.StringArrayVar(&s.Headers, "header", nil, "`key=value` that the worker must have; repeatable")
-	flags.IntVar((*int)(&s.Priority), "priority", 0, "higher goes first")
+	flags.Int("priority", 0, "higher goes first")
 	flags.StringVar(&s.Tenant, "tenant", "", "`name` of the tenant whose fair share the job uses")
 	flags.StringVar(&s.Timeout, "timeout", "", "fail the job if it runs longer than this `duration`")
 	flags.StringVar(&s.Delay, "delay", "", "start no sooner than this `duration` from now")
@@ -53,6 +54,13 @@ func (s jobSpec) fromFlags(cmd *cobra.Command, payload []string) (jobSpec, error
 	needs, err := cmd.Flags().GetStringSlice("needs")
 	if err != nil {
 		return s, err
+	}
+	if cmd.Flags().Changed("priority") {
+		priority, err := cmd.Flags().GetInt("priority")
+		if err != nil {
+			return s, err
+		}
+		s.Priority = new(wholeNumber(priority))
 	}
 	for i, need := range needs {
 		needs[i] = protocol.MetaPrefix + "needs." + strings.TrimSpace(need)
@@ -78,7 +86,13 @@ func (s jobSpec) job() (client.Job, error) {
 	if err != nil {
 		return client.Job{}, err
 	}
-	o.Priority, o.Tenant, o.Needs, o.Avoid, o.Prefer = int(s.Priority), s.Tenant, convertAmounts[protocol.Amount](s.Needs), s.Avoid, s.Prefer
+	if s.Priority != nil {
+		o.Priority = int(*s.Priority)
+		if o.Priority == 0 {
+			o.Zero = append(o.Zero, "priority")
+		}
+	}
+	o.Tenant, o.Needs, o.Avoid, o.Prefer = s.Tenant, convertAmounts[protocol.Amount](s.Needs), s.Avoid, s.Prefer
 	o.Reservation, o.After, o.Copies = s.Reservation, s.After, int(s.Copies)
 	for name := range s.Needs {
 		if strings.Contains(name, "=") {
@@ -93,10 +107,11 @@ func (s jobSpec) job() (client.Job, error) {
 // replace the defaults, and lists and needs add to them.
 func (s jobSpec) overlay(read func(*jobSpec) error) (jobSpec, error) {
 	line := s
-	// JSON is decoded into the memory that a map or a slice has, which lines must not share.
-	line.Needs = maps.Clone(s.Needs)
+	// JSON is decoded into the memory that a pointer, a map or a slice has, which lines must not share.
+	line.Priority, line.Needs = nil, maps.Clone(s.Needs)
 	line.Headers, line.Payload, line.Avoid, line.Prefer, line.After = nil, nil, nil, nil, nil
 	err := read(&line)
+	line.Priority = cmp.Or(line.Priority, s.Priority)
 	line.Headers, line.After = slices.Concat(s.Headers, line.Headers), slices.Concat(s.After, line.After)
 	line.Avoid, line.Prefer = slices.Concat(s.Avoid, line.Avoid), slices.Concat(s.Prefer, line.Prefer)
 	return line, err

@@ -52,12 +52,12 @@ func TestJobFileIsReadHoweverItWasSaved(t *testing.T) {
 }
 
 func TestFlagsAreDefaultsForEachLineAlone(t *testing.T) {
-	defaults := jobSpec{Headers: []string{"env=c"}, Priority: 5, Tenant: "t", Needs: map[string]specAmount{"cpu": 1000}}
+	defaults := jobSpec{Headers: []string{"env=c"}, Priority: new(wholeNumber(5)), Tenant: "t", Needs: map[string]specAmount{"cpu": 1000}}
 	jobs, err := loadJobText(`{"headers": ["os=x"], "priority": 0, "needs": {"gpu": 1}}`+"\n{}", defaults)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i, want := range []string{"env=c os=x meta.tenant=t meta.needs.cpu=1 meta.needs.gpu=1", "env=c meta.priority=5 meta.tenant=t meta.needs.cpu=1"} {
+	for i, want := range []string{"env=c os=x meta.tenant=t meta.priority=0 meta.needs.cpu=1 meta.needs.gpu=1", "env=c meta.priority=5 meta.tenant=t meta.needs.cpu=1"} {
 		if got := strings.Join(append(jobs[i].Headers, jobs[i].Options.Headers()...), " "); got != want {
 			t.Errorf("line %d: got %s, want %s", i+1, got, want)
 		}

@@ -47,6 +47,8 @@ var errLost = errors.New("the broker hung up or did not answer")
 // tries is how many connections one request may cost before it takes the blame.
 const tries = 3
 
+var errNeverAnswers = fmt.Errorf("%w, %d times in a row: check that the address is its clients port", errLost, tries)
+
 // A Client is safe for concurrent use, and its calls share one connection.
 type Client struct {
 	dialer         *link.Dialer
@@ -144,7 +146,7 @@ func retry(attempt func() error) error {
 			return err
 		}
 	}
-	return fmt.Errorf("%w, %d times in a row: check that the address is its clients port", errLost, tries)
+	return errNeverAnswers
 }
 
 // connect returns the shared session, which is a new one if the last has ended.

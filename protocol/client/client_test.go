@@ -183,13 +183,14 @@ func TestLostVerdictsNeitherLoseNorRepeatAJob(t *testing.T) {
 
 func TestAJobThatMakesTheBrokerHangUpHoldsUpNoOther(t *testing.T) {
 	c, broker := setUp(t)
-	result := submitAll(t, c, Job{ID: "huge"}, Job{ID: "next"})
+	payload := []string{strings.Repeat("x", 2000)}
+	result := submitAll(t, c, Job{ID: "huge", Payload: payload}, Job{ID: "next"})
 	for range tries {
-		broker.Expect(protocol.Eval{ID: "huge"})
+		broker.Expect(protocol.Eval{ID: "huge", Payload: payload})
 		broker = restart(t, broker)
 		question(broker, "huge", protocol.Unknown)
 	}
-	broker.Expect(protocol.Eval{ID: "huge"})
+	broker.Expect(protocol.Eval{ID: "huge", Payload: payload})
 	broker = restart(t, broker)
 	question(broker, "next", "")
 	broker.Reply(broker.Expect(protocol.Eval{ID: "next"}), ack, accept)
@@ -213,7 +214,7 @@ func TestWaitRepeatsItselfAndFollowsATakeover(t *testing.T) {
 	c.waitInterval = 10 * time.Millisecond
 	result := wait(t, c, "j")
 	leader.Expect(protocol.Wait{ID: "j"})
-	leader.Expect(protocol.Wait{ID: "j"})
+	leader.Expect(protocol.Renewal{Wait: protocol.Wait{ID: "j"}, Number: 1})
 	leader.Close()
 
 	leader = brokertest.Router(t, standby, "")

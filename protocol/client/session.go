@@ -40,12 +40,18 @@ type session struct {
 	ended    chan struct{} // closed after the last answer is handed over
 	refusal  atomic.Pointer[turnedAwayError]
 	astray   atomic.Bool // it has reached a workers port
+	silent   atomic.Bool // it was closed for want of an answer
+	limits   atomic.Pointer[limits]
+	pace     pace
 
 	mu      sync.Mutex
 	pending map[subject][]reply // a nil reply stands for a checkpoint
 	held    []protocol.Message  // in order, until there is credit
 	queued  int                 // messages since the last checkpoint
 	credit  int
+
+	renewal    int             // the number that renewals now carry
+	askedAgain map[subject]int // the last number used before an outcome was asked for again
 }
 
 // stride is the distance between checkpoints, which are requests for statistics
@@ -55,19 +61,35 @@ type session struct {
 const stride = 2000
 
 func newSession(conn *link.Conn, patience time.Duration) *session {
-	s := &session{conn: conn, patience: patience, ended: make(chan struct{}), pending: map[subject][]reply{}, credit: 2 * stride}
-	go func() {
-		defer close(s.ended)
-		for frames := range conn.Received() {
+	s := &session{
+		conn: conn, patience: patience, ended: make(chan struct{}), pace: pace{conn: conn},
+		pending: map[subject][]reply{}, credit: 2 * stride, renewal: 1, askedAgain: map[subject]int{},
+	}
+	go s.listen()
+	return s
+}
+
+func (s *session) listen() {
+	defer close(s.ended)
+	looks := time.NewTicker(lookInterval)
+	defer looks.Stop()
+	for {
+		select {
+		case <-looks.C:
+			s.pace.look()
+		case frames, open := <-s.conn.Received():
+			if !open {
+				return
+			}
+			s.pace.received(frames)
 			// What cannot be read may come from a later version.
 			if m, err := protocol.ParseToClient(frames); err == nil {
 				s.route(m)
 			} else if slices.Equal(frames, protocol.Intro{}.Frames()) && !s.astray.Swap(true) {
-				go conn.Close()
+				go s.conn.Close()
 			}
 		}
-	}()
-	return s
+	}
 }
 
 func (s *session) close() {
@@ -80,17 +102,11 @@ func (s *session) request(m protocol.Message, about subject) reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pending[about] = append(s.pending[about], r)
+	if job, isJob := m.(protocol.Eval); isJob {
+		s.pace.sentJob(job)
+	}
 	s.enqueue(m)
 	return r
-}
-
-// repeat sends a request again, unless repeats have piled up behind a stalled broker.
-func (s *session) repeat(m protocol.Message) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.held) < stride+len(s.pending) {
-		s.enqueue(m)
-	}
 }
 
 func (s *session) enqueue(m protocol.Message) {
@@ -119,19 +135,26 @@ func (s *session) forget(about subject, r reply) {
 // await gives up on a broker that is connected but silent, and closes the
 // session: once an answer is missing, the later ones would go to the wrong callers.
 func (s *session) await(ctx context.Context, r reply) (protocol.Message, error) {
-	select {
-	case m := <-r:
-		return m, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-time.After(s.patience):
-		s.close()
-	case <-s.ended:
+	began := time.Now()
+	for len(r) == 0 {
+		left := time.Until(s.pace.deadline(began, s.patience))
+		if left <= 0 {
+			s.silent.Store(true)
+			s.close()
+		}
+		select {
+		case m := <-r:
+			return m, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(min(left, time.Second)): // The deadline moves either way.
+		case <-s.ended:
+			if len(r) == 0 {
+				return nil, s.whyEnded()
+			}
+		}
 	}
-	if len(r) > 0 {
-		return <-r, nil
-	}
-	return nil, s.whyEnded()
+	return <-r, nil
 }
 
 // A turnedAwayError ends a session with a broker that is cut off from its database,
@@ -155,6 +178,11 @@ func (s *session) whyEnded() error {
 	return errLost
 }
 
+// fellSilent says whether the session has ended for want of an answer, and not by a hang-up.
+func (s *session) fellSilent() bool {
+	return s.silent.Load() || errors.Is(s.conn.Err(), link.ErrSilent)
+}
+
 func (s *session) route(m protocol.Message) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -163,6 +191,10 @@ func (s *session) route(m protocol.Message) {
 		s.answer(subject{kind: aboutCommand}, m)
 	case protocol.Accept:
 		s.answer(subject{kind: aboutVerdict}, m)
+	case protocol.Pong:
+		s.pace.ponged()
+	case protocol.Ended:
+		s.askAgain(m)
 	case protocol.Reject:
 		if !strings.HasPrefix(m.Reason, protocol.NoDatabase) {
 			_ = s.answer(subject{kind: aboutVerdict}, m) || s.answer(subject{kind: aboutCommand}, m)
@@ -180,7 +212,7 @@ func (s *session) route(m protocol.Message) {
 		for _, r := range s.pending[about] {
 			r <- m
 		}
-		delete(s.pending, about)
+		s.keep(about, nil)
 	}
 }
 
@@ -189,6 +221,9 @@ func (s *session) answer(about subject, m protocol.Message) bool {
 	line := s.pending[about]
 	if len(line) == 0 {
 		return false
+	}
+	if about.kind == aboutVerdict {
+		s.pace.gotVerdict()
 	}
 	if line[0] != nil {
 		line[0] <- m
@@ -203,6 +238,7 @@ func (s *session) answer(about subject, m protocol.Message) bool {
 func (s *session) keep(about subject, line []reply) {
 	if len(line) == 0 {
 		delete(s.pending, about)
+		delete(s.askedAgain, about)
 	} else {
 		s.pending[about] = line
 	}

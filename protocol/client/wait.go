@@ -17,35 +17,80 @@ func (c *Client) Wait(ctx context.Context, id string) (protocol.Outcome, error) 
 	if id == "" {
 		return protocol.Outcome{}, errNoID
 	}
+	return c.wait(ctx, id, sentWait{})
+}
+
+// wait goes on with a wait that has been sent, or sends one if that is the zero value.
+func (c *Client) wait(ctx context.Context, id string, sent sentWait) (protocol.Outcome, error) {
 	for {
-		s, err := c.connect(ctx)
-		if err != nil {
-			return protocol.Outcome{}, err
+		if sent.session == nil {
+			s, err := c.connect(ctx)
+			if err != nil {
+				return protocol.Outcome{}, err
+			}
+			sent = c.sendWait(s, id)
 		}
-		outcome, err := s.wait(ctx, protocol.Wait{ID: id, Parent: c.parent}, c.waitInterval)
+		outcome, err := sent.await(ctx, c.waitInterval)
 		if !errors.Is(err, errLost) && !turnedAway(err) {
 			return outcome, err
 		}
+		sent = sentWait{}
 	}
 }
 
-// wait repeats the request, which the broker forgets after ten seconds.
-func (s *session) wait(ctx context.Context, m protocol.Wait, interval time.Duration) (protocol.Outcome, error) {
-	about := subject{aboutOutcome, m.ID}
-	outcome := s.request(m, about)
-	defer s.forget(about, outcome)
+// A sentWait is a request for an outcome on one session.
+type sentWait struct {
+	session *session
+	request protocol.Wait
+	outcome reply
+}
+
+func (c *Client) sendWait(s *session, id string) sentWait {
+	m := protocol.Wait{ID: id, Parent: c.parent}
+	return sentWait{s, m, s.request(m, subject{aboutOutcome, id})}
+}
+
+func (w sentWait) forget() {
+	if w.session != nil {
+		w.session.forget(subject{aboutOutcome, w.request.ID}, w.outcome)
+	}
+}
+
+// await renews the request, which the broker forgets after ten seconds.
+func (w sentWait) await(ctx context.Context, interval time.Duration) (protocol.Outcome, error) {
+	defer w.forget()
 	for {
 		select {
-		case answer := <-outcome:
+		case answer := <-w.outcome:
 			return answer.(protocol.Outcome), nil
 		case <-time.After(interval):
-			s.repeat(m)
-		case <-s.ended:
-			if len(outcome) == 0 {
-				return protocol.Outcome{}, s.whyEnded()
+			w.session.renew(w.request)
+		case <-w.session.ended:
+			if len(w.outcome) == 0 {
+				return protocol.Outcome{}, w.session.whyEnded()
 			}
 		case <-ctx.Done():
 			return protocol.Outcome{}, ctx.Err()
 		}
+	}
+}
+
+// renew repeats a wait, unless renewals have piled up behind a stalled broker.
+func (s *session) renew(m protocol.Wait) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.held) < stride+len(s.pending) && s.pace.mayRenew() {
+		s.enqueue(protocol.Renewal{Wait: m, Number: s.renewal})
+	}
+}
+
+// askAgain asks for an outcome that should have come before m: the broker had forgotten the
+// wait, or has dropped its answer. Renewals that went out before this ask for nothing more.
+func (s *session) askAgain(m protocol.Ended) {
+	about := subject{aboutOutcome, m.ID}
+	if len(s.pending[about]) > 0 && m.Number > s.askedAgain[about] {
+		s.askedAgain[about] = s.renewal
+		s.renewal++
+		s.enqueue(protocol.Wait{ID: m.ID})
 	}
 }

@@ -38,6 +38,9 @@ func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
 	default:
 		c.malformed("client", err)
 		if len(frames) > 0 && frames[0] == "eval" {
+			if len(frames) > 1 {
+				c.noteVerdict(frames[1], peer, true)
+			}
 			c.judge(verdict{peer: peer, err: refuse(ErrInvalid, "The job is malformed: %v.", err)})
 		}
 	}

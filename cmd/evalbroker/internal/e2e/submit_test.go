@@ -138,7 +138,7 @@ func TestSubmitOfAnOversizedFrameNamesTheSetting(t *testing.T) {
 	t.Parallel()
 	b := StartBroker(t, "limits: {frame_bytes: 4096, result_bytes: 1024}")
 	got := b.Run("submit", strings.Repeat("x", 100_000))
-	if got.Code == 0 || !strings.Contains(got.Stderr, "limits.frame_bytes") {
+	if got.Code != 4 || !strings.Contains(got.Stderr, "limits.frame_bytes") {
 		t.Errorf("got %+v", got)
 	}
 }
