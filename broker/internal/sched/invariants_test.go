@@ -85,7 +85,9 @@ func (r *trial) placeOne(t *rapid.T) (placed bool) {
 			t.Fatalf("job %d went to %s, but %s %s", seq, w.name, o.name, why)
 		}
 	}
-	r.checkPassing(t, order, j, w)
+	if !itsLargeJob { // a worker stays with the job that it is kept for
+		r.checkPassing(t, order, j, w)
+	}
 	r.checkUnits(t, j, w, use.Units["gpu"])
 	r.dequeue(j)
 	j.worker, j.use, r.running = w, use, append(r.running, j)
