@@ -85,9 +85,7 @@ func (r *trial) placeOne(t *rapid.T) (placed bool) {
 			t.Fatalf("job %d went to %s, but %s %s", seq, w.name, o.name, why)
 		}
 	}
-	if !itsLargeJob { // a worker stays with the job that it is kept for
-		r.checkPassing(t, order, j, w)
-	}
+	r.checkPassing(t, order, j, w)
 	r.checkUnits(t, j, w, use.Units["gpu"])
 	r.dequeue(j)
 	j.worker, j.use, r.running = w, use, append(r.running, j)

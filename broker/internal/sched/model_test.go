@@ -144,7 +144,7 @@ func (m *model) clashes(j *modelJob, w *modelWorker) bool {
 func (m *model) needsHold(j *modelJob, w *modelWorker) bool {
 	ordinary := *j
 	ordinary.ask.Isolation = Together
-	waitsForASuspect := j.ask.Isolation == Apart && m.fits(&ordinary, w, false)
+	waitsForASuspect := j.ask.Isolation == Apart && m.clashes(j, w) && m.fits(&ordinary, w, false)
 	return m.couldClear(j, w) && !waitsForASuspect
 }
 
