@@ -104,7 +104,7 @@ func (w *world) whatIsUnfinished(c *core.Core) string {
 		return "jobs are still live:" + text.String()
 	}
 	for _, m := range w.machines {
-		if m.process == nil || !m.conn.alive() || m.conn.lossy || len(m.conn.capacities) == 0 || len(m.process.holds()) > 0 {
+		if m.process == nil || !m.conn.alive() || m.conn.lossy || m.conn.backlog() > time.Second || len(m.conn.capacities) == 0 || len(m.process.holds()) > 0 {
 			return m.name + " is not connected and idle"
 		}
 	}

@@ -9,14 +9,16 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
-// mostFree is how many attempts the manual lets a job have at no cost: 20 of any kind,
-// and two that never reached their worker.
-const mostFree = 22
+// These are the attempts that the manual lets a job have at no cost.
+const (
+	mostFree        = 20 // of any kind, with one outage of the frontend counting once
+	mostUndelivered = 2  // more, that never reached their worker
+)
 
 // A fate is what an execution really met with.
 type fate struct {
-	metBrokenWorker, metOutage bool
-	undeliverable, cancelled   bool
+	metBrokenWorker, metOutage, metKiller bool
+	undeliverable, cancelled              bool
 
 	forewarned bool // its worker was failing other jobs before the broker read this error
 	suspect    bool // it may have been
@@ -39,8 +41,8 @@ func (l *ledger) checkRerun(r *run, next *execution) {
 	if !brokers && l.over(l.frontend.downUntil, last.placed) {
 		r.reruns++
 	}
-	l.sawIf(r.reruns == mostFree-2, "job that uses up its free attempts")
-	l.require(r.reruns < mostFree+l.cfg.Workers.MaxRequestFailures, "%s runs again after %d attempts", r.id, r.reruns)
+	l.sawIf(r.reruns == mostFree, "job that uses up its free attempts")
+	l.require(r.reruns < mostFree+mostUndelivered+l.cfg.Workers.MaxRequestFailures, "%s runs again after %d attempts", r.id, r.reruns)
 }
 
 // good says whether a job succeeds on any sound worker, with no help from another. With a
@@ -67,6 +69,9 @@ func (l *ledger) checkGoodJob(r *run) {
 			l.require(!m.staysFor(r, s.Finished.Sub(epoch)), "the good job %s fails while %s stays: %s", r.id, m.name, s.Message)
 		}
 	case strings.Contains(s.Message, "gave up") && last != nil && last.attempt == s.Last().Token:
+		if last.metKiller && l.over(last.machine.struckUntil, last.placed) && l.cfg.Workers.MaxRequestFailures > 1 {
+			l.require(false, "the good job %s fails because a job beside it ended %s: %s", r.id, last.machine.name, s.Message)
+		}
 		for _, m := range l.machines {
 			if m != last.machine && m.staysFor(r, last.placed) && !l.unforeseeable(last, m) {
 				l.require(false, "the good job %s fails on %s while %s stays healthy: %s", r.id, last.machine.name, m.name, s.Message)

@@ -160,7 +160,10 @@ func (l *ledger) checkAttempts(r *run) {
 		if a.End == job.EndNone {
 			open++
 		}
-		l.require(!a.Counted || a.End != job.EndInternalError || !l.frontend.excuses(a.Ended), "an outage of the frontend cost %s an attempt", r.id)
+		l.require(!a.Counted || a.End != job.EndInternalError || !l.frontend.excuses(a.Ended) || r.dispatches > mostFree, "an outage of the frontend cost %s an attempt", r.id)
+		if e := l.executions[a.Token]; a.Counted && a.End == job.EndInternalError && e != nil && e.done != nil && len(l.byID[r.id]) == 1 {
+			l.require(!e.done.Returned || !e.failed || r.dispatches > mostFree, "a fault in a worker's surroundings cost %s an attempt", r.id)
+		}
 		l.require(!a.Counted || a.End != job.EndLost || !l.weather.onlyTheBrokers(), "the broker's own trouble cost %s an attempt: %s", r.id, a.Message)
 	}
 	l.require(open == 1 && s.State == job.Running || open == 0 && s.State != job.Running, "%s is %s with %d open attempts", r.id, s.State.Name(), open)

@@ -107,3 +107,22 @@ func abridged(frames []string) []string {
 	}
 	return short
 }
+
+// reload has a newer worker send an init of its own accord, which can cross a job.
+func (m *machine) reload() {
+	if n, up := m.process.(*newerWorker); up && m.conn.alive() {
+		m.sawIf(m.conn.out.carriesLarge(), "init that crosses a large job")
+		n.register()
+	}
+}
+
+// stallUplink has the broker give a worker up while a large job is on its way there. The
+// worker then registers again with an init that knows nothing of that job.
+func (m *machine) stallUplink() {
+	if c := m.conn; c.alive() && c.out.rate > 0 && c.out.carriesLarge() {
+		m.saw("silence during a large job")
+		c.in.due = max(c.in.due, m.spell(m.window(), 2*m.window()))
+		m.upset(c.in.due)
+		m.reload()
+	}
+}

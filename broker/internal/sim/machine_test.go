@@ -243,7 +243,7 @@ func (m *machine) sufferFrom(culprit *execution, what string, end func()) {
 	m.saw(what)
 	for _, e := range m.process.holds() {
 		if e != culprit && e.done == nil && e.run != nil {
-			e.run.metKiller = true
+			e.metKiller, e.run.metKiller = true, true
 		}
 	}
 	struck := m.struckUntil

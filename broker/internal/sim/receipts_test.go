@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -16,6 +17,9 @@ const (
 	receiptTicks  = 4 // between requests
 	recordTicks   = 3 // that it waits for a recorded after the receipt
 )
+
+// longestBacklog stands for the worker's send queue, which takes no more repeats once it is full.
+const longestBacklog = 2 * time.Minute
 
 // receipts counts in the world's serial numbers.
 type receipts struct {
@@ -44,10 +48,15 @@ func (n *newerWorker) report(e *execution) {
 // repeatDones is for a new connection, and for each tick of the first release's worker.
 func (n *newerWorker) repeatDones() {
 	for _, e := range n.attempts {
-		if e.done != nil {
+		if e.done != nil && n.conn.backlog() < longestBacklog {
 			n.saw("repeated done")
 			n.report(e)
 		}
+	}
+	// On a slow link the repeats pile up, and the worker's inits arrive minutes old.
+	if n.released && n.conn.backlog() > n.window() {
+		n.saw("worker that floods its own link")
+		n.upset(n.conn.in.due)
 	}
 }
 

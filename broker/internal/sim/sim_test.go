@@ -39,6 +39,7 @@ var exercised = []string{
 	"worker of the first release", "answered ask", "done that was read and not recorded", "slot taken back", "abandoned wait",
 
 	"heartbeat behind a large message", "init behind a large message", "quiet worker whose bytes are moving", "hang-up during a large job",
+	"worker that floods its own link", "init that crosses a large job", "silence during a large job",
 	"run that takes longer than the liveness window", "done that takes longer than the liveness window",
 	"worker that is broken from the start", "newer worker that fails at once", "ReCodEx worker that fails at once",
 	"fault in a worker's surroundings", "job handed back", "job that kills its worker", "job that shuts its worker down",

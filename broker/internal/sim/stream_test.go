@@ -10,8 +10,8 @@ import (
 
 const (
 	longestStreamJob = 2 * time.Second
-	// longestTurn is how long a job may wait beside the streams. It allows for the few
-	// jobs that are ahead of it, for scheduling.reserve_after, and for a back-off.
+	// longestTurn is how long a tenant's first job may wait beside the streams. It allows
+	// for the other tenants' turns, for scheduling.reserve_after, and for a back-off.
 	longestTurn = time.Minute
 )
 
@@ -96,12 +96,25 @@ func (c *contest) isLive(id string) bool {
 // checkTurns covers the jobs of the streams too, since they compete with each other.
 func (c *contest) checkTurns() {
 	for _, r := range c.ledger.live {
-		since := r.request.Time()
-		if len(r.status.Attempts) > 0 {
-			since = r.status.Last().Started
+		if c.wall().Sub(r.lastTurn()) <= longestTurn {
+			continue
 		}
-		if waited := c.wall().Sub(since); waited > longestTurn {
-			c.require(false, "%s has waited %v beside steady streams at its own priority, with %v", r.id, waited, r.request.Headers(nil))
+		// A tenant's jobs go in order, and there are only so many ahead of this one.
+		since := r.lastTurn()
+		for _, ahead := range c.ledger.runs {
+			if ahead.key < r.key && ahead.options.Tenant == r.options.Tenant && ahead.lastTurn().After(since) {
+				since = ahead.lastTurn()
+			}
 		}
+		waited := c.wall().Sub(since)
+		c.require(waited <= longestTurn, "%s has waited %v beside steady streams at its own priority, with %v", r.id, waited, r.request.Headers(nil))
 	}
+}
+
+// lastTurn is when the job last started, or else when it arrived.
+func (r *run) lastTurn() time.Time {
+	if len(r.status.Attempts) == 0 {
+		return r.request.Time()
+	}
+	return r.status.Last().Started
 }

@@ -69,7 +69,7 @@ func (o *operator) checkNotStranded(j api.Job, barred int) {
 	if j.Waiting != nil && strings.HasPrefix(j.Waiting.Reason, "It waits for a free worker") {
 		why = j.Waiting.Workers
 	}
-	hopeful := why["busy"] + why["reserved"] + why["kept for a large job"] + why["unreachable"]
+	hopeful := why["busy"] + why["reserved"] + why["kept for a large job"] + why["unreachable"] + why["still registering"] + why["resting after failures"]
 	if why["idle"] == 0 && (why["has failed it"] <= barred || hopeful > 0) {
 		delete(o.stranded, j.ID)
 		return

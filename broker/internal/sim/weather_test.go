@@ -99,6 +99,8 @@ func (w *world) scheduleFaults() {
 		{w.weather.badNetwork, 4 * s, func() { pick(w, w.machines...).disturb() }},
 		{w.weather.badFleet, 8 * s, func() { pick(w, w.machines...).mishap() }},
 		{w.weather.focus == onBadWorkers, 40 * s, func() { pick(w, w.machines...).ail() }},
+		{w.weather.slowLinks, 8 * s, func() { pick(w, w.machines...).reload() }},
+		{w.weather.slowLinks && w.weather.badNetwork, 4 * s, func() { pick(w, w.machines...).stallUplink() }},
 		{w.weather.outages, 25 * s, w.frontend.goDown},
 	} {
 		if f.on {
