@@ -8,8 +8,8 @@ import (
 func TestARuleIsCheckedUnderEitherPrefix(t *testing.T) {
 	for option, want := range map[string]string{
 		"eb.priority=1": "",
-		"eb.after=j1":   "names another job",
-		"eb.parent=j1":  "names another job",
+		"eb.after=j1":   "belongs to one job",
+		"eb.parent=j1":  "belongs to one job",
 		"eb.colour=red": "no such option",
 	} {
 		err := checkOptions([]string{option})

@@ -81,16 +81,16 @@ func checkOptions(options []string) error {
 		if err := checkHeader(option); err != nil {
 			return err
 		}
-		name, _, _ := strings.Cut(option, "=")
-		bare := strings.TrimPrefix(name, "eb.") // of meta.eb., only the first part is cut off
-		if bare == "after" || bare == "parent" {
-			return fmt.Errorf("%s names another job, so only the job itself can set it", bare)
-		}
-		// ParseOptions passes over labels, but refuses each option with an empty value.
-		if _, err := protocol.ParseOptions([]string{protocol.MetaPrefix + name + "="}); err == nil {
-			return fmt.Errorf("%.60q is not a job option, such as priority, tenant, timeout or needs.cpu", name)
-		}
 		headers[i] = protocol.MetaPrefix + option
+		switch known, _ := protocol.FindOption(headers[i]); {
+		case known == nil && strings.HasPrefix(headers[i], protocol.OptionPrefix):
+			// ParseOptions refuses it below.
+		case known == nil:
+			name, _, _ := strings.Cut(option, "=")
+			return fmt.Errorf("%.60q is not a job option, such as priority, tenant, timeout or needs.cpu", name)
+		case known.PerJob:
+			return fmt.Errorf("%s belongs to one job, so only the job itself can set it", known.Name)
+		}
 	}
 	_, err := protocol.ParseOptions(headers)
 	return err

@@ -65,7 +65,7 @@ func TestRefusals(t *testing.T) {
 		{rule("id: a"), "scheduling.rules: entry 1: options: a rule needs at least one"},
 		{rule("headers: env, options: priority=1"), `scheduling.rules: entry 1: headers: entry 1: "env" is not key=value`},
 		{rule("options: prority=1"), `scheduling.rules: entry 1: options: "prority" is not a job option`},
-		{rule("options: after=setup"), "scheduling.rules: entry 1: options: after names another job"},
+		{rule("options: after=setup"), "scheduling.rules: entry 1: options: after belongs to one job"},
 		{rule("options: priority=high"), `scheduling.rules: entry 1: options: option "meta.priority=high": want a whole number`},
 
 		{"- a", "want YAML with sections"},

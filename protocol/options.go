@@ -34,66 +34,39 @@ type Options struct {
 	Copies      int      // workers that must hold its output before it is done
 	Parent      string   // the running job that submitted it
 
-	// Zero names those of "priority", "timeout" and "delay" that are sent even when they
+	// Zero names the options, such as "priority" or "timeout", that are sent even when they
 	// are 0. A rule in the broker's config sets only the options that a job leaves out.
 	Zero []string
 }
 
 // Headers returns the options that are set, as headers.
 func (o Options) Headers() []string {
-	headers := appendField(nil, "meta.priority", o.Priority)
-	headers = appendField(headers, "meta.tenant", o.Tenant)
-	headers = appendField(headers, "meta.timeout", o.Timeout)
-	headers = appendField(headers, "meta.delay", o.Delay)
-	headers = o.appendZero(headers, "priority", o.Priority == 0, "0")
-	headers = o.appendZero(headers, "timeout", o.Timeout == 0, "0s")
-	headers = o.appendZero(headers, "delay", o.Delay == 0, "0s")
-	headers = appendAmounts(headers, "meta.needs.", o.Needs)
-	headers = appendEach(headers, "meta.avoid", o.Avoid)
-	headers = appendEach(headers, "meta.prefer", o.Prefer)
-	headers = appendField(headers, "meta.reservation", o.Reservation)
-	headers = appendEach(headers, "meta.after", o.After)
-	headers = appendField(headers, "meta.copies", o.Copies)
-	return appendField(headers, "meta.parent", o.Parent)
-}
-
-func (o Options) appendZero(headers []string, name string, isZero bool, zero string) []string {
-	if isZero && slices.Contains(o.Zero, name) {
-		return append(headers, MetaPrefix+name+"="+zero)
+	var headers []string
+	for _, option := range options {
+		for _, value := range option.write(&o) {
+			headers = append(headers, option.Header(value))
+		}
 	}
 	return headers
 }
-
-func (o *Options) noteZero(name string, isZero bool) {
-	if isZero {
-		o.Zero = append(o.Zero, name)
-	}
-}
-
-// errNoSuchOption is no error under MetaPrefix, where the header is then a label.
-var errNoSuchOption = errors.New("this version has no such option, and a label may not start with " + OptionPrefix)
 
 // ParseOptions reads the options among a job's headers, and ignores the rest.
 // An error names the option and the form that it takes.
 func ParseOptions(headers []string) (Options, error) {
 	var o Options
-	var seen []string
+	var seen []*Option
 	for _, header := range headers {
-		option, ok := strings.CutPrefix(header, MetaPrefix)
-		if !ok {
+		option, value, err := lookUp(header)
+		switch {
+		case err != nil:
+		case option == nil:
 			continue
-		}
-		option, reserved := strings.CutPrefix(option, OptionPrefix[len(MetaPrefix):])
-		name, value, _ := strings.Cut(option, "=")
-		single, err := o.read(name, value)
-		if errors.Is(err, errNoSuchOption) && !reserved {
-			continue
-		}
-		if single {
-			if slices.Contains(seen, name) {
-				err = errors.New("it is given twice")
-			}
-			seen = append(seen, name)
+		case option.Shape != Single && option.Shape != Switch:
+			err = option.read(&o, value)
+		case slices.Contains(seen, option):
+			err = errors.New("it is given twice")
+		default:
+			seen, err = append(seen, option), option.read(&o, value)
 		}
 		if err != nil {
 			return Options{}, fmt.Errorf("option %s: %w", quote(header), err)
@@ -102,44 +75,36 @@ func ParseOptions(headers []string) (Options, error) {
 	return o, nil
 }
 
-// read sets one option, and says whether it is one that may not be repeated.
-func (o *Options) read(name, value string) (single bool, err error) {
-	switch name {
-	case "priority":
-		o.Priority, err = parseBetween(value, -MaxPriority, MaxPriority)
-		o.noteZero(name, o.Priority == 0)
-	case "copies":
-		o.Copies, err = parseBetween(value, 1, 8)
-	case "timeout":
-		o.Timeout, err = parseDuration(value)
-		o.noteZero(name, o.Timeout == 0)
-	case "delay":
-		o.Delay, err = parseDuration(value)
-		o.noteZero(name, o.Delay == 0)
-	case "tenant":
-		o.Tenant, err = value, checkName(value, "a tenant's name")
-	case "reservation":
-		o.Reservation, err = value, checkName(value, "a reservation's name")
-	case "parent":
-		o.Parent, err = value, checkName(value, "a job ID")
-	case "after":
-		o.After = append(o.After, value)
-		return false, checkName(value, "a job ID")
-	case "avoid":
-		o.Avoid = append(o.Avoid, value)
-		return false, checkHeader(value)
-	case "prefer":
-		o.Prefer = append(o.Prefer, value)
-		return false, checkHeader(value)
-	case "needs":
-		return false, errors.New("want meta.needs.<resource>=AMOUNT")
-	default:
-		if resource, ok := strings.CutPrefix(name, "needs."); ok {
-			return false, readResource(&o.Needs, resource, value, ParseAmount)
-		}
-		return false, errNoSuchOption
+// FindOption returns the option that a header sets, and its value as [Option.Header] takes
+// it. For a requirement or a label, the option is nil.
+func FindOption(header string) (option *Option, value string) {
+	option, value, _ = lookUp(header)
+	return option, value
+}
+
+func lookUp(header string) (option *Option, value string, err error) {
+	rest, isMeta := strings.CutPrefix(header, MetaPrefix)
+	if !isMeta {
+		return nil, "", nil
 	}
-	return true, err
+	rest, reserved := strings.CutPrefix(rest, OptionPrefix[len(MetaPrefix):])
+	name, separator := rest, byte('=')
+	if end := strings.IndexAny(rest, ".="); end >= 0 {
+		name, separator, value = rest[:end], rest[end], rest[end+1:]
+	}
+	if reserved {
+		name = strings.ReplaceAll(name, "-", "_")
+	}
+	option = optionNamed[name]
+	switch known := option != nil && (reserved || option.released) && (separator == '=' || option.Shape == Keyed); {
+	case !known && reserved:
+		return nil, "", fmt.Errorf("this version has no such option, and %s is only for options", OptionPrefix)
+	case !known:
+		return nil, "", nil
+	case option.Shape == Keyed && separator == '=':
+		return option, value, errors.New("want " + option.Header(option.Value))
+	}
+	return option, value, nil
 }
 
 func checkName(name, what string) error {

@@ -87,7 +87,7 @@ func TestBadOptionsNameTheirForm(t *testing.T) {
 		"meta.tenant=":                    "a tenant's name",
 		"meta.after=":                     "a job ID",
 		"meta.avoid=gpu":                  "not key=value",
-		"meta.needs=cpu":                  "meta.needs.<resource>=AMOUNT",
+		"meta.needs=cpu":                  "want meta.needs.NAME=AMOUNT",
 		"meta.needs.cpu=-1":               "not negative",
 	} {
 		got, err := ParseOptions(wire(headers))
