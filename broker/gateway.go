@@ -40,6 +40,10 @@ func (g gateway) ask(ctx context.Context, work func(c *core.Core, answer func(er
 	if l == nil {
 		return errNotLeading
 	}
+	return l.ask(ctx, work)
+}
+
+func (l *loop) ask(ctx context.Context, work func(c *core.Core, answer func(error))) error {
 	answers := make(chan error, 1)
 	l.inbox.post(func() { work(l.core, func(err error) { answers <- err }) })
 	select {
@@ -75,7 +79,13 @@ func (g gateway) Change(ctx context.Context, change func(*core.Core) error) erro
 }
 
 func (g gateway) Submit(ctx context.Context, job protocol.Eval) error {
-	return g.ask(ctx, func(c *core.Core, answer func(error)) { c.Submit(job, answer) })
+	l := g.leader()
+	if l == nil {
+		return errNotLeading
+	}
+	return l.ask(ctx, func(c *core.Core, answer func(error)) {
+		l.intake.fromHTTP(job.Frames(), func() { c.Submit(job, answer) })
+	})
 }
 
 func (g gateway) Backup(ctx context.Context, w io.Writer) error {

@@ -29,7 +29,7 @@ type Config struct {
 
 // A Listener is a ZeroMQ port and the peers that may use it.
 type Listener struct {
-	Address string         // an IP address, a host name, or * for every interface
+	Address string         // an IP address, a host name, or * for every IPv4 address
 	Port    int            // 0 picks a free port
 	Allow   []netip.Prefix // source addresses; empty allows all
 	// CurveKeys are the Z85 public keys that may connect. With any, Port speaks

@@ -44,7 +44,7 @@ func Default() Config {
 			QueuedBytes:  4 << 30,
 			Classes:      50_000,
 			Tenants:      100_000,
-			Matches:      2_000_000,
+			Matches:      500_000,
 			Workers:      50_000,
 			Reservations: 10_000,
 			NestingDepth: 8,

@@ -84,10 +84,12 @@ func (c *Core) checkKind(k *kind) error {
 
 func (c *Core) openWithinLimits(k *kind) error {
 	limits := c.cfg.Limits
-	if demands, tenants := c.sched.Size(); demands >= limits.Classes || tenants >= limits.Tenants {
+	full := limits.Matches > 0 && c.sched.Matches() >= limits.Matches
+	if demands, tenants := c.sched.Size(); demands >= limits.Classes || tenants >= limits.Tenants || full {
 		c.sweepKindsBut(k)
 	}
 	hadDemands, hadTenants := c.sched.Size()
+	hadMatches := c.sched.Matches()
 	c.openKind(k)
 	switch demands, tenants := c.sched.Size(); {
 	case demands > max(hadDemands, limits.Classes):
@@ -96,6 +98,9 @@ func (c *Core) openWithinLimits(k *kind) error {
 	case tenants > max(hadTenants, limits.Tenants):
 		c.sweepKinds()
 		return refuse(ErrLimit, "%d tenants have live jobs already (limits.tenants).", limits.Tenants)
+	case limits.Matches > 0 && c.sched.Matches() > max(hadMatches, limits.Matches):
+		c.sweepKinds()
+		return refuse(ErrLimit, "The requirements of live jobs match too many different sets of workers (limits.matches).")
 	}
 	return nil
 }

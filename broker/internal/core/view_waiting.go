@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/evalbroker/evalbroker/broker/internal/sched"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
@@ -87,7 +88,7 @@ func (r *reservation) obstacle() string {
 	case r.worker == nil:
 		return " Its worker " + quote(r.workerName) + " is not connected."
 	case !r.worker.takesJobs():
-		return " Its worker " + quote(r.workerName) + " is " + r.worker.obstacle(nil) + "."
+		return " Its worker " + quote(r.workerName) + " is " + r.worker.obstacle(nil, 0) + "."
 	}
 	return ""
 }
@@ -106,12 +107,12 @@ func (c *Core) obstacles(t *task) map[string]int {
 			}
 			unfit[w.profile] = why
 		}
-		counts[cmp.Or(why, w.obstacle(shunned))]++
+		counts[cmp.Or(why, w.obstacle(shunned, t.inQueue().Trust()))]++
 	}
 	return counts
 }
 
-func (w *worker) obstacle(shunned []string) string {
+func (w *worker) obstacle(shunned []string, needed sched.Trust) string {
 	switch {
 	case slices.Contains(shunned, w.key):
 		return "has failed it"
@@ -119,6 +120,12 @@ func (w *worker) obstacle(shunned []string) string {
 		return "unreachable"
 	case !w.takesJobs():
 		return string(w.state)
+	case w.trust < needed:
+		return "not trusted with its last attempt"
+	case w.asks.unconfirmed:
+		return "still registering"
+	case w.record.resting:
+		return "resting after failures"
 	case w.member.Held():
 		return "kept for a large job"
 	case len(w.Reservations()) > 0:
