@@ -7,11 +7,13 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cli"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	// The first signal asks a command to finish. A second one ends the process.
 	context.AfterFunc(ctx, stop)
-	os.Exit(execute(ctx, rootCommand(), os.Args[1:]))
+	os.Exit(cli.Execute(ctx, rootCommand(), os.Args[1:]))
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cli"
 )
 
 // runRoot runs a command line in this process.
@@ -15,7 +17,7 @@ func runRoot(t *testing.T, root *cobra.Command, args ...string) (code int, stdou
 	var out, errOut strings.Builder
 	root.SetOut(&out)
 	root.SetErr(&errOut)
-	return execute(t.Context(), root, args), out.String(), errOut.String()
+	return cli.Execute(t.Context(), root, args), out.String(), errOut.String()
 }
 
 func TestErrorsArePrintedOnceWithTheirCode(t *testing.T) {
@@ -26,9 +28,9 @@ func TestErrorsArePrintedOnceWithTheirCode(t *testing.T) {
 	}{
 		{nil, 0, ""},
 		{errors.New("job \x1b[2J\rx"), 1, "evalbroker: job \\x1b[2J\\rx\n"},
-		{fmt.Errorf("a: %w", exitError{3, errors.New("b")}), 3, "evalbroker: a: b\n"},
-		{exitError{code: 4}, 4, ""},
-		{usageError("no"), 2, "evalbroker: no\nRun 'evalbroker try --help' for usage.\n"},
+		{fmt.Errorf("a: %w", cli.Exit(3, errors.New("b"))), 3, "evalbroker: a: b\n"},
+		{cli.Exit(4, nil), 4, ""},
+		{cli.UsageError("no"), 2, "evalbroker: no\nRun 'evalbroker try --help' for usage.\n"},
 	} {
 		root := rootCommand()
 		root.AddCommand(&cobra.Command{Use: "try", RunE: func(*cobra.Command, []string) error { return c.err }})

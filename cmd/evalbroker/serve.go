@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/evalbroker/evalbroker/broker"
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cli"
 	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/logging"
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/setup"
 	"github.com/evalbroker/evalbroker/config"
 )
 
@@ -24,7 +26,7 @@ config file as it is, and EVALBROKER_<SECTION>_<KEY> variables override the file
 With no file, it listens on 127.0.0.1 only and logs to the terminal.
 SIGHUP reopens the log file.`,
 		Example: "  evalbroker serve\n  evalbroker serve -c /etc/evalbroker/config.yml",
-		GroupID: groupRun,
+		GroupID: cli.GroupRun,
 		Args:    cobra.NoArgs,
 	})
 }
@@ -32,13 +34,13 @@ SIGHUP reopens the log file.`,
 // serving makes cmd run the broker. The root command does too, so that it can
 // be started as the ReCodEx broker is.
 func serving(cmd *cobra.Command) *cobra.Command {
-	file := addConfigFlag(cmd)
+	file := setup.AddConfigFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hangups := make(chan os.Signal, 1)
 		signal.Notify(hangups, syscall.SIGHUP) // Never undone, so that one during the shutdown is harmless too.
-		cfg, warnings, err := file.load()
+		cfg, warnings, err := file.Load()
 		if err != nil {
-			printConfigWarnings(cmd, warnings)
+			setup.PrintWarnings(cmd, warnings)
 			return err
 		}
 		// A reader of stderr that goes away must not end the broker.
@@ -58,7 +60,7 @@ func serving(cmd *cobra.Command) *cobra.Command {
 		// The log takes the cause to the file too, and does not wait for a blocked stderr.
 		unlimited := log.Sample(nil)
 		unlimited.WithLevel(zerolog.FatalLevel).Msg(err.Error())
-		return exitError{code: exitFailure}
+		return cli.Exit(cli.ExitFailure, nil)
 	}
 	return cmd
 }

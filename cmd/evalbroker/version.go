@@ -7,6 +7,8 @@ import (
 
 	zmq "github.com/pebbe/zmq4"
 	"github.com/spf13/cobra"
+
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cli"
 )
 
 // version is set by the linker where the build has no Git history to read.
@@ -26,7 +28,7 @@ func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
 		Short:   "Print the versions of evalbroker, libzmq and Go",
-		GroupID: groupSetup,
+		GroupID: cli.GroupSetup,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			major, minor, patch := zmq.Version()

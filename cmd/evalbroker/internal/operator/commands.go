@@ -1,0 +1,18 @@
+package operator
+
+import (
+	"github.com/spf13/cobra"
+)
+
+// Commands returns every command that uses the HTTP API.
+func Commands() []*cobra.Command {
+	return []*cobra.Command{
+		statusCommand(), classesCommand(), tenantsCommand(), eventsCommand(),
+		jobsCommand(), jobCommand(), cancelCommand(), retryCommand(), priorityCommand(),
+		workersCommand(), drainCommand(), resumeCommand(),
+		pauseCommand(), freezeCommand(), unfreezeCommand(),
+		reportsCommand(), replayCommand(), discardCommand(),
+		reservationsCommand(), reserveCommand(), renewCommand(), releaseCommand(),
+		backupCommand(),
+	}
+}

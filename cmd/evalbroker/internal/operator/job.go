@@ -1,0 +1,109 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/terminal"
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
+
+func jobCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "job ID", Short: "Show a job: its attempts, its progress and why it waits", Args: cobra.ExactArgs(1)}
+	return operate(cmd, completeJobs(""), func(ctx context.Context, o *operator, args []string) error {
+		job, err := o.client.Job(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		if o.json {
+			return o.printJSON(job)
+		}
+		return cmp.Or(jobSheet(o, job).Flush(), printAttempts(o, job.Attempts), printSteps(o, job.Progress))
+	})
+}
+
+func jobSheet(o *operator, job api.Job) sheet {
+	s := newSheet(o.out)
+	s.field("ID", job.ID)
+	s.field("State", string(job.State))
+	s.field("Message", job.Message)
+	if w := job.Waiting; w != nil {
+		s.field("Waiting", w.Reason)
+		if w.Position > 0 {
+			s.field("Position", strconv.Itoa(w.Position))
+		}
+		if w.EstimatedStart != nil {
+			s.field("Estimated start", moment(*w.EstimatedStart))
+		}
+		s.field("Workers", sortedPairs(w.Workers, func(why string, n int) string { return fmt.Sprintf("%d %s", n, why) })...)
+	}
+	s.field("Submitted", moment(job.SubmittedAt))
+	s.field("Finished", moment(job.FinishedAt))
+	s.field("Priority", strconv.Itoa(job.Priority))
+	s.field("Tenant", job.Tenant)
+	s.field("Headers", job.Headers...)
+	s.field("Payload", job.Payload...)
+	s.field("Waits for", linkLines(job.After)...)
+	s.field("Needed by", linkLines(job.Dependants)...)
+	s.field("Parent", job.Parent)
+	s.field("Nested jobs", linkLines(job.Awaits)...)
+	if out := job.Output; out != nil {
+		s.field("Output", humanize.IBytes(uint64(out.Size))+", SHA-256 "+out.Sum)
+		s.field("Held by", job.Holders...)
+	}
+	s.field("Result", strings.Split(job.Result, "\n")...)
+	return s
+}
+
+func sortedPairs[V any](m map[string]V, show func(string, V) string) (lines []string) {
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		lines = append(lines, show(key, m[key]))
+	}
+	return lines
+}
+
+func linkLines(links []api.Link) (lines []string) {
+	for _, link := range links {
+		lines = append(lines, fmt.Sprintf("%s (%s)", link.ID, link.State))
+	}
+	return lines
+}
+
+func printAttempts(o *operator, attempts []api.Attempt) error {
+	if len(attempts) == 0 {
+		return nil
+	}
+	fmt.Fprintln(o.out)
+	table := terminal.NewTable(o.out, "ATTEMPT", "WORKER", "STARTED", "TOOK", "STATUS", "COUNTED", "UNITS", "MESSAGE")
+	for i, a := range attempts {
+		counted := "no"
+		if a.Counted {
+			counted = "yes"
+		}
+		units := sortedPairs(a.Units, func(name string, units []string) string { return name + "=" + strings.Join(units, ",") })
+		table.Row(i+1, orDash(a.Worker), a.StartedAt.Local().Format(time.DateTime), roughly(cmp.Or(a.EndedAt, time.Now()).Sub(a.StartedAt)),
+			a.Status, counted, orDash(strings.Join(units, " ")), orDash(a.Message))
+	}
+	return table.Flush()
+}
+
+func printSteps(o *operator, steps []api.Step) error {
+	if len(steps) == 0 {
+		return nil
+	}
+	fmt.Fprintln(o.out)
+	table := terminal.NewTable(o.out, "TIME", "PROGRESS")
+	for _, step := range steps {
+		table.Row(step.Time.Local().Format(time.TimeOnly), strings.Join(step.Step, " "))
+	}
+	return table.Flush()
+}

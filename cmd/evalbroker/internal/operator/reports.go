@@ -1,0 +1,75 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cli"
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
+
+func reportsCommand() *cobra.Command {
+	reports := listing[api.Report]{"reports", []string{"REPORT", "JOB", "STATUS", "AGE", "STATE", "NOTE"}, func(r api.Report) []any {
+		state := "undelivered"
+		if r.Parked {
+			state = "parked"
+		} else if r.Reason != "" {
+			state = "waiting"
+		}
+		return []any{r.ID, orDash(r.Job), r.Status, roughly(time.Since(r.CreatedAt)), state, inCell(cmp.Or(r.Reason, r.Message))}
+	}}
+	cmd := &cobra.Command{Use: "reports", Short: "List the reports that the frontend has not taken"}
+	parked := cmd.Flags().Bool("parked", false, "only those that wait for replay or discard")
+	limit := cmd.Flags().Uint("limit", 100, "show at most this many; 0 shows all")
+	return operate(cmd, nil, func(ctx context.Context, o *operator, _ []string) error {
+		return reports.print(o, o.client.Reports(ctx, *parked), int(*limit))
+	})
+}
+
+func completeParked(ctx context.Context, c *api.Client, _ string) iter.Seq[string] {
+	return namesOf(c.Reports(ctx, true), func(r api.Report) string { return strconv.FormatUint(r.ID, 10) })
+}
+
+func replayCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "replay [REPORT...]", Short: "Send parked reports again", Args: cobra.ArbitraryArgs}
+	all := cmd.Flags().Bool("all", false, "replay every parked report")
+	return operate(cmd, completeParked, func(ctx context.Context, o *operator, args []string) error {
+		if *all == (len(args) > 0) {
+			return cli.UsageError("give either the numbers of reports or --all")
+		}
+		if !*all {
+			return changeReports(ctx, o, args, o.client.Replay, "replayed")
+		}
+		tally, err := o.client.ReplayAll(ctx)
+		if err != nil {
+			return err
+		}
+		return o.sayTally(tally, "replayed", "report")
+	})
+}
+
+func discardCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "discard REPORT...", Short: "Drop parked or waiting reports for good", Args: cobra.MinimumNArgs(1)}
+	return operate(cmd, completeParked, func(ctx context.Context, o *operator, args []string) error {
+		return changeReports(ctx, o, args, o.client.Discard, "discarded")
+	})
+}
+
+func changeReports(ctx context.Context, o *operator, args []string, change func(context.Context, uint64) (api.Tally, error), done string) error {
+	return eachOf(args, func(arg string) error {
+		id, err := strconv.ParseUint(arg, 10, 64)
+		if err != nil {
+			return cli.UsageError("%q is not a report's number; the reports command lists them", arg)
+		}
+		tally, err := change(ctx, id)
+		if err != nil {
+			return err
+		}
+		return o.say(tally, "%s report %d", done, id)
+	})
+}

@@ -1,0 +1,93 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cli"
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
+
+func reservedPart(r api.Reservation) string {
+	needs := sortedPairs(r.Needs, func(name string, amount protocol.Amount) string { return name + "=" + amount.String() })
+	return cmp.Or(strings.Join(needs, " "), "the whole worker")
+}
+
+func reservationsCommand() *cobra.Command {
+	reservations := listing[api.Reservation]{"reservations", []string{"NAME", "WORKER", "HOLDS", "JOBS", "EXPIRES IN"}, func(r api.Reservation) []any {
+		return []any{r.Name, r.Worker, reservedPart(r), r.Jobs, roughly(time.Until(r.ExpiresAt))}
+	}}
+	cmd := &cobra.Command{Use: "reservations", Short: "List reservations"}
+	return operate(cmd, nil, func(ctx context.Context, o *operator, _ []string) error {
+		return reservations.print(o, listed(o.client.Reservations(ctx)), 0)
+	})
+}
+
+func reserveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "reserve NAME",
+		Short:   "Set aside a worker, or a part of one",
+		Long:    "Set aside a worker, or a part of one, for the jobs with meta.reservation=NAME.\nKeep the token that this prints: renew and release need it.",
+		Example: "  evalbroker reserve exam --header env=java --needs cpu=4 --ttl 2h",
+		Args:    cobra.ExactArgs(1),
+
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var request api.ReservationRequest
+	flags := cmd.Flags()
+	flags.StringVar(&request.Worker, "worker", "", "the worker's `name` (default any that meets the headers)")
+	flags.StringArrayVar(&request.Headers, "header", nil, "a `key=value` that the worker must meet; repeatable")
+	flags.StringVar(&request.TTL, "ttl", "", "the `duration` after which it expires unless renewed (default 1m)")
+	needs := flags.StringSlice("needs", nil, "a `resource=amount` to set aside; repeatable (default the whole worker)")
+	return operate(cmd, nil, func(ctx context.Context, o *operator, args []string) error {
+		var headers []string
+		for _, need := range *needs {
+			headers = append(headers, protocol.MetaPrefix+"needs."+need)
+		}
+		options, err := protocol.ParseOptions(headers)
+		if err != nil {
+			return cli.UsageError("--needs: %w", err)
+		}
+		request.Name, request.Needs = args[0], options.Needs
+		return o.sayReservation(o.client.Reserve(ctx, request))
+	})
+}
+
+func (o *operator) sayReservation(r api.Reservation, err error) error {
+	if err != nil {
+		return err
+	}
+	if o.json {
+		return o.printJSON(r)
+	}
+	s := newSheet(o.out)
+	s.field("Name", r.Name)
+	s.field("Worker", r.Worker)
+	s.field("Holds", reservedPart(r))
+	s.field("Expires", moment(r.ExpiresAt))
+	s.field("Token", r.Token)
+	return s.Flush()
+}
+
+func renewCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "renew NAME TOKEN", Short: "Extend a reservation", Args: cobra.ExactArgs(2)}
+	ttl := cmd.Flags().String("ttl", "", "the `duration` from now until it expires (default its own)")
+	return operate(cmd, completeReservations, func(ctx context.Context, o *operator, args []string) error {
+		return o.sayReservation(o.client.Renew(ctx, args[0], args[1], *ttl))
+	})
+}
+
+func releaseCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "release NAME TOKEN", Short: "End a reservation", Args: cobra.ExactArgs(2)}
+	return operate(cmd, completeReservations, func(ctx context.Context, o *operator, args []string) error {
+		if err := o.client.Release(ctx, args[0], args[1]); err != nil {
+			return err
+		}
+		return o.say(api.Tally{Count: 1}, "released %s", args[0])
+	})
+}

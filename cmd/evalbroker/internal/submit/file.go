@@ -1,0 +1,158 @@
+package submit
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/evalbroker/evalbroker/protocol/client"
+)
+
+// A jobLine is a job and where its file has it.
+type jobLine struct {
+	client.Job
+	line int
+}
+
+// loadJobs reads a whole file of jobs, and returns each after those it depends on.
+func loadJobs(path string, stdin io.Reader, defaults jobSpec) ([]client.Job, error) {
+	name, in := "standard input", stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		name, in = path, file
+	}
+	data, err := io.ReadAll(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	lines, problems := parseJobLines(data, defaults)
+	if len(lines) == 0 && len(problems) == 0 {
+		return nil, fmt.Errorf("%s has no jobs", name)
+	}
+	for i, problem := range problems {
+		problems[i] = fmt.Errorf("%s: %w", name, problem)
+	}
+	if len(problems) > 0 {
+		return nil, errors.Join(append(problems, errors.New("nothing was submitted"))...)
+	}
+	jobs, err := orderJobs(lines)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w\nnothing was submitted", name, err)
+	}
+	return jobs, nil
+}
+
+// parseJobLines reads objects with any white space between them, so that line
+// ends and empty lines make no difference.
+func parseJobLines(data []byte, defaults jobSpec) (jobs []jobLine, problems []error) {
+	const mostProblems = 20
+	data = bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n")) // where files were joined
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	firstLine := map[string]int{}
+	line, counted := 1, 0
+	for len(problems) < mostProblems {
+		rest := bytes.TrimLeft(data[decoder.InputOffset():], " \t\r\n")
+		if len(rest) == 0 {
+			return jobs, problems
+		}
+		start := len(data) - len(rest)
+		line, counted = line+bytes.Count(data[counted:start], []byte("\n")), start
+		var object json.RawMessage
+		if err := decoder.Decode(&object); err != nil {
+			return nil, append(problems, fmt.Errorf("line %d: not a JSON object: %w", line, withWholeCharacter(err, rest)))
+		}
+		job, err := parseJobLine(object, defaults)
+		if first, twice := firstLine[job.ID]; twice {
+			err = fmt.Errorf("the ID %q is on line %d already", job.ID, first)
+		} else if job.ID != "" {
+			firstLine[job.ID] = line
+		}
+		if err != nil {
+			problems = append(problems, fmt.Errorf("line %d: %w", line, err))
+		}
+		jobs = append(jobs, jobLine{job, line})
+	}
+	return nil, append(problems, fmt.Errorf("gave up after line %d", line))
+}
+
+// withWholeCharacter rewords a syntax error at a character such as a curly quote, of
+// which encoding/json shows only the first byte.
+func withWholeCharacter(err error, text []byte) error {
+	if at, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok && at.Error() == err.Error() {
+		if r, size := utf8.DecodeRune(text[at.Offset-1:]); size > 1 {
+			return fmt.Errorf("invalid character %q (%U); JSON takes only straight quotes and plain spaces", r, r)
+		}
+	}
+	return err
+}
+
+// checkKeys refuses a valid object that repeats a key, since encoding/json keeps only the last value.
+func checkKeys(object []byte, fold func(string) string) error {
+	decoder, seen := json.NewDecoder(bytes.NewReader(object)), map[string]bool{}
+	for _, _ = decoder.Token(); decoder.More(); {
+		token, _ := decoder.Token()
+		var value json.RawMessage
+		_ = decoder.Decode(&value)
+		key := fold(token.(string))
+		if seen[key] {
+			return fmt.Errorf("the key %q is there twice", key)
+		}
+		if seen[key] = true; value[0] == '{' {
+			if err := checkKeys(value, strings.Clone); err != nil { // in the names of resources, case matters
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func parseJobLine(object []byte, defaults jobSpec) (client.Job, error) {
+	switch {
+	case object[0] != '{':
+		return client.Job{}, errors.New(`want one object a line, such as {"id": "a", "payload": ["x"]}`)
+	case !utf8.Valid(object):
+		return client.Job{}, errors.New("the text is not UTF-8: save the file in that encoding")
+	}
+	spec, err := defaults.overlay(func(spec *jobSpec) error {
+		decoder := json.NewDecoder(bytes.NewReader(object))
+		decoder.DisallowUnknownFields()
+		return decoder.Decode(spec)
+	})
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return client.Job{}, fmt.Errorf("%s: want %s, not this %s", wrong.Field, jobFieldForm(wrong.Field), wrong.Value)
+	} else if err != nil {
+		return client.Job{}, errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	}
+	if err := checkKeys(object, strings.ToLower); err != nil {
+		return client.Job{}, err
+	}
+	return spec.job()
+}
+
+func jobFieldForm(field string) string {
+	switch field {
+	case "headers", "avoid", "prefer":
+		return `a list such as ["env=c"]`
+	case "payload", "after":
+		return "a list of strings"
+	case "priority", "copies":
+		return "a whole number"
+	case "timeout", "delay":
+		return `a duration such as "30s"`
+	case "needs":
+		return `an object such as {"cpu": 2}`
+	}
+	return "a string"
+}
