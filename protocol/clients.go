@@ -24,7 +24,7 @@ type Unfreeze struct{}
 type GetStats struct{}
 
 // Hello is a [GetStats] whose answer also has the limits that a client must keep to, under
-// the names of their settings. From then on, the broker sends this connection a [Pong] about
+// the names of their settings, and the [FileStore]. From then on, the broker sends this connection a [Pong] about
 // once a second while its bytes arrive. An older broker takes it as a plain GetStats.
 type Hello struct{}
 
@@ -59,7 +59,10 @@ type Ack struct{}
 type Accept struct{}
 
 // Reject says that a request was refused.
-type Reject struct{ Reason string }
+type Reject struct {
+	Reason string
+	Code   RejectCode // only on a connection that has sent [Hello]
+}
 
 // NoDatabase starts the reason of the [Reject] with which a former leader answers every
 // request while it is cut off from its database. Another broker may lead by then.
@@ -98,6 +101,7 @@ type Outcome struct {
 	State   State
 	Message string
 	Result  string
+	Cut     bool // the result was longer than limits.result_bytes, and this is its start
 }
 
 // Frames implements [Message].
@@ -138,7 +142,7 @@ func (Ack) Frames() []string { return []string{"ack"} }
 func (Accept) Frames() []string { return []string{"accept"} }
 
 // Frames implements [Message].
-func (m Reject) Frames() []string { return []string{"reject", m.Reason} }
+func (m Reject) Frames() []string { return appendField([]string{"reject", m.Reason}, "code", m.Code) }
 
 // Frames implements [Message].
 func (m Stats) Frames() []string {
@@ -154,7 +158,7 @@ func (m JobState) Frames() []string { return []string{"state", m.ID, string(m.St
 
 // Frames implements [Message].
 func (m Outcome) Frames() []string {
-	return []string{"outcome", m.ID, string(m.State), m.Message, m.Result}
+	return appendField([]string{"outcome", m.ID, string(m.State), m.Message, m.Result}, "cut", m.Cut)
 }
 
 // ParseFromClient reads an [Eval], [Freeze], [Unfreeze], [GetStats], [Hello], [GetState],
@@ -200,11 +204,11 @@ func ParseToClient(frames []string) (Message, error) {
 	case "accept":
 		return Accept{}, nil
 	case "reject":
-		return Reject{frame(frames, 1)}, nil
+		return Reject{frame(frames, 1), RejectCode(strings.TrimPrefix(frame(frames, 2), "code="))}, nil
 	case "state":
 		return JobState{frame(frames, 1), State(frame(frames, 2))}, nil
 	case "outcome":
-		return Outcome{frame(frames, 1), State(frame(frames, 2)), frame(frames, 3), frame(frames, 4)}, nil
+		return Outcome{frame(frames, 1), State(frame(frames, 2)), frame(frames, 3), frame(frames, 4), frame(frames, 5) == "cut=true"}, nil
 	case "ended":
 		renewal, err := strconv.Atoi(frame(frames, 2))
 		if err != nil {

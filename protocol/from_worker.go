@@ -41,6 +41,9 @@ type Done struct {
 	// Returned goes with [StatusInternalError]. The worker's surroundings kept the job from
 	// running, so the attempt does not count against the job.
 	Returned bool
+	Cut      bool // the result is only the start of what the job gave
+	Usage    Usage
+	Log      Log
 }
 
 // Bye says that a newer worker has left. What it still held costs no attempt.
@@ -57,14 +60,15 @@ func (m Done) Frames() []string {
 	frames := appendField([]string{"done", m.ID, string(m.Status), m.Message}, "token", m.Token)
 	frames = appendField(frames, "result", m.Result)
 	frames = appendField(frames, "output", m.Output)
-	return appendField(frames, "returned", m.Returned)
+	frames = appendField(appendField(frames, "returned", m.Returned), "cut", m.Cut)
+	return m.Log.appendFields(m.Usage.appendFields(frames), m.Result)
 }
 
 // Frames implements [Message].
 func (Bye) Frames() []string { return []string{"bye"} }
 
 // ParseFromWorker reads an [Init], [Ping], [Progress], [Done], [Bye], [Have],
-// [Lack], [Locate] or [Replicate].
+// [Lack], [Locate], [Replicate] or an empty [Handover].
 //
 // A done that names its job but is otherwise unreadable gives both an error and
 // a [Done] with [StatusInternalError], since its worker has stopped all the same.
@@ -90,6 +94,8 @@ func ParseFromWorker(frames []string) (Message, error) {
 		return parseSums(frames, func(sums []string) Message { return Have{sums} })
 	case "lack":
 		return parseSums(frames, func(sums []string) Message { return Lack{sums} })
+	case "handover":
+		return Handover{}, nil
 	case "locate":
 		return parseLocate(frames)
 	case "replicate":
@@ -138,6 +144,11 @@ func (m *Done) read(key, value string) (err error) {
 		m.Result = value
 	case "output":
 		m.Output, err = parseOutput(value)
+	case "cut":
+		m.Cut = value == "true"
+	default:
+		m.Log.read(key, value, m.Result)
+		err = m.Usage.read(key, value)
 	}
 	return err
 }

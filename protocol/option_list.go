@@ -1,9 +1,11 @@
 package protocol
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -98,6 +100,45 @@ var options = []Option{
 	},
 	textOption(Option{Name: "parent", Value: "ID", Usage: "the running job that submits this one", PerJob: true, released: true},
 		"a job ID", func(o *Options) *string { return &o.Parent }),
+	{
+		Name: "file", Shape: List, Value: "NAME=sha256:HEX", Usage: "a file or folder for the job's working directory", PerJob: true,
+		read: func(o *Options, value string) error { return addFile(&o.Files, value) },
+		write: func(o *Options) (values []string) {
+			for _, f := range o.Files {
+				values = append(values, f.String())
+			}
+			return values
+		},
+	},
+	{
+		Name: "stdin", Value: "sha256:HEX", Usage: "the job's standard input", PerJob: true,
+		read: func(o *Options, value string) (err error) {
+			o.Stdin, err = ParseSum(value)
+			return err
+		},
+		write: func(o *Options) []string {
+			if o.Stdin == "" {
+				return nil
+			}
+			return []string{SumPrefix + o.Stdin}
+		},
+	},
+	{
+		Name: "limit", Shape: Keyed, Value: "NAME=VALUE", Usage: "end the job past memory=64MiB, cpu=1s, processes=8 or disk=1GiB",
+		read: func(o *Options, value string) error {
+			had := len(o.Limits.Values())
+			err := o.Limits.Set(value)
+			if err == nil && len(o.Limits.Values()) == had {
+				return errors.New("it is given twice")
+			}
+			return err
+		},
+		write: func(o *Options) []string { return o.Limits.Values() },
+	},
+	durationOption(Option{Name: "kill_grace", Usage: "the time from SIGTERM to SIGKILL at a cancel or a timeout (default 5s)"},
+		func(o *Options) *time.Duration { return &o.KillGrace }),
+	switchOption(Option{Name: "keep_output", Usage: "keep the job's output files even if it fails"},
+		func(o *Options) *bool { return &o.KeepOutput }),
 }
 
 var optionNamed = func() map[string]*Option {
@@ -140,6 +181,19 @@ func durationOption(option Option, field func(*Options) *time.Duration) Option {
 		*field(o), err = parseDuration(value)
 		o.noteZero(option.Name, *field(o) == 0)
 		return err
+	}
+	option.write = func(o *Options) []string { return valueOf(*field(o), slices.Contains(o.Zero, option.Name)) }
+	return option
+}
+
+func switchOption(option Option, field func(*Options) *bool) Option {
+	option.Shape = Switch
+	option.read = func(o *Options, value string) (err error) {
+		if *field(o), err = strconv.ParseBool(value); err != nil {
+			return errors.New("want true or false")
+		}
+		o.noteZero(option.Name, !*field(o))
+		return nil
 	}
 	option.write = func(o *Options) []string { return valueOf(*field(o), slices.Contains(o.Zero, option.Name)) }
 	return option

@@ -34,6 +34,12 @@ type Options struct {
 	Copies      int      // workers that must hold its output before it is done
 	Parent      string   // the running job that submitted it
 
+	Files      []File // for its working directory; each must be in the file store
+	Stdin      string // the checksum of its standard input, in the file store too
+	Limits     Limits
+	KillGrace  time.Duration // from SIGTERM to SIGKILL, at a cancel or a timeout
+	KeepOutput bool          // keep its output even if it fails
+
 	// Zero names the options, such as "priority" or "timeout", that are sent even when they
 	// are 0. A rule in the broker's config sets only the options that a job leaves out.
 	Zero []string

@@ -44,6 +44,19 @@ func (d draw) attempt() Attempt         { return Attempt{Token(1 + d.upTo(1<<62)
 func (d draw) duration() time.Duration  { return time.Duration(d.upTo(1 << 54)) }
 func (d draw) units() []string          { return []string{d.key("a"), d.key("b")}[d.upTo(1):] }
 
+func (d draw) yes() bool { return d.upTo(1) == 1 }
+
+func (d draw) limits() Limits {
+	return Limits{int64(d.upTo(1 << 40)), d.duration(), d.upTo(99), int64(d.upTo(1 << 40))}
+}
+
+func (d draw) files() (files []File) {
+	for i := range d.upTo(3) {
+		files = append(files, File{fmt.Sprint("in=put/", i), d.sum()})
+	}
+	return files
+}
+
 func some[T any](d draw, one func() T) (list []T) {
 	for range d.upTo(3) {
 		list = append(list, one())
@@ -65,27 +78,32 @@ func named[T any](d draw, prefix string, one func() T) map[string]T {
 func (d draw) messages() map[string][]Message {
 	located := Located{Locate{d.text(), d.text()}, d.output(), d.text(), some(d, d.grant)}
 	input := func() Input { return Input{d.name(), d.output()} }
+	ending := func() Ending { return Ending{d.name(), Failed} }
+	usage := Usage{true, d.upTo(255), d.upTo(64), d.duration(), int64(d.upTo(1 << 40)), d.text()}
+	setting := Setting{d.upTo(9), d.files(), d.sum(), d.limits(), d.duration() - 1, d.yes(), d.text(), d.text(), some(d, ending)}
+	store := FileStore{d.grant(), int64(d.upTo(1 << 40)), int64(d.upTo(1 << 40)), d.text()}
 	return map[string][]Message{
 		"from client": {Eval{d.name(), some(d, d.header), some(d, d.text)}, GetState{d.name()}, Wait{d.name(), d.text()}, Locate{ID: d.name()}},
 		"to client": {
-			Reject{d.text()}, JobState{d.name(), Queued}, Outcome{d.name(), Failed, d.text(), d.text()}, located,
+			Reject{d.text(), RejectCode(d.text())}, JobState{d.name(), Queued}, Outcome{d.name(), Failed, d.text(), d.text(), d.yes()}, located,
 			Stats{{"evaluated-jobs", d.text()}, {d.text(), d.text()}},
 		},
 		"from worker": {
 			Init{
-				d.text(), some(d, d.header), d.text(), d.text(), d.text(), d.name(), d.upTo(99), d.upTo(1) == 1,
+				d.text(), some(d, d.header), d.text(), d.text(), d.text(), d.name(), d.upTo(99), d.yes(),
 				named(d, "r", d.amount), named(d, "u", d.units), some(d, d.attempt), Transfer{d.text(), d.text(), d.text()},
 				some(d, d.name), uint64(d.upTo(1 << 40)), d.text(),
 			},
 			Ping{rapid.Float64Range(0, 1e6).Draw(d.T, "load")},
 			Progress{d.name(), append([]string{d.name()}, some(d, d.text)...)},
-			Done{d.name(), StatusOK, d.text(), Token(d.upTo(9)), d.text(), d.output(), d.upTo(1) == 1},
+			Done{d.name(), StatusOK, d.text(), Token(d.upTo(9)), d.text(), d.output(), d.yes(), d.yes(), usage, Log{d.text(), d.text(), d.yes()}},
 			Have{some(d, d.sum)}, Lack{some(d, d.sum)}, Replicate{d.output()},
 		},
 		"to worker": {
 			Run{ID: d.name(), Payload: some(d, d.text)},
-			Run{d.name(), some(d, d.text), d.attempt().Token, named(d, "u", d.units), some(d, input), d.upTo(8)},
-			Welcome{d.duration(), d.upTo(9), d.duration(), int64(d.upTo(1 << 40)), int64(d.upTo(1 << 40)), d.upTo(65535)},
+			Run{d.name(), some(d, d.text), d.attempt().Token, named(d, "u", d.units), some(d, input), d.upTo(8), setting},
+			Welcome{d.duration(), d.upTo(9), d.duration(), int64(d.upTo(1 << 40)), int64(d.upTo(1 << 40)), d.upTo(65535), store},
+			Handover{some(d, d.sum)},
 			Intro{uint64(d.upTo(1 << 40))}, Cancel{d.attempt()}, Recorded{d.attempt()}, located, Targets{d.sum(), some(d, d.grant)}, Drop{some(d, d.sum)},
 		},
 	}
@@ -108,7 +126,8 @@ func TestOptionsSurviveTheWire(t *testing.T) {
 		d := draw{t}
 		o := Options{
 			d.upTo(2000) - 1000, d.text(), d.duration(), d.duration(), named(d, "r", d.amount),
-			some(d, d.header), some(d, d.header), d.text(), some(d, d.name), d.upTo(8), d.text(), nil,
+			some(d, d.header), some(d, d.header), d.text(), some(d, d.name), d.upTo(8), d.text(),
+			d.files(), d.sum(), d.limits(), d.duration(), d.yes(), nil,
 		}
 		if got, err := ParseOptions(o.Headers()); err != nil || !reflect.DeepEqual(got, o) {
 			t.Fatalf("%#v came back as %#v, %v", o, got, err)

@@ -24,6 +24,7 @@ type Welcome struct {
 	ResultBytes  int64 // the longest result or message that the broker keeps
 	OutputBytes  int64 // the largest output that a job may leave
 	ClientsPort  int   // where jobs can submit jobs without CURVE, or 0
+	Files        FileStore
 }
 
 // Run hands a job to a worker. With no Token it is the ReCodEx eval, which
@@ -35,6 +36,7 @@ type Run struct {
 	Units   map[string][]string // the job's alone while it runs
 	Inputs  []Input
 	Copies  int // workers that must hold the output before the job is done; 0 means 1
+	Setting Setting
 }
 
 // Cancel tells a newer worker to kill an attempt. It still ends with [Done].
@@ -56,7 +58,7 @@ func (m Welcome) Frames() []string {
 	frames = appendField(frames, "grace", m.Grace)
 	frames = appendField(frames, "result_bytes", m.ResultBytes)
 	frames = appendField(frames, "output_bytes", m.OutputBytes)
-	return appendField(frames, "clients_port", m.ClientsPort)
+	return m.Files.appendFields(appendField(frames, "clients_port", m.ClientsPort))
 }
 
 // Frames implements [Message].
@@ -67,7 +69,7 @@ func (m Run) Frames() []string {
 	}
 	frames = appendUnits(Attempt{m.Token, m.ID}.append(frames, "run"), m.Units)
 	frames = appendField(appendEach(frames, "input", m.Inputs), "copies", m.Copies)
-	return append(append(frames, ""), m.Payload...)
+	return append(append(m.Setting.appendFields(frames), ""), m.Payload...)
 }
 
 // Frames implements [Message].
@@ -81,7 +83,7 @@ func (a Attempt) append(frames []string, command string) []string {
 }
 
 // ParseToWorker reads a [Pong], [Intro], [Run], [Welcome], [Cancel], [Recorded],
-// [Located], [Targets], [Drop], or a [Reject] of the worker's [Init].
+// [Located], [Targets], [Drop], [Handover], or a [Reject] of the worker's [Init].
 func ParseToWorker(frames []string) (Message, error) {
 	if len(frames) == 0 {
 		return nil, errEmpty
@@ -101,11 +103,13 @@ func ParseToWorker(frames []string) (Message, error) {
 	case "welcome":
 		return parseWelcome(frames)
 	case "reject":
-		return Reject{frame(frames, 1)}, nil
+		return Reject{Reason: frame(frames, 1)}, nil
 	case "located":
 		return parseLocated(frames)
 	case "targets":
 		return parseTargets(frames)
+	case "handover":
+		return parseSums(frames, func(sums []string) Message { return Handover{sums} })
 	case "drop":
 		return parseSums(frames, func(sums []string) Message { return Drop{sums} })
 	}
@@ -154,6 +158,8 @@ func (m *Run) read(key, value string) (err error) {
 		var in Input
 		in, err = parseInput(value)
 		m.Inputs = append(m.Inputs, in)
+	default:
+		err = m.Setting.read(key, value)
 	}
 	return err
 }
@@ -174,6 +180,8 @@ func parseWelcome(frames []string) (Message, error) {
 			m.OutputBytes, err = parseCount[int64](value)
 		case "clients_port":
 			m.ClientsPort, err = parseCount[int](value)
+		default:
+			err = m.Files.read(key, value)
 		}
 		return err
 	})

@@ -43,10 +43,13 @@ func TestUnits(t *testing.T) {
 
 func TestOptions(t *testing.T) {
 	headers := wire("meta.priority=-3|meta.tenant=t|meta.timeout=30s|meta.delay=1m0s|meta.needs.cpu=0.5|meta.avoid=a=1|meta.avoid=a=2|" +
-		"meta.prefer=b=1|meta.reservation=r|meta.after=x|meta.after=y|meta.copies=2|meta.parent=p")
+		"meta.prefer=b=1|meta.reservation=r|meta.after=x|meta.after=y|meta.copies=2|meta.parent=p|" +
+		"meta.eb.file=in/a.csv=sha256:SUM|meta.eb.stdin=sha256:SUM|meta.eb.limit.memory=64MiB|meta.eb.limit.cpu=1s|" +
+		"meta.eb.kill_grace=2s|meta.eb.keep_output=true")
 	want := Options{
 		-3, "t", 30 * time.Second, time.Minute, map[string]Amount{"cpu": 500},
-		[]string{"a=1", "a=2"}, []string{"b=1"}, "r", []string{"x", "y"}, 2, "p", nil,
+		[]string{"a=1", "a=2"}, []string{"b=1"}, "r", []string{"x", "y"}, 2, "p",
+		[]File{{"in/a.csv", sum}}, sum, Limits{Memory: 64 << 20, CPU: time.Second}, 2 * time.Second, true, nil,
 	}
 	if got := want.Headers(); !reflect.DeepEqual(got, headers) {
 		t.Errorf("wrote %q", got)
@@ -134,5 +137,32 @@ func TestCurveKeys(t *testing.T) {
 		{key, "%nSc1" + key[5:40]}: "!secret key is not Z85 at character 5",
 	} {
 		expect(t, curve.ServerKey, want, curve, curve.Validate())
+	}
+}
+
+func TestFilesStayInsideTheWorkingDirectory(t *testing.T) {
+	for names, want := range map[string]string{
+		"a.csv|tests/1.in": "", "a=b": "",
+		"../a": "not a path inside", "/etc/passwd": "not a path inside", ".": "not a path inside", "a//b": "not a path inside",
+		"": "not a path inside", "a|a": "overlap", "tests|tests/1.in": "overlap", "tests/1.in|tests": "overlap",
+	} {
+		var headers []string
+		for name := range strings.SplitSeq(names, "|") {
+			headers = append(headers, "meta.eb.file="+name+"=SHA256:"+strings.ToUpper(sum))
+		}
+		if _, err := ParseOptions(headers); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v, want %q", names, err, want)
+		}
+	}
+}
+
+func TestLimits(t *testing.T) {
+	for text, want := range map[string]string{
+		"memory=64MiB": "[memory=64MiB]", "CPU=1.5s": "[cpu=1.5s]", "processes=8": "[processes=8]", "disk=1GiB": "[disk=1GiB]",
+		"memory=0": "!above 0", "cpu=2": "!such as 500ms", "processes=0": "!from 1", "time=1s": "!want memory=SIZE",
+	} {
+		var l Limits
+		err := l.Set(text)
+		expect(t, text, want, l.Values(), err)
 	}
 }

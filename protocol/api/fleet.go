@@ -40,6 +40,12 @@ type Worker struct {
 	Resources    map[string]protocol.Amount `json:"resources,omitempty"`
 	Used         map[string]protocol.Amount `json:"used,omitempty"`
 	Reservations []string                   `json:"reservations,omitempty"`
+
+	Address  string   `json:"address,omitempty"`  // where it connects from
+	Features []string `json:"features,omitempty"` // such as files and limits
+	// SoleOutputs counts, while it drains, the outputs that are still needed and that
+	// nobody else holds. It is safe to stop once it has none and runs no job.
+	SoleOutputs int `json:"sole_outputs,omitempty"`
 }
 
 // A ReservationRequest asks for a worker, by name or by headers, or for a part of one.

@@ -26,6 +26,8 @@ type Job struct {
 	Headers    []string         `json:"headers,omitempty"` // with the options that config rules gave it
 	Payload    []string         `json:"payload,omitempty"`
 	Result     string           `json:"result,omitempty"`
+	ResultCut  bool             `json:"result_cut,omitempty"` // it was longer than limits.result_bytes
+	Files      []protocol.File  `json:"files,omitempty"`
 	Output     *protocol.Output `json:"output,omitempty"`
 	Holders    []string         `json:"holders,omitempty"` // the workers that have its output
 	Progress   []Step           `json:"progress,omitempty"`
@@ -46,6 +48,16 @@ type Attempt struct {
 	Counted bool                `json:"counted"` // against workers.max_request_failures
 	Message string              `json:"message,omitempty"`
 	Units   map[string][]string `json:"units,omitempty"`
+
+	Number  int    `json:"number"`            // from 1
+	Address string `json:"address,omitempty"` // of its worker, which tells namesakes apart
+	// These come from a worker that runs a command for each job.
+	ExitCode   *int    `json:"exit_code,omitempty"` // absent if a signal ended it
+	Signal     int     `json:"signal,omitempty"`
+	CPUSeconds float64 `json:"cpu_seconds,omitempty"`
+	PeakMemory int64   `json:"peak_memory,omitempty"` // bytes
+	// Limit is the one that ended it: memory, cpu, processes, disk or timeout.
+	Limit string `json:"limit,omitempty"`
 }
 
 // Waiting says why a job has not started.
@@ -82,6 +94,10 @@ type Filter struct {
 	Class   string         `json:"class,omitempty"`
 	Worker  string         `json:"worker,omitempty"` // of any attempt
 	Headers []string       `json:"headers,omitempty"`
+	// These are of the latest attempt.
+	ExitCode *int   `json:"exit_code,omitempty"`
+	Signal   int    `json:"signal,omitempty"`
+	EndedBy  string `json:"ended_by,omitempty"` // a limit, as in [Attempt]
 }
 
 // A Submission is a new job. Its options are among its headers.
