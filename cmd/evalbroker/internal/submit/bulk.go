@@ -47,6 +47,7 @@ type submitLine struct {
 	State   protocol.State `json:"state"`
 	Message string         `json:"message,omitempty"`
 	Result  string         `json:"result,omitempty"`
+	Cut     bool           `json:"result_cut,omitempty"`
 }
 
 func (b *bulkSubmission) run(ctx context.Context, jobs []client.Job) error {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -98,26 +97,6 @@ func withWholeCharacter(err error, text []byte) error {
 	return err
 }
 
-// checkKeys refuses a valid object that repeats a key, since encoding/json keeps only the last value.
-func checkKeys(object []byte, fold func(string) string) error {
-	decoder, seen := json.NewDecoder(bytes.NewReader(object)), map[string]bool{}
-	for _, _ = decoder.Token(); decoder.More(); {
-		token, _ := decoder.Token()
-		var value json.RawMessage
-		_ = decoder.Decode(&value)
-		key := fold(token.(string))
-		if seen[key] {
-			return fmt.Errorf("the key %q is there twice", key)
-		}
-		if seen[key] = true; value[0] == '{' {
-			if err := checkKeys(value, strings.Clone); err != nil { // in the names of resources, case matters
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 func parseJobLine(object []byte, defaults jobSpec) (client.Job, error) {
 	switch {
 	case object[0] != '{':
@@ -125,34 +104,9 @@ func parseJobLine(object []byte, defaults jobSpec) (client.Job, error) {
 	case !utf8.Valid(object):
 		return client.Job{}, errors.New("the text is not UTF-8: save the file in that encoding")
 	}
-	spec, err := defaults.overlay(func(spec *jobSpec) error {
-		decoder := json.NewDecoder(bytes.NewReader(object))
-		decoder.DisallowUnknownFields()
-		return decoder.Decode(spec)
-	})
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return client.Job{}, fmt.Errorf("%s: want %s, not this %s", wrong.Field, jobFieldForm(wrong.Field), wrong.Value)
-	} else if err != nil {
-		return client.Job{}, errors.New(strings.TrimPrefix(err.Error(), "json: "))
-	}
-	if err := checkKeys(object, strings.ToLower); err != nil {
+	spec, err := defaults.withLine(object, options)
+	if err != nil {
 		return client.Job{}, err
 	}
 	return spec.job()
-}
-
-func jobFieldForm(field string) string {
-	switch field {
-	case "headers", "avoid", "prefer":
-		return `a list such as ["env=c"]`
-	case "payload", "after":
-		return "a list of strings"
-	case "priority", "copies":
-		return "a whole number"
-	case "timeout", "delay":
-		return `a duration such as "30s"`
-	case "needs":
-		return `an object such as {"cpu": 2}`
-	}
-	return "a string"
 }

@@ -51,7 +51,10 @@ func TestJobFileIsReadHoweverItWasSaved(t *testing.T) {
 }
 
 func TestFlagsAreDefaultsForEachLineAlone(t *testing.T) {
-	defaults := jobSpec{Headers: []string{"env=c"}, Priority: new(wholeNumber(5)), Tenant: "t", Needs: map[string]specAmount{"cpu": 1000}}
+	defaults, err := parseFlags(options, "--header=env=c", "--priority=5", "--tenant=t", "--needs=cpu=1")
+	if err != nil {
+		t.Fatal(err)
+	}
 	jobs, err := loadJobText(`{"headers": ["os=x"], "priority": 0, "needs": {"gpu": 1}}`+"\n{}", defaults)
 	if err != nil {
 		t.Fatal(err)
@@ -67,7 +70,7 @@ func TestLinesShareNoList(t *testing.T) {
 	roomy := func() []string { return make([]string, 0, 4) }
 	const line = `{"headers": ["k=1"], "payload": ["1"], "avoid": ["k=1"], "prefer": ["k=1"], "after": ["1"]}`
 	jobs, err := loadJobText(line+strings.ReplaceAll(line, "1", "2"),
-		jobSpec{Headers: roomy(), Payload: roomy(), Avoid: roomy(), Prefer: roomy(), After: roomy()})
+		jobSpec{headers: roomy(), payload: roomy(), values: map[string][]string{"avoid": roomy(), "prefer": roomy(), "after": roomy()}})
 	if err != nil || strings.Contains(fmt.Sprint(jobs[0]), "2") {
 		t.Errorf("got %v, %v", jobs, err)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,7 +24,7 @@ const exitRejected = 4
 
 type submitFlags struct {
 	connect    connect.ClientFlags
-	spec       jobSpec
+	spec       specFlags
 	from       string
 	wait, json bool
 }
@@ -39,10 +40,7 @@ func submitCommand() *cobra.Command {
 		GroupID: cli.GroupJobs,
 		Long: `Submit a job and print its ID, or with --wait its result.
 
---from reads one JSON object a line, with the keys id, headers, payload, priority,
-tenant, timeout, delay, needs, avoid, prefer, reservation, after and copies. Flags
-give defaults for every line. The whole file is checked before anything is sent,
-and its lines may be in any order.
+` + fileHelp() + `
 
 Inside a job, what is submitted is nested in that job, which lends its slot while
 it waits.
@@ -55,13 +53,24 @@ input, and 4 if a job was rejected.`,
 		RunE: f.run,
 	}
 	f.connect.Register(cmd)
-	f.spec.register(cmd)
+	f.spec.register(cmd.Flags(), options)
 	flags := cmd.Flags()
 	flags.StringVar(&f.from, "from", "", "JSON Lines `file` of jobs, or - for standard input")
 	flags.BoolVar(&f.wait, "wait", false, "wait for the outcome, and print the result")
 	flags.BoolVar(&f.json, "json", false, "print one JSON object for each job")
 	flags.BoolVar(&f.connect.Detached, "detach", false, "inside a job, submit as if outside it")
 	return cmd
+}
+
+// fileHelp is the paragraph about --from, which lists the keys of a job file.
+func fileHelp() string {
+	keys := []string{"id", "headers", "payload"}
+	for _, o := range options {
+		keys = append(keys, o.Name)
+	}
+	text := "--from reads one JSON object a line, with the keys " + strings.Join(keys, ", ") + ". Flags give defaults for every line. " +
+		"The whole file is checked before anything is sent, and its lines may be in any order. "
+	return strings.TrimSpace(regexp.MustCompile(`(.{1,82}) `).ReplaceAllString(text, "$1\n")) // wraps the lines
 }
 
 func (f *submitFlags) run(cmd *cobra.Command, args []string) error {
@@ -81,13 +90,16 @@ func (f *submitFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 func (f *submitFlags) jobs(cmd *cobra.Command, payload []string) ([]client.Job, error) {
-	if cmd.Flags().Changed("id") && f.spec.ID == "" {
+	if cmd.Flags().Changed("id") && f.spec.id == "" {
 		return nil, errors.New("--id is empty; leave it out for a generated ID")
 	}
 	if cmd.Flags().Changed("from") && f.from == "" {
 		return nil, errors.New("--from is empty; name a file, or - for standard input")
 	}
-	defaults, err := f.spec.fromFlags(cmd, payload)
+	defaults, err := f.spec.read(cmd.Flags(), payload)
+	if err == nil {
+		err = f.spec.check(defaults)
+	}
 	if err != nil {
 		return nil, err
 	}
