@@ -113,7 +113,7 @@ func (b *bulkSubmission) verdict(place int, id string, err error) {
 }
 
 func (b *bulkSubmission) outcome(place int, o protocol.Outcome) {
-	b.early.put(place, submitLine(o))
+	b.early.put(place, submitLine{ID: o.ID, State: o.State, Message: o.Message, Result: o.Result})
 	for len(b.awaited) > 0 && b.printOutcome(b.awaited[0]) {
 		b.awaited = b.awaited[1:]
 	}
