@@ -55,24 +55,23 @@ linters:
             - pkg: github.com/evalbroker/evalbroker
               desc: config and registry import only protocol
         below-core:
-          files: ["**/broker/internal/{codec,job,sched}/*.go", "!$test"]
+          files: ["**/broker/internal/{codec,sched}/*.go", "!$test"]
           list-mode: lax
           allow:
             - github.com/evalbroker/evalbroker/broker/internal/codec
-            - github.com/evalbroker/evalbroker/broker/internal/job
             - github.com/evalbroker/evalbroker/config
             - github.com/evalbroker/evalbroker/protocol$
             - github.com/evalbroker/evalbroker/protocol/api
             - github.com/evalbroker/evalbroker/registry
           deny:
             - pkg: github.com/evalbroker/evalbroker
-              desc: jobs and queues know neither core nor an adapter
+              desc: the scheduler knows neither core nor an adapter
         core:
-          files: ["**/broker/internal/core/*.go", "!$test"]
+          files: ["**/broker/internal/core/**", "!$test"]
           list-mode: lax
           allow:
+            - github.com/evalbroker/evalbroker/broker/internal/core/
             - github.com/evalbroker/evalbroker/broker/internal/codec
-            - github.com/evalbroker/evalbroker/broker/internal/job
             - github.com/evalbroker/evalbroker/broker/internal/sched
             - github.com/evalbroker/evalbroker/broker/internal/store$
             - github.com/evalbroker/evalbroker/config
@@ -81,9 +80,41 @@ linters:
             - github.com/evalbroker/evalbroker/registry
           deny:
             - pkg: github.com/evalbroker/evalbroker
-              desc: core knows the store's contract, and no adapter
+              desc: core knows the store's contract and no adapter, and its parts do not import core itself
+        # The parts of core stand in layers, which docs/architecture.md lists.
+        core-ground:
+          files: ["**/core/{clip,clock,commit,env,mode,outbox,paging,records,refusal,tally}/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/evalbroker/evalbroker/broker/internal/core/clip
+            - github.com/evalbroker/evalbroker/broker/internal/core/clock
+            - github.com/evalbroker/evalbroker/broker/internal/core/commit
+            - github.com/evalbroker/evalbroker/broker/internal/core/mode
+            - github.com/evalbroker/evalbroker/broker/internal/core/outbox
+            - github.com/evalbroker/evalbroker/broker/internal/core/records
+            - github.com/evalbroker/evalbroker/broker/internal/core/refusal
+            - github.com/evalbroker/evalbroker/broker/internal/core/tally
+          deny:
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/, desc: the ground knows neither runs nor workers}
+        core-runs:
+          files: ["**/core/{gates,graph,history,jobs,progress,reports,specs,verdicts,waits}/*.go", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/fleet, desc: the parts that keep runs know no workers}
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/attempts, desc: the parts that keep runs know no workers}
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/outputs, desc: the parts that keep runs know no workers}
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/queue, desc: the parts that keep runs know no workers}
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/reservations, desc: the parts that keep runs know no workers}
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/retries, desc: the parts that keep runs know no workers}
+        core-fleet:
+          files: ["**/core/fleet/*.go", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/jobs, desc: the fleet counts jobs and does not know them}
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/specs, desc: the fleet counts jobs and does not know them}
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/history, desc: the fleet counts jobs and does not know them}
         pure:
-          files: ["**/broker/internal/{codec,core,job,sched}/*.go", "**/registry/*.go", "!$test"]
+          files: ["**/broker/internal/{codec,core,sched}/**", "**/registry/*.go", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/pebbe/zmq4, desc: the state machine has no sockets}

@@ -5,13 +5,14 @@ import (
 	"io"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 	"github.com/evalbroker/evalbroker/broker/internal/store/bolt"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
 var (
-	errNotLeading = &core.Error{Kind: core.ErrUnavailable, Reason: "This broker does not lead: it is a standby, or is starting or stopping."}
-	errCutShort   = &core.Error{Kind: core.ErrUnavailable, Reason: "This broker stopped leading, and a change may or may not have been stored."}
+	errNotLeading = &refusal.Error{Kind: refusal.ErrUnavailable, Reason: "This broker does not lead: it is a standby, or is starting or stopping."}
+	errCutShort   = &refusal.Error{Kind: refusal.ErrUnavailable, Reason: "This broker stopped leading, and a change may or may not have been stored."}
 )
 
 // A gateway takes the HTTP API's requests to the loop of the current term.

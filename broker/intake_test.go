@@ -26,9 +26,7 @@ type intakeRig struct {
 func newIntakeRig(t *testing.T, cfg config.Config) *intakeRig {
 	r := &intakeRig{now: time.Unix(1e9, 0), answers: map[string][]string{}}
 	r.core = core.New(cfg, zerolog.Nop(), r.now)
-	if err := r.core.Recover(r.now); err != nil {
-		t.Fatal(err)
-	}
+	r.core.Recover(r.now)
 	r.core.FromWorker("w", []string{"init", "group"}, "")
 	r.commit()
 	return r

@@ -41,28 +41,31 @@ func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 	began := time.Now()
 	l := &loop{Broker: b, store: s, core: core.New(b.cfg, b.log, began), stopped: make(chan struct{})}
 	err := s.Load(ctx, l.core.Restore)
-	if err == nil {
-		err = l.core.Recover(time.Now())
-	}
 	if err != nil {
 		return fmt.Errorf("loading the store: %w", err)
 	}
+	l.core.Recover(time.Now())
 	b.binding.Lock()
 	defer b.binding.Unlock()
 	if l.sockets, err = b.openSockets(b.cfg); err != nil {
 		return err
 	}
-	if clients, err := url.Parse(l.sockets.Endpoints().Clients); err == nil {
-		l.core.ClientsPort, _ = strconv.Atoi(clients.Port())
-	}
+	l.core.SetNetwork(l.network())
 	l.intake.core = l.core
-	l.core.AddressOf = func(peer string) string { return l.sockets.Address(transport.Workers, peer) }
 	l.inbox.wake = l.sockets.Wake
 	l.term, _ = s.(*postgres.Term)
 	o := l.core.Overview()
 	b.log.Info().Int("queued", o.Queued).Int("running", o.Running).Int("reports", o.Reports).Dur("took", time.Since(began)).Msg("store loaded")
 	b.loop.Store(l)
 	return nil
+}
+
+func (l *loop) network() core.Network {
+	n := core.Network{AddressOf: func(peer string) string { return l.sockets.Address(transport.Workers, peer) }}
+	if clients, err := url.Parse(l.sockets.Endpoints().Clients); err == nil {
+		n.ClientsPort, _ = strconv.Atoi(clients.Port())
+	}
+	return n
 }
 
 func (l *loop) run(ctx context.Context) error {
@@ -100,7 +103,7 @@ func (l *loop) round() {
 	}
 	now := time.Now()
 	l.core.Advance(now)
-	l.core.Watched = l.sockets.HasSubscribers() || l.admin.Watching()
+	l.core.SetWatched(l.sockets.HasSubscribers() || l.admin.Watching())
 	l.inbox.run()
 	l.intake.release()
 	l.sockets.Receive(transport.Workers, l.core.FromWorker)

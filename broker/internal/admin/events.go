@@ -90,7 +90,7 @@ func (h *hub) subscribe(prefix string) (*subscriber, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.subscribers) >= h.limits.Subscribers {
-		return nil, refusal(http.StatusTooManyRequests, "%d event streams are open (limits.subscribers)", len(h.subscribers))
+		return nil, httpError(http.StatusTooManyRequests, "%d event streams are open (limits.subscribers)", len(h.subscribers))
 	}
 	sub := &subscriber{prefix: prefix, queue: make(chan *[]byte, h.limits.SendQueue)}
 	h.subscribers[sub] = struct{}{}

@@ -58,14 +58,14 @@ func (g *guard) checkHost(r *http.Request) error {
 	if _, err := netip.ParseAddr(name); err == nil || r.Host == "" || slices.Contains(g.names, name) {
 		return nil
 	}
-	return refusal(http.StatusForbidden, "the broker does not know itself as %.200q; add that name to http.hosts", name)
+	return httpError(http.StatusForbidden, "the broker does not know itself as %.200q; add that name to http.hosts", name)
 }
 
 // checkOrigin covers reads too, unlike [http.CrossOriginProtection]: a backup is costly even unread.
 func (g *guard) checkOrigin(r *http.Request) error {
 	site, origin := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")
 	if site == "cross-site" || site == "same-site" {
-		return refusal(http.StatusForbidden, "another site's page may not use the broker")
+		return httpError(http.StatusForbidden, "another site's page may not use the broker")
 	}
 	if origin == "" {
 		return nil
@@ -75,7 +75,7 @@ func (g *guard) checkOrigin(r *http.Request) error {
 			return nil
 		}
 	}
-	return refusal(http.StatusForbidden, "a page from %.200q may not use the broker; if that is its proxy, add the host and port to http.hosts", origin)
+	return httpError(http.StatusForbidden, "a page from %.200q may not use the broker; if that is its proxy, add the host and port to http.hosts", origin)
 }
 
 func (g *guard) checkToken(r *http.Request) error {
@@ -90,14 +90,14 @@ func (g *guard) checkToken(r *http.Request) error {
 			return nil
 		}
 	}
-	return refusal(http.StatusUnauthorized, "this needs the broker's http.token, as a Bearer token or by signing in")
+	return httpError(http.StatusUnauthorized, "this needs the broker's http.token, as a Bearer token or by signing in")
 }
 
 // compare takes the same time whatever the two tokens share, their length included.
 func (g *guard) compare(token string) error {
 	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(g.token))
 	if subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
-		return refusal(http.StatusUnauthorized, "that is not the broker's http.token")
+		return httpError(http.StatusUnauthorized, "that is not the broker's http.token")
 	}
 	return nil
 }

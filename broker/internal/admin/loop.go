@@ -14,7 +14,7 @@ type Loop interface {
 	View(ctx context.Context, read func(*core.Core)) error
 	// Change returns the callback's error at once, and otherwise waits for the commit.
 	Change(ctx context.Context, change func(*core.Core) error) error
-	// Submit returns nil for an accept, and a *core.Error for a reject.
+	// Submit returns nil for an accept, and a *refusal.Error for a reject.
 	Submit(ctx context.Context, job protocol.Eval) error
 	Backup(ctx context.Context, w io.Writer) error
 	// Leading may be called from any goroutine.

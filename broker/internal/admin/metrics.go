@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/core/tally"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
@@ -87,7 +88,7 @@ func (coreCollector) Describe(chan<- *prometheus.Desc) {}
 func (cc coreCollector) Collect(to chan<- prometheus.Metric) {
 	type reading struct {
 		overview         api.Overview
-		waiting, running core.Histogram
+		waiting, running tally.Histogram
 	}
 	out, leading := exposition{to}, cc.server.loop.Leading()
 	out.flag("leader", "Whether this broker leads.", leading)
@@ -163,9 +164,9 @@ func (e exposition) counter(name, help string, value uint64) {
 	e.to <- prometheus.MustNewConstMetric(describeMetric(name, help), prometheus.CounterValue, float64(value))
 }
 
-func (e exposition) histogram(name, help string, h core.Histogram) {
+func (e exposition) histogram(name, help string, h tally.Histogram) {
 	buckets, below := map[float64]uint64{}, uint64(0)
-	for i, bound := range core.Buckets {
+	for i, bound := range tally.Buckets {
 		below += h.Counts[i]
 		buckets[bound] = below
 	}

@@ -19,7 +19,7 @@ func (s *Server) health(*http.Request) (health, error) { return health{s.loop.Le
 
 func (s *Server) leader(*http.Request) (health, error) {
 	if !s.loop.Leading() {
-		return health{}, refusal(http.StatusServiceUnavailable, "this broker does not lead: it is a standby, or is starting or stopping")
+		return health{}, httpError(http.StatusServiceUnavailable, "this broker does not lead: it is a standby, or is starting or stopping")
 	}
 	return health{true}, nil
 }

@@ -17,7 +17,7 @@ func profile(w http.ResponseWriter, r *http.Request) error {
 	}
 	p := pprof.Lookup(name)
 	if p == nil {
-		return refusal(http.StatusNotFound, "there is no profile %.80q; want profile (the CPU's), heap, allocs or goroutine", name)
+		return httpError(http.StatusNotFound, "there is no profile %.80q; want profile (the CPU's), heap, allocs or goroutine", name)
 	}
 	if err := oneOf("debug", query.Get("debug"), "0", "1", "2"); err != nil {
 		return err
@@ -33,7 +33,7 @@ func profileCPU(w http.ResponseWriter, r *http.Request) error {
 		return invalid("seconds: want a whole number from 1 to 300")
 	}
 	if err := pprof.StartCPUProfile(w); err != nil {
-		return refusal(http.StatusConflict, "%v", err)
+		return httpError(http.StatusConflict, "%v", err)
 	}
 	defer pprof.StopCPUProfile()
 	select {

@@ -17,7 +17,7 @@ import (
 func decode(r *http.Request, into any) error {
 	data, err := io.ReadAll(r.Body)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return refusal(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes (limits.message_bytes)", tooLarge.Limit)
+		return httpError(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes (limits.message_bytes)", tooLarge.Limit)
 	}
 	if err != nil {
 		return invalid("reading the body: %v", err)

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
@@ -31,7 +31,7 @@ func withStatus[T any](status int, get func(*http.Request) (T, error)) action {
 func writeJSON(w http.ResponseWriter, status int, body any) error {
 	data, err := json.Marshal(body)
 	if err != nil {
-		return refusal(http.StatusInternalServerError, "encoding the answer: %v", err)
+		return httpError(http.StatusInternalServerError, "encoding the answer: %v", err)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
@@ -47,12 +47,12 @@ func orEmpty[T any](items []T) []T {
 	return items
 }
 
-func refusal(status int, format string, args ...any) error {
+func httpError(status int, format string, args ...any) error {
 	return &api.Error{Status: status, Message: fmt.Sprintf(format, args...)}
 }
 
 func invalid(format string, args ...any) error {
-	return refusal(http.StatusBadRequest, format, args...)
+	return httpError(http.StatusBadRequest, format, args...)
 }
 
 func refuse(w http.ResponseWriter, err error) {
@@ -71,13 +71,13 @@ func statusOf(err error) int {
 		return own.Status
 	}
 	switch {
-	case errors.Is(err, core.ErrInvalid):
+	case errors.Is(err, refusal.ErrInvalid):
 		return http.StatusBadRequest
-	case errors.Is(err, core.ErrNotFound):
+	case errors.Is(err, refusal.ErrNotFound):
 		return http.StatusNotFound
-	case errors.Is(err, core.ErrConflict):
+	case errors.Is(err, refusal.ErrConflict):
 		return http.StatusConflict
-	case errors.Is(err, core.ErrLimit):
+	case errors.Is(err, refusal.ErrLimit):
 		return http.StatusTooManyRequests
 	}
 	return http.StatusServiceUnavailable

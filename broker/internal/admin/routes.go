@@ -122,10 +122,10 @@ func noRoute(w http.ResponseWriter, r *http.Request, mux *http.ServeMux) error {
 		}
 	}
 	if allowed == nil || !isClean(r) {
-		return refusal(http.StatusNotFound, "there is no route %.200q; /api/v1/openapi.yaml lists them", r.URL.Path)
+		return httpError(http.StatusNotFound, "there is no route %.200q; /api/v1/openapi.yaml lists them", r.URL.Path)
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
-	return refusal(http.StatusMethodNotAllowed, "%.200q takes %s", r.URL.Path, strings.Join(allowed, " or "))
+	return httpError(http.StatusMethodNotAllowed, "%.200q takes %s", r.URL.Path, strings.Join(allowed, " or "))
 }
 
 // handle puts a route behind the guard and the bounds, and logs who changed what.

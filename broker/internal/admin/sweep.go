@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
@@ -175,7 +176,7 @@ func sweepOnce[K any](ctx context.Context, s *Server, keys []K, count int, apply
 			for _, key := range part {
 				if err := apply(c, key); err == nil {
 					tally.Count++
-				} else if errors.Is(err, core.ErrUnavailable) && tally == before {
+				} else if errors.Is(err, refusal.ErrUnavailable) && tally == before {
 					return tally, err
 				} else {
 					tally.Skipped++

@@ -7,10 +7,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/config"
-	"github.com/rs/zerolog"
 )
 
 // A bench drives a core whose store takes no time, and keeps nothing.
@@ -33,9 +34,7 @@ func newBench(b testing.TB, records ...store.Record) *bench {
 			b.Fatal(err)
 		}
 	}
-	if err := n.Recover(n.now); err != nil {
-		b.Fatal(err)
-	}
+	n.Recover(n.now)
 	return n
 }
 

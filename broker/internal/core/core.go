@@ -1,159 +1,132 @@
-// Package core is the broker's state machine. It takes events and the time, and
-// gives back messages, reports and batches of records. It has no sockets, clock,
-// goroutines or locks, so a test can replay any order of events.
+// Package core is the broker's state machine. It takes events and the time, and gives back
+// messages, reports and batches of records. It has no sockets, clock, goroutines or locks,
+// so a test can replay any order of events.
 //
 // Its owner repeats one round: [Core.Advance], any events, [Core.Settle], and then
-// [Core.Batch] and [Core.Output]. A job passes through submit.go, queueing.go,
-// dispatch.go, done.go and outcome.go, and commit.go holds back whatever must not
-// leave before it is stored.
+// [Core.Batch] and [Core.Output].
+//
+// Each piece of state belongs to one of the packages below this one. The Core has none of its
+// own, and only tells the story of a job: submit.go, dispatch.go, finish.go and recover.go.
 package core
 
 import (
 	"time"
 
-	"github.com/evalbroker/evalbroker/broker/internal/codec"
+	"github.com/rs/zerolog"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core/admission"
+	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
+	"github.com/evalbroker/evalbroker/broker/internal/core/claims"
+	"github.com/evalbroker/evalbroker/broker/internal/core/commit"
+	"github.com/evalbroker/evalbroker/broker/internal/core/env"
+	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
+	"github.com/evalbroker/evalbroker/broker/internal/core/gates"
+	"github.com/evalbroker/evalbroker/broker/internal/core/graph"
+	"github.com/evalbroker/evalbroker/broker/internal/core/history"
+	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/outbox"
+	"github.com/evalbroker/evalbroker/broker/internal/core/outputs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/progress"
+	"github.com/evalbroker/evalbroker/broker/internal/core/queue"
+	"github.com/evalbroker/evalbroker/broker/internal/core/reports"
+	"github.com/evalbroker/evalbroker/broker/internal/core/reservations"
+	"github.com/evalbroker/evalbroker/broker/internal/core/retries"
+	"github.com/evalbroker/evalbroker/broker/internal/core/specs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/verdicts"
+	"github.com/evalbroker/evalbroker/broker/internal/core/views"
+	"github.com/evalbroker/evalbroker/broker/internal/core/waits"
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
 	"github.com/evalbroker/evalbroker/config"
-	"github.com/evalbroker/evalbroker/protocol/api"
-	"github.com/evalbroker/evalbroker/registry"
-	"github.com/rs/zerolog"
-	"github.com/tidwall/btree"
 )
 
-// roundBudget bounds the timers, chores and placements of one round, so that
-// messages are answered in the midst of a million failures.
-const roundBudget = 2000
+// Names that the core's owner needs from the packages below.
+type (
+	// Output is what may leave the broker now.
+	Output = outbox.Outbox
+	// A Message is for one connection.
+	Message = outbox.Message
+	// A Report is for the frontend.
+	Report = outbox.Report
+	// Network is what the core must know of the sockets.
+	Network = fleet.Network
+)
 
-// A Core is the whole state of one leading broker.
+// A Core is one leading broker. Its views read the state, and change nothing.
 type Core struct {
-	// Watched says whether anyone subscribes to events. If not, none are made.
-	Watched bool
-	// ClientsPort is where nested jobs can be submitted without CURVE, or 0.
-	ClientsPort int
-	// AddressOf, if set, says where a worker's connection comes from, or returns "".
-	AddressOf func(peer string) string
+	*views.Views
+	env *env.Env
 
-	cfg config.Config
-	log zerolog.Logger
-	clock
-	journal
-	out     Output
-	encoder codec.Writer
-	seq     uint64 // the latest record key or token
-	control control
-	grace   graceClock
-	chores  []chore
-	behind  bool // the last round ran out of budget
+	specs    *specs.Specs
+	jobs     *jobs.Table
+	history  *history.History
+	graph    *graph.Graph
+	progress *progress.Progress
+	reports  *reports.Reports
 
-	jobs                      map[string]*task // the latest run of each ID
-	queued, running, finished btree.Map[uint64, *task]
-	queuedBytes               int64
-	loading                   []*task
-	kinds
-	history      history
-	burst        burst
-	sched        *sched.Scheduler
-	fleetChanged bool
+	fleet        *fleet.Fleet
+	outputs      *outputs.Outputs
+	waits        *waits.Waits
+	attempts     *attempts.Book
+	reservations *reservations.Reservations
+	queue        *queue.Queue
+	gates        *gates.Line
+	retries      *retries.Retries
+	claims       *claims.Claims
+	admission    *admission.Admission
 
-	registry     registry.Registry
-	workers      map[string]*worker // by connection
-	states       map[api.WorkerState]int
-	profiles     map[string]*profile
-	unclaimed    map[string]attemptHeap // by the name of the worker that should have them
-	pushed       uint64                 // orders the attempts in a heap
-	marks        map[string]*mark
-	quarantined  btree.Map[string, *worker] // by connection
-	reservations btree.Map[string, *reservation]
-	reserved     map[string][]*reservation // by the name of their worker
-	nudged       []*reservation
-	outputs      map[string]*output // by checksum
-	waiters      map[waiterKey]*waiter
+	// What waits for a commit.
+	verdicts   *verdicts.Verdicts
+	outcomes   *commit.Queue[*jobs.Run]
+	dispatches *commit.Queue[*attempts.Attempt]
 
-	reports  reports
-	frontend frontend
-	counters
+	loader jobs.Loader
+	behind bool // the last round ran out of budget
 }
 
 // New returns an empty core. Give it the stored records with [Core.Restore], and
 // then call [Core.Recover], even if there were none.
 func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
-	c := &Core{
-		cfg: cfg, log: log, seq: uint64(now.UnixMicro()),
-		clock:     clock{wall: now, beat: min(cfg.Workers.PingInterval, time.Second), pausedAt: never},
-		journal:   journal{open: new(batch), owed: map[string]int{}},
-		kinds:     kinds{kindOf: map[string]*kind{}, classes: map[string]*class{}},
-		jobs:      map[string]*task{},
-		workers:   map[string]*worker{},
-		states:    map[api.WorkerState]int{},
-		profiles:  map[string]*profile{},
-		unclaimed: map[string]attemptHeap{},
-		marks:     map[string]*mark{},
-		reserved:  map[string][]*reservation{},
-		outputs:   map[string]*output{},
-		waiters:   map[waiterKey]*waiter{},
-		burst:     burst{last: never},
-		frontend:  frontend{checkedAt: never},
-	}
-	c.sched = sched.New(cfg.Scheduling, c.nearInputs)
+	e := env.New(cfg, log, now)
+	c := &Core{env: e}
+	s := sched.New(cfg.Scheduling, c.nearInputs)
+	c.gates = gates.NewLine(c.fail)
+
+	c.specs = specs.New(e, s)
+	c.jobs = jobs.NewTable(e, c.specs)
+	c.graph = graph.New(e, c.jobs, c.gates)
+	c.history = history.New(e, c.jobs, c.graph)
+	c.progress = progress.New(e, c.jobs, c.history)
+	c.reports = reports.New(e, c.history)
+
+	c.fleet = fleet.New(e, s, c.reports)
+	c.outputs = outputs.New(e, c.jobs, c.gates, c.graph, c.history, c.fleet)
+	c.waits = waits.New(e)
+	c.attempts = attempts.New(e, c.jobs, s, c.fleet, c.waits, c.timeOut)
+	c.reservations = reservations.New(e, c.gates, c.graph, c.fleet, c.attempts)
+	c.queue = queue.New(e, s, c.specs, c.jobs, c.gates, c.fleet, c.attempts)
+	c.retries = retries.New(e, c.jobs, c.gates, c.attempts, c.queue, c.outputs.Inputs(), c.progress)
+	c.claims = claims.New(e, claims.Parts{
+		Specs: c.specs, Table: c.jobs, History: c.history, Attempts: c.attempts, Queue: c.queue,
+		Retries: c.retries, Reservations: c.reservations, Reports: c.reports,
+	})
+	c.admission = admission.New(e, s, c.specs, c.jobs, c.queue, c.reservations, c.reports)
+
+	// What a queued run waits for, in order.
+	c.gates.Set(c.graph, gates.NewDelay(e.Clock, c.gates), c.outputs.Inputs(), c.reservations, c.queue)
+
+	c.verdicts = verdicts.New(e, c.accept, c.withdraw)
+	c.outcomes = commit.NewQueue(e.Commit, commit.Outcomes, c.announce)
+	c.dispatches = commit.NewQueue(e.Commit, commit.Dispatches, c.send)
+
+	c.Views = views.New(e, views.Parts{
+		Sched: s, Specs: c.specs, Table: c.jobs, History: c.history, Graph: c.graph, Progress: c.progress, Reports: c.reports,
+		Fleet: c.fleet, Outputs: c.outputs, Attempts: c.attempts, Reservations: c.reservations, Retries: c.retries, Claims: c.claims,
+	})
 	return c
 }
 
-// next returns a new record key or token. Starting from the time keeps them
-// apart from those of an earlier run whose records are gone.
-func (c *Core) next() uint64 {
-	c.seq++
-	return c.seq
-}
+// SetNetwork tells the core about the sockets, once they are bound.
+func (c *Core) SetNetwork(n Network) { c.fleet.SetNetwork(n) }
 
-// Settle does what the round's events and the time have made due.
-func (c *Core) Settle() {
-	c.checkLag()
-	timers, chores, placements := c.fireTimers(), c.doChores(), c.place()
-	c.behind = !timers || !chores || !placements
-	c.releaseIfNothingToStore()
-}
-
-// Idle returns how long the core can wait for an event before its next round.
-func (c *Core) Idle() time.Duration {
-	if c.behind || len(c.chores) > 0 || len(c.nudged) > 0 && c.placing() {
-		return 0
-	}
-	return max(min(c.timers[0].at, c.journalDue())-c.now, 0)
-}
-
-// tick is the work of each beat.
-func (c *Core) tick() {
-	c.after(c.beat, c.tick)
-	c.sched.Tick()
-	c.expireSilent()
-	c.publishHeartbeat()
-	c.liftIndispensable()
-	c.sweepStranded()
-	c.sweepKinds()
-	c.sweepClasses()
-	c.pruneHistory()
-	c.watchOutage()
-}
-
-// A chore is long work, done one step at a time. It says whether any is left.
-type chore func() (more bool)
-
-func (c *Core) doChores() (done bool) {
-	for budget := roundBudget; budget > 0 && len(c.chores) > 0; budget-- {
-		if !c.chores[0]() {
-			c.chores[0], c.chores = nil, c.chores[1:]
-		}
-	}
-	return len(c.chores) == 0
-}
-
-// forEach makes a chore of visiting jobs. Each may have changed by its turn.
-func (c *Core) forEach(tasks []*task, visit func(*task)) {
-	if len(tasks) > 0 {
-		c.chores = append(c.chores, func() bool {
-			visit(tasks[0])
-			tasks = tasks[1:]
-			return len(tasks) > 0
-		})
-	}
-}
+// SetWatched says whether anyone subscribes to events. If not, none are made.
+func (c *Core) SetWatched(watched bool) { c.env.Out.Watched = watched }

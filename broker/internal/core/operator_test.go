@@ -93,7 +93,7 @@ func (s *stage) inspect(what string, args []string) {
 
 func (s *stage) countRecords() map[string]int {
 	names := map[store.Kind]string{
-		store.Control: "control", store.Profile: "profiles", store.Mark: "marks", store.Reservation: "reservations",
+		store.Control: "control", store.Profile: "profiles", store.Cordon: "marks", store.Reservation: "reservations",
 		store.Request: "requests", store.Status: "statuses", store.Report: "reports",
 	}
 	counts := map[string]int{}

@@ -4,15 +4,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/evalbroker/evalbroker/broker/internal/codec"
-	"github.com/evalbroker/evalbroker/broker/internal/job"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
 // restartWith puts a request into the store as another release wrote it, and starts from there.
 func (s *stage) restartWith(allLabels bool, headers ...string) {
-	request := job.NewRequest(new(codec.Writer), job.Submitted, s.now, protocol.Eval{ID: "j1", Headers: headers}, nil, allLabels)
+	request := new(records.Encoder).Request(records.Submitted, s.now, protocol.Eval{ID: "j1", Headers: headers}, nil, allLabels)
 	s.check(s.store.Commit(s.t.Context(), []store.Record{{Kind: store.Request, Key: 1, Value: string(request)}}))
 	s.start()
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
@@ -56,7 +56,7 @@ func TestWithNoAddressReportsAreDiscardedOrKeptForLater(t *testing.T) {
 	s.playLines("frontend < j1 OK")
 	s.runOnce("j2", `OK ""`)
 	s.playLines("frontend < j2 OK")
-	if err := s.core.Discard(s.reports["j1"]); !errors.Is(err, core.ErrNotFound) {
+	if err := s.core.Discard(s.reports["j1"]); !errors.Is(err, refusal.ErrNotFound) {
 		t.Fatalf("discarding a report that is being delivered gave %v", err)
 	}
 
@@ -93,7 +93,7 @@ func TestAnOutdatedReportInAnOldStoreIsNotReplayed(t *testing.T) {
 	s.playLines("crash")
 
 	r := s.onlyReport()
-	if err := s.core.Replay(r.ID); !errors.Is(err, core.ErrConflict) || !strings.Contains(r.Reason, "a newer run") {
+	if err := s.core.Replay(r.ID); !errors.Is(err, refusal.ErrConflict) || !strings.Contains(r.Reason, "a newer run") {
 		t.Fatalf("replaying %+v gave %v", r, err)
 	}
 	s.check(s.core.Discard(r.ID))

@@ -84,7 +84,7 @@ func (s *stage) direct(verb string, args []string) {
 	case "ignore":
 		s.ignored = append(s.ignored, args...)
 	case "watch":
-		s.core.Watched = true
+		s.core.SetWatched(true)
 	case "accept":
 		s.receive("c0", slices.Concat([]string{"eval"}, args, []string{"", "in", "out"}))
 		s.commit()

@@ -10,12 +10,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/broker/internal/store/memory"
 	"github.com/evalbroker/evalbroker/config"
 	"github.com/evalbroker/evalbroker/protocol"
-	"github.com/rs/zerolog"
 )
 
 // A stage stands in for all that surrounds the core in a script.
@@ -71,8 +72,8 @@ func (s *stage) start() {
 	s.now = s.now.Add(time.Second)
 	s.core, s.writing, s.pinging = core.New(s.cfg, zerolog.New(&s.log), s.now), nil, nil
 	s.check(s.store.Load(s.t.Context(), s.core.Restore))
-	s.check(s.core.Recover(s.now))
-	s.core.AddressOf = func(peer string) string { return "host:" + peer }
+	s.core.Recover(s.now)
+	s.core.SetNetwork(core.Network{AddressOf: func(peer string) string { return "host:" + peer }})
 }
 
 func (s *stage) receive(party string, frames []string) {

@@ -1,112 +1,130 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 
-	"github.com/evalbroker/evalbroker/broker/internal/job"
-	"github.com/evalbroker/evalbroker/broker/internal/store"
+	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
+	"github.com/evalbroker/evalbroker/broker/internal/core/graph"
+	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
+	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
+	"github.com/evalbroker/evalbroker/broker/internal/core/specs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/verdicts"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
 // Submit takes a job that did not come over ZeroMQ. The answer is nil for an accept.
 func (c *Core) Submit(eval protocol.Eval, answer func(error)) {
 	if err := eval.Validate(); err != nil {
-		answer(refuse(ErrInvalid, "The job is malformed: %v.", err))
+		answer(refusal.Malformed(err))
 		return
 	}
-	c.submit(eval, verdict{answer: answer})
+	c.submit(eval, verdicts.Verdict{Answer: answer})
 }
 
-func (c *Core) submit(eval protocol.Eval, v verdict) {
-	switch known := c.jobs[eval.ID]; {
-	case known != nil && !known.shown.Final() && known.request.Origin() != job.Found && known.request.Repeats(eval):
-		v.task = known
-	case known == nil || !known.live():
-		v.task, v.err = c.admit(eval, known, v.peer, false)
-		v.fresh, v.previous = v.err == nil, known
+// submit is where every job starts. It makes a new run, finds that the job repeats a live
+// one, or rejects it.
+func (c *Core) submit(eval protocol.Eval, v verdicts.Verdict) {
+	switch known := c.history.Find(eval.ID); {
+	case known != nil && known.Phase() != jobs.Finished && !known.Found() && known.Request().Repeats(eval):
+		v.Run = known
+		c.graph.NoteRepeated(known, v.Peer)
+	case known == nil || !known.Live():
+		v.Run, v.Err = c.admit(eval, known, v.Peer, false)
+		v.New, v.Previous = v.Err == nil, known
 	default:
-		v.err = refuse(ErrConflict, "Another job with the ID %s is %s.", quote(eval.ID), known.state().Name())
+		v.Err = refusal.New(refusal.ErrConflict, "Another job with the ID %s is %s.", clip.Quote(eval.ID), known.State().Name())
 	}
-	if v.err != nil {
-		c.log.Info().Str("job", cut(eval.ID, 200)).Str("reason", v.err.Error()).Msg("job rejected")
-		c.emit(protocol.Event{Type: protocol.JobRejected, Job: eval.ID, Message: v.err.Error()})
-		if errors.Is(v.err, errNoWorker) {
-			c.endProgress(eval.ID)
-		}
+	if v.Err != nil {
+		c.noteRejected(eval.ID, v)
 	}
-	c.noteVerdict(eval.ID, v.peer, v.err != nil)
-	c.judge(v)
+	c.verdicts.Give(v)
 }
 
-// admit makes a new run of an ID, and sets it on its way. It may even be placed
-// before it is stored, so that one commit serves its accept and its dispatch.
-// For allLabels, see [job.Request.AllLabels].
-func (c *Core) admit(eval protocol.Eval, previous *task, peer string, allLabels bool) (*task, error) {
-	if err := c.checkRoom(eval); err != nil {
+func (c *Core) noteRejected(id string, v verdicts.Verdict) {
+	c.env.Log.Info().Str("job", clip.To(id, 200)).Str("reason", v.Err.Error()).Msg("job rejected")
+	c.env.Out.Emit(protocol.Event{Type: protocol.JobRejected, Job: id, Message: v.Err.Error()})
+	if errors.Is(v.Err, refusal.ErrNoWorker) {
+		c.progress.End(id)
+	}
+	c.graph.NoteRejected(c.history.Find(id), v.Peer)
+}
+
+// admit makes a new run of an ID, and sends it to the gates. It may even be placed before it
+// is stored, so that one commit serves both its accept and its dispatch.
+// For allLabels, see [records.Request.AllLabels].
+func (c *Core) admit(eval protocol.Eval, previous *jobs.Run, peer string, allLabels bool) (*jobs.Run, error) {
+	if err := c.admission.CheckRoom(eval); err != nil {
 		return nil, err
 	}
-	meant := eval
+	headers := eval.Headers
 	if allLabels {
-		meant.Headers = job.WithoutReserved(eval.Headers)
+		headers = records.WithoutReserved(headers)
 	}
-	named, err := tiesOf(meant.Headers)
-	if err != nil {
-		return nil, refuse(ErrInvalid, "The job is malformed: %v.", err)
-	}
-	parent, after, err := c.resolve(named, peer)
+	ties, err := c.resolve(headers, peer)
 	if err != nil {
 		return nil, err
 	}
-	implied := c.implied(meant, parent)
-	k, err := c.kindFor(meant.Headers, implied, len(after) > 0)
+	implied := c.admission.Implied(eval.ID, headers, ties.Parent)
+	spec, err := c.specs.For(headers, implied, len(ties.After) > 0)
 	if err != nil {
-		return nil, refuse(ErrInvalid, "The job is malformed: %v.", err)
+		return nil, refusal.Malformed(err)
 	}
-	if err := c.checkKind(k); err != nil {
+	if err := c.admission.CheckSpec(spec); err != nil {
 		return nil, err
 	}
-	origin := job.Submitted
+	origin := records.Submitted
 	if previous != nil {
-		origin = job.Resubmitted
+		origin = records.Resubmitted
 	}
-	t := c.create(job.NewRequest(&c.encoder, origin, c.wall, eval, implied, allLabels), k)
-	c.bind(t, parent, after)
-	c.ready(t)
-	return t, nil
+	r := c.jobs.Add(c.env.Commit.Encoder.Request(origin, c.env.Clock.Wall(), eval, implied, allLabels), spec)
+	c.graph.Bind(r, ties)
+	c.reservations.Add(r)
+	c.gates.Enter(r)
+	return r, nil
 }
 
-func (c *Core) create(request job.Request, k *kind) *task {
-	t := &task{seq: c.next(), id: request.ID(), request: request, kind: k}
-	c.jobs[t.id] = t
-	c.list(t)
-	c.put(store.Request, t.seq, string(request))
-	return t
+// resolve finds the runs that a new job's headers name.
+func (c *Core) resolve(headers []string, peer string) (graph.Ties, error) {
+	if !specs.NamesJobs(headers) {
+		return graph.Ties{}, nil
+	}
+	named, err := protocol.ParseOptions(headers)
+	if err != nil {
+		return graph.Ties{}, refusal.Malformed(err)
+	}
+	ties, err := c.graph.Resolve(named, peer, c.history)
+	return ties, cmp.Or(err, c.outputs.Inputs().Check(ties.After))
 }
 
-// accept runs once a job is stored. From here on it gets exactly one outcome.
-func (c *Core) accept(v verdict) {
-	t := v.task
-	t.accepted = true
-	c.totals.Accepted++
-	if v.previous != nil {
-		c.expire(v.previous)
-	}
-	c.log.Debug().Str("job", t.id).Msg("job accepted")
-	c.emit(protocol.Event{Type: protocol.JobAccepted, Job: t.id})
+// accept runs once a new run is stored, just before its client is told. From here on, the
+// run gets exactly one outcome.
+func (c *Core) accept(v verdicts.Verdict) {
+	c.jobs.MarkStored(v.Run)
+	c.noteAccepted(v.Run, v.Previous)
 }
 
-// withdraw undoes admit, for a job that could not be stored in time.
-func (c *Core) withdraw(v verdict) {
-	t := v.task
-	if t.live() {
-		c.vacate(t, job.EndReturned)
+func (c *Core) noteAccepted(r, previous *jobs.Run) {
+	c.env.Tally.Accepted++
+	if previous != nil {
+		c.history.Replace(previous)
 	}
-	c.unlist(t)
-	c.forget(t)
-	c.answerWaiters(t)
-	c.wakeDependants(t)
-	if v.previous != nil && !v.previous.gone {
-		c.jobs[t.id] = v.previous
-		c.noteVerdict(t.id, v.peer, true)
+	c.env.Log.Debug().Str("job", r.ID()).Msg("job accepted")
+	c.env.Out.Emit(protocol.Event{Type: protocol.JobAccepted, Job: r.ID()})
+}
+
+// withdraw undoes admit, for a run that could not be stored in time.
+func (c *Core) withdraw(v verdicts.Verdict) {
+	r := v.Run
+	if r.Live() {
+		c.vacate(r, records.Failed, records.EndReturned)
+	}
+	c.jobs.Move(r, jobs.Gone)
+	c.reports.Withdraw(r)
+	c.waits.Answer(r)
+	if v.Previous != nil && v.Previous.Phase() != jobs.Gone {
+		c.jobs.Reinstate(v.Previous)
+		c.graph.NoteRejected(v.Previous, v.Peer)
 	}
 }

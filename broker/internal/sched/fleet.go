@@ -84,6 +84,7 @@ func (s *Scheduler) AddPool(profile *registry.Profile) *Pool {
 
 // RemovePool forgets a pool that has no members.
 func (s *Scheduler) RemovePool(p *Pool) {
+	s.fleetChanges++
 	s.expel(p)
 	s.pools = slices.DeleteFunc(s.pools, func(o *Pool) bool { return o == p })
 	s.spareIDs = append(s.spareIDs, p.id)
@@ -94,6 +95,9 @@ func (s *Scheduler) RemovePool(p *Pool) {
 		}
 	}
 }
+
+// FleetChanges counts the changes that may have left a queued job with no worker to go to.
+func (s *Scheduler) FleetChanges() uint64 { return s.fleetChanges }
 
 // Pools returns the known pools, oldest first.
 func (s *Scheduler) Pools() []*Pool { return s.pools }
@@ -110,6 +114,7 @@ func NewMember(w *registry.Worker, key string) *Member {
 
 // Move puts a member in the pool of its profile or, with nil, takes it out for good.
 func (s *Scheduler) Move(m *Member, p *Pool) {
+	s.fleetChanges++
 	if old := m.pool; old != nil {
 		m.close()
 		old.count(m, -1)
@@ -150,7 +155,9 @@ func (s *Scheduler) Bar(m *Member, barred bool) {
 	if m.barred == barred {
 		return
 	}
-	if m.barred = barred; barred {
+	m.barred = barred
+	s.fleetChanges++ // also on its return, which may leave a retry with only workers that failed it
+	if barred {
 		m.pool.countAvailable(m, -1)
 	} else {
 		m.pool.countAvailable(m, 1)

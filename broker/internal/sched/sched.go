@@ -32,6 +32,8 @@ type Scheduler struct {
 	narrowed int    // the queues that are matched by their exact needs
 	turns    uint64 // counts the times that a member became free
 
+	fleetChanges uint64
+
 	tenants  map[string]*Tenant
 	settings tenantSettings
 	working  []*account    // those with a job that has started

@@ -16,6 +16,9 @@ func (s *Scheduler) SetTrust(m *Member, t Trust) {
 	if m.trust == t {
 		return
 	}
+	if t < m.trust {
+		s.fleetChanges++
+	}
 	counted := m.pool != nil && !m.barred
 	if counted {
 		m.pool.countAvailable(m, -1)

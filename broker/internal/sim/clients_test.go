@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/evalbroker/evalbroker/broker/internal/job"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -111,7 +111,7 @@ func (cl *clients) recentID() string {
 func (cl *clients) knownID() string {
 	id := cl.recentID()
 	for range 3 {
-		if r := cl.ledger.current(id); r == nil || r.status.State > job.Succeeded {
+		if r := cl.ledger.current(id); r == nil || r.status.State > records.Succeeded {
 			id = cl.recentID()
 		}
 	}

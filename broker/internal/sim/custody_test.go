@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/evalbroker/evalbroker/broker/internal/job"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -89,7 +89,7 @@ func (e *execution) claimIsLost() bool {
 		return false
 	}
 	stored := e.run.status.Find(e.attempt)
-	return stored != nil && stored.End != job.EndNone
+	return stored != nil && stored.End != records.EndNone
 }
 
 func (l *ledger) hear(c *conn) {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/evalbroker/evalbroker/broker/internal/job"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -61,7 +61,7 @@ func (l *ledger) checkGoodJob(r *run) {
 		return
 	}
 	switch last := r.last; {
-	case s.State == job.Succeeded:
+	case s.State == records.Succeeded:
 		l.sawIf(r.metBrokenWorker, "good job that outlasts a broken worker")
 		l.sawIf(r.metKiller, "good job that outlasts a killer beside it")
 	case strings.Contains(s.Message, "No capable worker"):

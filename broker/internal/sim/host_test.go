@@ -44,9 +44,8 @@ func (h *host) start() {
 	h.core, h.conns, h.lastRound = core.New(h.cfg, log, h.wall()), map[string]*conn{}, h.now
 	err := h.disk.Load(context.Background(), h.core.Restore)
 	h.require(err == nil, "the store does not load: %v", err)
-	err = h.core.Recover(h.wall())
-	h.require(err == nil, "the broker does not recover: %v", err)
-	h.core.Watched = true
+	h.core.Recover(h.wall())
+	h.core.SetWatched(true)
 	h.ledger.restarted()
 	h.wakeIn(ms)
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/evalbroker/evalbroker/broker/internal/codec"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
-	"github.com/evalbroker/evalbroker/broker/internal/job"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
@@ -33,9 +33,9 @@ type ledger struct {
 type run struct {
 	key     uint64
 	id      string
-	request job.Request
+	request records.Request
 	options protocol.Options
-	status  job.Status
+	status  records.Status
 	report  *report
 
 	accepted, deleted bool
@@ -106,14 +106,14 @@ func (l *ledger) landed(batch []store.Record) {
 }
 
 func (l *ledger) requestLanded(record store.Record) {
-	r, request := l.runs[record.Key], job.Request(record.Value)
+	r, request := l.runs[record.Key], records.Request(record.Value)
 	switch {
 	case r == nil && request != "":
 		r = &run{key: record.Key, id: request.ID(), request: request}
 		r.options, _ = protocol.ParseOptions(request.Headers(nil))
 		l.logf("stored: %s is %d, of origin %d", r.id, r.key, request.Origin())
-		l.sawIf(request.Origin() == job.Found, "unknown current_job")
-		l.sawIf(request.Origin() == job.Resubmitted, "resubmitted ID")
+		l.sawIf(request.Origin() == records.Found, "unknown current_job")
+		l.sawIf(request.Origin() == records.Resubmitted, "resubmitted ID")
 		l.runs[r.key], l.byID[r.id], l.live = r, append(l.byID[r.id], r), append(l.live, r)
 	case r == nil:
 	case request == "":
@@ -133,7 +133,7 @@ func (l *ledger) statusLanded(record store.Record) []*run {
 		return nil
 	}
 	l.require(r != nil && !r.deleted, "the status %d is stored without its request", record.Key)
-	s, err := job.DecodeStatus(record.Value)
+	s, err := records.DecodeStatus(record.Value)
 	l.require(err == nil, "the status of %s cannot be read: %v", r.id, err)
 	if l.trace != nil {
 		l.logf("stored: %s (%d) is %s %q %v", r.id, r.key, s.State.Name(), s.Message, s.Attempts)
@@ -157,16 +157,16 @@ func (l *ledger) checkAttempts(r *run) {
 	l.require(s.Failures >= 0 && (s.Failures < limit || s.Failures == limit && r.finished()), "%s is %s after %d failures of %d", r.id, s.State.Name(), s.Failures, limit)
 	open := 0
 	for _, a := range s.Attempts {
-		if a.End == job.EndNone {
+		if a.End == records.EndNone {
 			open++
 		}
-		l.require(!a.Counted || a.End != job.EndInternalError || !l.frontend.excuses(a.Ended) || r.dispatches > mostFree, "an outage of the frontend cost %s an attempt", r.id)
-		if e := l.executions[a.Token]; a.Counted && a.End == job.EndInternalError && e != nil && e.done != nil && len(l.byID[r.id]) == 1 {
+		l.require(!a.Counted || a.End != records.EndInternalError || !l.frontend.excuses(a.Ended) || r.dispatches > mostFree, "an outage of the frontend cost %s an attempt", r.id)
+		if e := l.executions[a.Token]; a.Counted && a.End == records.EndInternalError && e != nil && e.done != nil && len(l.byID[r.id]) == 1 {
 			l.require(!e.done.Returned || !e.failed || r.dispatches > mostFree, "a fault in a worker's surroundings cost %s an attempt", r.id)
 		}
-		l.require(!a.Counted || a.End != job.EndLost || !l.weather.onlyTheBrokers(), "the broker's own trouble cost %s an attempt: %s", r.id, a.Message)
+		l.require(!a.Counted || a.End != records.EndLost || !l.weather.onlyTheBrokers(), "the broker's own trouble cost %s an attempt: %s", r.id, a.Message)
 	}
-	l.require(open == 1 && s.State == job.Running || open == 0 && s.State != job.Running, "%s is %s with %d open attempts", r.id, s.State.Name(), open)
+	l.require(open == 1 && s.State == records.Running || open == 0 && s.State != records.Running, "%s is %s with %d open attempts", r.id, s.State.Name(), open)
 }
 
 func (l *ledger) checkOutcome(r *run) {
@@ -179,10 +179,10 @@ func (l *ledger) checkOutcome(r *run) {
 	}
 	// A minute is longer than any back-off. A job of an earlier broker was never accepted,
 	// and nothing can be done if its worker drops the done.
-	awaited := l.weather.onlyTheBrokers() && l.cfg.Workers.Grace >= time.Minute && r.request.Origin() != job.Found
+	awaited := l.weather.onlyTheBrokers() && l.cfg.Workers.Grace >= time.Minute && r.request.Origin() != records.Found
 	l.require(!awaited || !strings.Contains(s.Message, "workers.grace"), "the broker's own trouble failed %s: %s", r.id, s.Message)
 	l.checkGoodJob(r)
-	if s.State != job.Succeeded {
+	if s.State != records.Succeeded {
 		return
 	}
 	l.require(l.succeeded[r.id] > 0, "%s has succeeded, though no worker said so", r.id)
@@ -219,7 +219,7 @@ func (l *ledger) reportLanded(record store.Record) []*report {
 func (l *ledger) pair(finished []*run, reports []*report) {
 	for _, rep := range reports {
 		i := slices.IndexFunc(finished, func(r *run) bool {
-			return r.report == nil && r.id == rep.JobID && rep.OK == (r.status.State == job.Succeeded)
+			return r.report == nil && r.id == rep.JobID && rep.OK == (r.status.State == records.Succeeded)
 		})
 		l.require(i >= 0, "%s has a report that is not committed with its one outcome", rep.JobID)
 		rep.run, finished[i].report = finished[i], rep

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
-	"github.com/evalbroker/evalbroker/broker/internal/job"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -147,7 +147,7 @@ func (l *ledger) toWorker(c *conn, m core.Message) *execution {
 func (l *ledger) checkRecorded(e *execution) {
 	if r := e.run; e.done != nil && !r.finished() && !r.deleted {
 		a := r.status.Find(e.Token)
-		l.require(a == nil || e.done.Status == protocol.StatusInternalError && a.End != job.EndNone, "the done of %s is called recorded before its commit", r.id)
+		l.require(a == nil || e.done.Status == protocol.StatusInternalError && a.End != records.EndNone, "the done of %s is called recorded before its commit", r.id)
 	}
 }
 
@@ -187,7 +187,7 @@ func (l *ledger) dispatched(c *conn, m protocol.Run, token protocol.Token) *exec
 func (l *ledger) checkReady(r *run, m protocol.Run, started time.Time) {
 	for _, id := range r.options.After {
 		before := l.latest(id, r.key)
-		l.require(before != nil && before.status.State == job.Succeeded, "%s starts before %s has succeeded", r.id, id)
+		l.require(before != nil && before.status.State == records.Succeeded, "%s starts before %s has succeeded", r.id, id)
 		l.saw("dispatch after dependencies")
 	}
 	l.require(m.Token == 0 || slices.Equal(m.Inputs, l.inputs(r)), "%s gets the inputs %v, not %v", r.id, m.Inputs, l.inputs(r))

@@ -30,7 +30,7 @@ func (r Record) Checksum() uint32 {
 }
 
 var kindNames = map[Kind]string{
-	Control: "control", Profile: "profile", Mark: "mark", Reservation: "reservation",
+	Control: "control", Profile: "profile", Cordon: "mark", Reservation: "reservation",
 	Request: "request", Status: "status", Report: "report",
 }
 

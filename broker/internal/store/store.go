@@ -14,7 +14,7 @@ type Kind uint8
 const (
 	Control     Kind = 1 // the frozen and paused flags
 	Profile     Kind = 2 // a kind of worker seen lately
-	Mark        Kind = 3 // a drain or a quarantine of a worker's name
+	Cordon      Kind = 3 // a drain or a quarantine of a worker's name
 	Reservation Kind = 4
 	Request     Kind = 5 // a job as it was submitted; written once
 	Status      Kind = 6 // a job's attempts and outcome, under its request's key; absent until it has any
@@ -22,7 +22,7 @@ const (
 )
 
 // Kinds lists every kind, in order.
-var Kinds = []Kind{Control, Profile, Mark, Reservation, Request, Status, Report}
+var Kinds = []Kind{Control, Profile, Cordon, Reservation, Request, Status, Report}
 
 // A Record is one value under a kind and a key. Keys are below 1<<63, and new
 // ones rise. In a commit, an empty Value deletes the record, if there is one.

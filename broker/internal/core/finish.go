@@ -1,0 +1,155 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
+	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
+	"github.com/evalbroker/evalbroker/broker/internal/core/clock"
+	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
+	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// done takes a worker's result. The worker is nil if its connection has not registered.
+func (c *Core) done(peer string, w *fleet.Worker, m protocol.Done) {
+	which := protocol.Attempt{Token: m.Token, ID: m.ID}
+	var own *attempts.Attempt // the attempt that the worker was known to have
+	switch {
+	case w != nil:
+		own = c.attempts.Meant(w, which)
+	case m.Token != 0:
+		c.env.Out.ToWorker(peer, introFrames) // it repeats the done once it has registered
+		return
+	default:
+		c.claims.Inherit(m.ID)
+	}
+	r := c.jobs.Latest(m.ID)
+	entry := c.attempts.Credit(r, m.Token, own)
+	if own != nil {
+		c.attempts.Free(own)
+	} else if w != nil && !w.Can(fleet.Tokens) && w.Jobs() > 0 {
+		w.Ask() // it may have meant the job that it has
+	}
+	if m.Output.Sum != "" && w != nil {
+		c.outputs.Have(w, m.Output.Sum)
+	}
+	m.Message = clip.To(m.Message, c.env.Config.Limits.ResultBytes)
+	switch {
+	case entry == nil: // the job has its outcome already, or is unknown
+	case m.Status != protocol.StatusInternalError:
+		c.conclude(r, entry, w, m)
+	case c.attempts.EndsCurrent(r, entry, own):
+		c.retries.InternalError(r, w, m)
+	case m.Token != 0:
+		c.attempts.Spend(r, entry)
+	}
+	if m.Token != 0 && c.env.Commit.Trouble() == nil {
+		c.env.Commit.OnceStored(func() { c.env.Out.ToWorker(peer, protocol.Recorded{Attempt: which}.Frames()) })
+	}
+}
+
+// conclude gives a run the outcome that one of its attempts has reported. The first wins.
+func (c *Core) conclude(r *jobs.Run, entry *records.Attempt, w *fleet.Worker, m protocol.Done) {
+	outcome, end := records.Succeeded, records.EndOK
+	if m.Status == protocol.StatusFailed {
+		outcome, end = records.Failed, records.EndFailed
+	}
+	if current := c.attempts.Current(r); current != nil && current.Token == entry.Token {
+		c.attempts.End(r, end, "")
+	}
+	entry.End, entry.Ended, entry.Message = end, c.env.Clock.Wall(), ""
+	took := max(entry.Ended.Sub(entry.Started), 0)
+	c.env.Tally.Ran.Observe(took)
+	r.Spec().Learn(took)
+	r.Status().Result = clip.To(m.Result, c.env.Config.Limits.ResultBytes)
+	if outcome == records.Succeeded && m.Output.Sum != "" {
+		r.Status().Output = protocol.Output{Sum: strings.Clone(m.Output.Sum), Size: m.Output.Size}
+		c.outputs.Retain(r, c.env.Config.Outputs.Retention)
+	}
+	if w != nil {
+		w.Finished()
+	}
+	c.finish(r, outcome, records.EndReturned, m.Message)
+}
+
+// fail gives a live run its outcome, for a reason that is not a worker's result.
+func (c *Core) fail(r *jobs.Run, message string) {
+	c.finish(r, records.Failed, records.EndReturned, message)
+}
+
+func (c *Core) timeOut(r *jobs.Run, limit time.Duration) {
+	c.abort(r, records.Failed, records.EndTimedOut, fmt.Sprintf("The job ran for longer than its timeout of %v.", limit))
+}
+
+// abort finishes a run from outside, and cancels the jobs that it waits for or has submitted.
+// The waits alone would not do: a restart loses them, and a client has only so many open.
+func (c *Core) abort(r *jobs.Run, outcome records.State, end records.End, message string) {
+	children := append(slices.Collect(c.attempts.Awaited(r, 0)), c.graph.Children(r)...)
+	c.finish(r, outcome, end, message)
+	clock.Each(c.env.Clock, children, func(child *jobs.Run) {
+		if child.Live() {
+			c.abort(child, records.Cancelled, records.EndCancelled, "The job "+clip.Quote(r.ID())+", in which this one is nested, was stopped.")
+		}
+	})
+}
+
+// finish gives a live run its one outcome, and puts that in one batch with its report.
+// An attempt that is still current ends as given.
+func (c *Core) finish(r *jobs.Run, outcome records.State, end records.End, message string) {
+	c.vacate(r, outcome, end)
+	c.jobs.Finish(r, outcome, message)
+	c.reports.Outcome(r)
+	c.outcomes.Add(r)
+}
+
+// vacate takes a run that is ending out of all that it waits for or has.
+func (c *Core) vacate(r *jobs.Run, outcome records.State, end records.End) {
+	c.retries.End(r, outcome)
+	r.StopWaiting()
+	c.attempts.End(r, end, "")
+	c.waits.EndLoansFor(r)
+	c.reservations.Remove(r)
+	c.graph.Unbind(r)
+}
+
+// announce tells everyone of an outcome that is stored, and hands its run to the history.
+// The report leaves next, from package reports.
+func (c *Core) announce(r *jobs.Run) {
+	if r.Phase() == jobs.Gone { // it was withdrawn
+		return
+	}
+	c.jobs.Move(r, jobs.Finished)
+	s := r.Status()
+	c.env.Tally.Outcome(s.State)
+	if by := s.Decisive(); by == nil || by.End != records.EndOK && by.End != records.EndFailed {
+		c.progress.End(r.ID()) // no worker has ended it
+	}
+	c.attempts.Close(r)
+	c.waits.Answer(r)
+	c.logOutcome(r)
+	c.env.Out.Emit(protocol.Event{Type: protocol.JobFinished, Job: r.ID(), State: s.State.Name(), Message: s.Message})
+	c.history.Add(r, c.progress.Size(r))
+}
+
+func (c *Core) logOutcome(r *jobs.Run) {
+	line, s := c.env.Log.Info(), r.Status()
+	if line == nil {
+		return
+	}
+	line.Str("job", r.ID()).Str("outcome", string(s.State.Name()))
+	if by := s.Decisive(); by != nil {
+		line.Str("worker", by.Worker)
+		if by.Address != "" {
+			line.Str("address", by.Address)
+		}
+	}
+	if s.State != records.Succeeded {
+		line.Str("reason", clip.To(s.Message, 1<<10))
+	}
+	line.Msg("job finished")
+}

@@ -1,0 +1,62 @@
+package jobs
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
+)
+
+// A Phase is where a run stands. docs/architecture.md has a diagram.
+type Phase uint8
+
+// The phases. A run is live in the first four.
+const (
+	Queued    Phase = iota // it waits at a gate
+	Starting               // it has a worker, which gets it once that is stored
+	Running                // its worker has been sent it, or has claimed it
+	Unclaimed              // it was running, and its worker has the grace to come back and claim it
+	Finishing              // it has its outcome, which no one is told until it is stored
+	Finished               // its outcome is stored, and it belongs to the history
+	Gone                   // its records are deleted: it was withdrawn, or has left the history
+)
+
+func (p Phase) String() string {
+	return [...]string{"queued", "starting", "running", "unclaimed", "finishing", "finished", "gone"}[p]
+}
+
+// moves lists the phases that may follow each one.
+var moves = [...][]Phase{
+	Queued:    {Starting, Running, Unclaimed, Finishing, Gone}, // a worker can turn up with the job
+	Starting:  {Running, Queued, Finishing, Gone},
+	Running:   {Finishing, Queued, Unclaimed, Running, Starting}, // another worker claims it; it could not be sent
+	Unclaimed: {Running, Queued, Finishing},
+	Finishing: {Finished, Gone},
+	Finished:  {Gone},
+	Gone:      {},
+}
+
+// A Durability says whether a run's request is stored. It only ever rises.
+type Durability uint8
+
+// The durabilities.
+const (
+	Unstored Durability = iota // the client waits for its verdict, and a failed commit withdraws the run
+	Promised                   // accepted ahead of its commit, as an operator's retry is
+	Stored
+)
+
+// check reports a move that no run may make. That is a bug in the core. A test stops at it,
+// and a broker logs it and goes on, since its other jobs are not affected.
+func (t *Table) check(r *Run, to Phase) {
+	needsAccept := to == Running || to == Unclaimed || to == Finished
+	if slices.Contains(moves[r.phase], to) && (r.Accepted() || !needsAccept) {
+		return
+	}
+	fault := fmt.Sprintf("the job %s may not go from %v to %v (accepted: %v)", clip.Quote(r.ID()), r.phase, to, r.Accepted())
+	if testing.Testing() {
+		panic(fault)
+	}
+	t.Log.Error().Msg("a bug: " + fault)
+}

@@ -1,0 +1,65 @@
+package outputs
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// mostGrants bounds the holders or targets in one answer.
+const mostGrants = 16
+
+// Locate grants a fetch from the holders of an output. A client names a job, and its asker
+// is nil. A worker names a checksum, and is not sent to itself.
+func (d *Outputs) Locate(m protocol.Locate, asker *fleet.Worker) protocol.Located {
+	answer, o := protocol.Located{Locate: m}, d.bySum[m.Sum]
+	if m.Sum == "" {
+		r, err := d.history.Get(m.ID)
+		switch {
+		case err != nil:
+			answer.Reason = err.Error()
+		case r.Shown() != records.Succeeded:
+			answer.Reason = fmt.Sprintf("The job is %s, and only one that has succeeded has an output.", r.Shown().Name())
+		case r.Status().Output.Sum == "":
+			answer.Reason = "The job left no files."
+		case d.of(r) == nil:
+			answer.Reason = "The job's output has expired (outputs.retention)."
+		default:
+			answer.Output, o = r.Status().Output, d.of(r)
+		}
+	}
+	if o != nil {
+		holders := slices.DeleteFunc(slices.Clone(o.holders), func(w *fleet.Worker) bool { return w == asker })
+		slices.SortStableFunc(holders, func(a, b *fleet.Worker) int { return cmp.Compare(b.Heard(), a.Heard()) })
+		for _, w := range holders[:min(len(holders), mostGrants)] {
+			answer.Holders = append(answer.Holders, grant(w, "GET", o.sum))
+		}
+	}
+	if len(answer.Holders) == 0 && answer.Reason == "" {
+		answer.Reason = "No connected worker holds the output."
+	}
+	return answer
+}
+
+// Targets grants a push of a copy to other workers, those heard from last coming first.
+func (d *Outputs) Targets(sum string, asker *fleet.Worker) protocol.Targets {
+	answer := protocol.Targets{Sum: sum}
+	for w := range d.fleet.All() {
+		if w != asker && w.Transfer().Address != "" && w.TakesJobs() {
+			answer.Workers = append(answer.Workers, grant(w, "PUT", sum))
+		}
+		if len(answer.Workers) == mostGrants {
+			break
+		}
+	}
+	return answer
+}
+
+func grant(w *fleet.Worker, method, sum string) protocol.Grant {
+	t := w.Transfer()
+	return protocol.Grant{Address: t.Address, Pin: t.Pin, Ticket: t.Ticket(method, sum)}
+}

@@ -1,0 +1,76 @@
+package queue
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
+	"github.com/evalbroker/evalbroker/protocol/api"
+	"github.com/evalbroker/evalbroker/registry"
+)
+
+// Why implements [jobs.Gate].
+func (q *Queue) Why(r *jobs.Run) string {
+	switch tenant := r.Spec().Queue().Tenant(); {
+	case !q.Mode.Placing():
+		return q.Mode.WhyNotPlacing()
+	case tenant.Capped():
+		return fmt.Sprintf("Its tenant runs the %d jobs that it may.", tenant.MaxRunning)
+	case !q.of(r).Manned():
+		return "No capable worker is connected. One is expected back, within the grace or from a drain."
+	}
+	return "It waits for a free worker."
+}
+
+// Explain implements [gates.Explainer]. It adds the run's position, its estimated start, and
+// what keeps each worker from it.
+func (q *Queue) Explain(r *jobs.Run, view *api.Waiting) {
+	view.Workers = q.obstacles(r)
+	view.Reason += describe(view.Workers)
+	ahead, seconds, known := q.estimate(r)
+	view.Position = ahead + 1
+	if known && r.Spec().Typical() > 0 && q.Mode.Placing() {
+		view.EstimatedStart = new(q.Clock.WallIn(seconds))
+	}
+}
+
+// obstacles counts the connected workers by why each does not take a run.
+func (q *Queue) obstacles(r *jobs.Run) map[string]int {
+	spec, queue := r.Spec(), q.of(r)
+	counts, unfit := map[string]int{}, map[*registry.Profile]string{}
+	for w := range q.fleet.All() {
+		why, known := unfit[w.Profile()]
+		if !known {
+			why = w.Profile().Mismatch(spec.Headers, spec.Avoid)
+			if _, short := w.Profile().Amounts(spec.Needs); why == "" && short != "" {
+				why = "has too little " + short
+			}
+			unfit[w.Profile()] = why
+		}
+		switch {
+		case why != "":
+		case slices.Contains(queue.Shunned(), w.Key()):
+			why = "has failed it"
+		case w.TakesJobs() && w.Trust() < queue.Trust():
+			why = "not trusted with its last attempt"
+		default:
+			why = w.Obstacle()
+		}
+		counts[why]++
+	}
+	return counts
+}
+
+func describe(counts map[string]int) string {
+	if len(counts) == 0 {
+		return ""
+	}
+	reasons := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], strings.Compare(a, b)) })
+	for i, reason := range reasons {
+		reasons[i] = fmt.Sprintf("%s (%d)", reason, counts[reason])
+	}
+	return " Workers: " + strings.Join(reasons, ", ") + "."
+}

@@ -1,0 +1,59 @@
+// Package refusal is how the core says no: a kind for programs, and a reason for people.
+package refusal
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
+	"github.com/evalbroker/evalbroker/config"
+)
+
+// The kinds of [Error], for [errors.Is].
+var (
+	ErrInvalid     = errors.New("invalid")
+	ErrNotFound    = errors.New("not found")
+	ErrConflict    = errors.New("conflict")
+	ErrLimit       = errors.New("past a limit")
+	ErrUnavailable = errors.New("unavailable")
+
+	ErrNoWorker = fmt.Errorf("no capable worker: %w", ErrConflict)
+	ErrFrozen   = fmt.Errorf("frozen: %w", ErrUnavailable)
+)
+
+// An Error is a refusal, in words for whoever asked.
+type Error struct {
+	Kind   error
+	Reason string
+}
+
+func (e *Error) Error() string { return e.Reason }
+
+func (e *Error) Unwrap() error { return e.Kind }
+
+// New returns a refusal of one of the kinds.
+func New(kind error, format string, args ...any) error {
+	return &Error{kind, fmt.Sprintf(format, args...)}
+}
+
+// Malformed refuses a job that cannot be read.
+func Malformed(cause error) error { return New(ErrInvalid, "The job is malformed: %v.", cause) }
+
+// CheckNames refuses an ID or a name, and its headers, if they pass their limits.
+func CheckNames(limits *config.Limits, name string, headers []string) error {
+	if len(headers) > limits.Headers {
+		return New(ErrLimit, "There are more than %d headers (limits.headers).", limits.Headers)
+	}
+	return cmp.Or(CheckLengths(limits, name), CheckLengths(limits, headers...))
+}
+
+// CheckLengths refuses the first text that is longer than limits.id_bytes.
+func CheckLengths(limits *config.Limits, texts ...string) error {
+	for _, text := range texts {
+		if len(text) > limits.IDBytes {
+			return New(ErrLimit, "%s is longer than %d bytes (limits.id_bytes).", clip.Quote(text), limits.IDBytes)
+		}
+	}
+	return nil
+}

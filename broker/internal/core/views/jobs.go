@@ -1,0 +1,142 @@
+package views
+
+import (
+	"math"
+	"slices"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
+	"github.com/evalbroker/evalbroker/broker/internal/core/clock"
+	"github.com/evalbroker/evalbroker/broker/internal/core/gates"
+	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/paging"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
+	"github.com/evalbroker/evalbroker/broker/internal/core/specs"
+	"github.com/evalbroker/evalbroker/broker/internal/sched"
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
+
+// listedMessage bounds each message in a list of jobs.
+const listedMessage = 1024
+
+// Jobs lists the jobs that meet a filter: queued or running ones oldest first, and
+// otherwise newest first. Next is the cursor to go on from, or 0 at the end. One call
+// looks at a bounded number of jobs, so a page may be short and not the last.
+func (v *Views) Jobs(f api.Filter, cursor uint64, limit int) (page []api.Job, next uint64) {
+	lists, newestFirst := []*jobs.Index{v.of.History.Runs()}, true
+	switch f.State {
+	case "":
+		lists = append(lists, v.of.Table.Queued(), v.of.Table.Running())
+	case protocol.Queued:
+		lists[0], newestFirst = v.of.Table.Queued(), false
+	case protocol.Running:
+		lists[0], newestFirst = v.of.Table.Running(), false
+	default:
+	}
+	page, budget := []api.Job{}, 2*clock.RoundBudget
+	for seq, r := range paging.Merged(lists, cursor, newestFirst) {
+		if budget == 0 || len(page) == limit {
+			return page, seq
+		}
+		budget--
+		if meets(r, f) {
+			page = append(page, summary(r, listedMessage))
+		}
+	}
+	return page, 0
+}
+
+func meets(r *jobs.Run, f api.Filter) bool {
+	switch {
+	case f.State != "" && f.State != r.Shown().Name(),
+		f.Tenant != "" && f.Tenant != r.Spec().Tenant,
+		f.Class != "" && f.Class != r.Spec().ClassName,
+		f.Worker != "" && !slices.ContainsFunc(r.Attempts(), func(a records.Attempt) bool { return a.Worker == f.Worker }),
+		!sched.MatchPattern(f.ID, r.ID()):
+		return false
+	}
+	return len(f.Headers) == 0 || specs.ContainsAll(r.Request().Headers(nil), f.Headers)
+}
+
+func summary(r *jobs.Run, messageBytes int64) api.Job {
+	view := api.Job{
+		ID: r.ID(), State: r.Shown().Name(), Class: r.Spec().ClassName, Tenant: r.Spec().Tenant, Priority: r.Priority(),
+		SubmittedAt: r.Request().Time(), Attempts: []api.Attempt{},
+	}
+	for _, a := range r.Attempts() {
+		view.Attempts = append(view.Attempts, api.Attempt{
+			Worker: a.Worker, StartedAt: a.Started.UTC(), EndedAt: a.Ended.UTC(), Status: a.End.String(),
+			Counted: a.Counted, Message: clip.To(a.Message, messageBytes), Units: a.Units,
+		})
+	}
+	if len(view.Attempts) > 0 {
+		view.Worker = r.Status().Decisive().Worker
+	}
+	switch {
+	case r.Shown().Final():
+		view.Message, view.FinishedAt = clip.To(r.Status().Message, messageBytes), r.Status().Finished.UTC()
+	case r.Shown() != records.Queued:
+	case r.Phase() == jobs.Finishing:
+		view.Waiting = &api.Waiting{Reason: "Its outcome is being stored."}
+	default:
+		view.Waiting = &api.Waiting{Reason: r.Gate().Why(r)}
+	}
+	return view
+}
+
+// Job returns all that is known of the latest run of an ID.
+func (v *Views) Job(id string) (api.Job, error) {
+	r, err := v.of.History.Get(id)
+	if err != nil {
+		return api.Job{}, err
+	}
+	view := summary(r, math.MaxInt32)
+	view.Headers, view.Payload, view.Progress = r.Request().Headers(nil), r.Request().Payload(nil), v.of.Progress.Steps(r)
+	if gate, explains := r.Gate().(gates.Explainer); explains {
+		gate.Explain(r, view.Waiting)
+	}
+	if r.Shown().Final() {
+		view.Result = r.Status().Result
+	}
+	if r.Shown() == records.Succeeded && r.Status().Output.Sum != "" {
+		view.Output = new(r.Status().Output)
+	}
+	view.Holders = v.of.Outputs.Holders(r)
+	v.addRelatives(r, &view)
+	return view, nil
+}
+
+// JobState returns the state of the latest accepted run of an ID.
+func (v *Views) JobState(id string) protocol.State {
+	if r := v.of.History.Find(id); r != nil && r.Accepted() {
+		return r.Shown().Name()
+	}
+	return protocol.Unknown
+}
+
+func (v *Views) addRelatives(r *jobs.Run, view *api.Job) {
+	named, _ := specs.Named(r.Request().Meant(nil))
+	view.Parent = named.Parent
+	view.Dependants, view.Awaits = links(v.of.Graph.Dependants(r)), links(slices.Collect(v.of.Attempts.Awaited(r, 0)))
+	if r.Live() {
+		view.After = links(v.of.Graph.After(r))
+		return
+	}
+	for _, id := range named.After { // its ties are gone, so each ID stands for its latest run
+		link := api.Link{ID: id, State: protocol.Unknown}
+		if before := v.of.History.Find(id); before != nil {
+			link.State = before.Shown().Name()
+		}
+		view.After = append(view.After, link)
+	}
+}
+
+func links(runs []*jobs.Run) []api.Link {
+	var list []api.Link
+	for _, r := range runs {
+		if r.Phase() != jobs.Gone {
+			list = append(list, api.Link{ID: r.ID(), State: r.Shown().Name()})
+		}
+	}
+	return list
+}
