@@ -49,7 +49,7 @@ func (b *batch) submit(ctx context.Context) error {
 		if turnedAway(err) {
 			// The jobs are rejected once each address has had its turn.
 			for refusals++; refusals >= b.client.addresses && b.next < len(b.evals); {
-				b.conclude(protocol.Reject{Reason: err.Error()})
+				b.conclude(protocol.Reject{Reason: err.Error(), Code: protocol.RejectUnavailable})
 			}
 			continue
 		}
@@ -126,13 +126,13 @@ func (b *batch) maySend(i int) bool {
 // send returns a reply that holds a reject already, if the job is not worth sending.
 func (b *batch) send(s *session, l limits, i int) reply {
 	eval := b.evals[i]
-	if reason := b.refusal(eval, l); reason != "" {
+	if reject := b.refusal(eval, l); reject.Reason != "" {
 		if b.unsent == nil {
 			b.unsent = map[string]bool{}
 		}
 		b.unsent[eval.ID] = true
 		r := make(reply, 1)
-		r <- protocol.Reject{Reason: reason}
+		r <- reject
 		return r
 	}
 	return s.request(eval, subject{kind: aboutVerdict})
@@ -140,20 +140,21 @@ func (b *batch) send(s *session, l limits, i int) reply {
 
 // refusal also covers the jobs that depend on a refused one. The broker has not seen that,
 // and would let them run after an earlier run of its ID.
-func (b *batch) refusal(eval protocol.Eval, l limits) string {
+func (b *batch) refusal(eval protocol.Eval, l limits) protocol.Reject {
 	if size := largestFrame(eval); l.frameBytes > 0 && size > l.frameBytes {
-		return fmt.Sprintf("The job has a frame of %d bytes, and the broker takes at most %d (limits.frame_bytes).", size, l.frameBytes)
+		reason := fmt.Sprintf("The job has a frame of %d bytes, and the broker takes at most %d (limits.frame_bytes).", size, l.frameBytes)
+		return protocol.Reject{Reason: reason, Code: protocol.RejectLimit}
 	}
 	if len(b.unsent) == 0 {
-		return ""
+		return protocol.Reject{}
 	}
 	options, _ := knownOptions(eval.Headers) // The job is valid.
 	for _, id := range options.After {
 		if b.unsent[id] {
-			return fmt.Sprintf("The job comes after %q, which was rejected.", id)
+			return protocol.Reject{Reason: fmt.Sprintf("The job comes after %q, which was rejected.", id), Code: protocol.RejectConflict}
 		}
 	}
-	return ""
+	return protocol.Reject{}
 }
 
 func largestFrame(eval protocol.Eval) int {
@@ -227,7 +228,7 @@ func (b *batch) conclude(answer protocol.Message) {
 	var err error
 	switch m := answer.(type) {
 	case protocol.Reject:
-		err = &RejectedError{b.evals[b.next].ID, m.Reason}
+		err = &RejectedError{b.evals[b.next].ID, m.Reason, m.Code}
 	case protocol.JobState:
 		if b.jobs[b.next].ID != "" {
 			err = fmt.Errorf("job %s is %w: its verdict was lost, and the broker's %s job with that ID may be an earlier run",

@@ -1,6 +1,6 @@
-// Package client submits jobs to a broker, waits for their outcomes and fetches
-// their outputs. It speaks only to the broker's clients port and, for outputs,
-// to the workers that the broker names.
+// Package client uploads files to a broker, submits jobs, waits for their outcomes and
+// fetches their outputs. It speaks only to the broker's clients port, and to the file store
+// and the workers that the broker names.
 //
 // A [Client] connects at its first call and reconnects by itself, so a call
 // outlasts a broker's restart or a takeover by a standby. Its context bounds it.

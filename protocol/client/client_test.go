@@ -95,7 +95,7 @@ func TestSubmit(t *testing.T) {
 	result = submit(t.Context(), c, job)
 	broker.Reply(broker.Expect(eval), ack, protocol.Reject{Reason: "frozen"})
 	_, err := result()
-	if got, ok := errors.AsType[*RejectedError](err); !ok || *got != (RejectedError{"j", "frozen"}) {
+	if got, ok := errors.AsType[*RejectedError](err); !ok || *got != (RejectedError{ID: "j", Reason: "frozen"}) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/internal/link"
+	"github.com/evalbroker/evalbroker/protocol/internal/transfer"
 )
 
 // A subject is what an answer is about. Answers on one subject come in the
@@ -42,6 +43,7 @@ type session struct {
 	astray   atomic.Bool // it has reached a workers port
 	silent   atomic.Bool // it was closed for want of an answer
 	limits   atomic.Pointer[limits]
+	store    atomic.Pointer[transfer.Store]
 	pace     pace
 
 	mu      sync.Mutex
@@ -71,6 +73,7 @@ func newSession(conn *link.Conn, patience time.Duration) *session {
 
 func (s *session) listen() {
 	defer close(s.ended)
+	defer s.keepStore(nil)
 	looks := time.NewTicker(lookInterval)
 	defer looks.Stop()
 	for {

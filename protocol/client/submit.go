@@ -54,7 +54,10 @@ func knownOptions(headers []string) (protocol.Options, error) {
 }
 
 // A RejectedError says that the broker refused a job, and has not stored it.
-type RejectedError struct{ ID, Reason string }
+type RejectedError struct {
+	ID, Reason string
+	Code       protocol.RejectCode // empty from a broker that gives none
+}
 
 func (e *RejectedError) Error() string {
 	return fmt.Sprintf("job %s was rejected: %s", e.ID, e.Reason)

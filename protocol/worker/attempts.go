@@ -45,7 +45,7 @@ func (s *session) start(run protocol.Run) {
 func (s *session) finish(end ending) {
 	a := end.attempt
 	a.cancel()
-	s.running--
+	s.running, s.idleSince = s.running-1, time.Now()
 	s.units.release(a)
 	s.noteEnding(end.err) // before the done, which frees a slot
 	done, steps := end.done(s.broker.terms.Load().ResultBytes)

@@ -14,13 +14,19 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/internal/transfer"
 )
 
 // A broker is the broker as jobs see it from their own goroutines. Only the
-// session changes its connection and its terms.
+// session changes its connection, its terms and its file store.
 type broker struct {
 	uplink atomic.Pointer[uplink] // nil until a connection has carried an init
 	terms  atomic.Pointer[protocol.Welcome]
+
+	store    atomic.Pointer[transfer.Store]
+	dialled  string        // the address at which the store's broker was reached
+	register func()        // has the session send an init
+	doubts   *rate.Limiter // of the inits that only ask where the store is
 
 	mu      sync.Mutex
 	steps   *rate.Limiter // of all jobs' progress
@@ -33,9 +39,11 @@ type question struct {
 	sum       string
 }
 
-func newBroker() *broker {
+func newBroker(register func()) *broker {
 	b := &broker{steps: rate.NewLimiter(workerRate, workerBurst), waiting: map[question]map[chan protocol.Message]bool{}}
+	b.register, b.doubts = register, rate.NewLimiter(rate.Every(time.Second), 1)
 	b.agree(protocol.Welcome{})
+	b.store.Store(transfer.NewStore(protocol.FileStore{}, ""))
 	return b
 }
 

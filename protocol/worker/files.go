@@ -4,19 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/internal/shelf"
 	"github.com/evalbroker/evalbroker/protocol/internal/transfer"
 )
 
-// files brings a job its inputs, and keeps and copies its output.
+// files brings a job its files and inputs, and keeps and copies its output.
 type files struct {
 	scratch *scratch
 	broker  *broker
 	cache   *transfer.Cache
 	server  *outputServer
+
+	shelf          *shelf.Shelf
+	mountsReadOnly bool
+	removals       sync.WaitGroup
 }
 
 func openFiles(dir *workDir, broker *broker, config Config) (*files, error) {
@@ -32,26 +37,31 @@ func openFiles(dir *workDir, broker *broker, config Config) (*files, error) {
 	if server.bind != "" {
 		err = server.listen(context.Background(), server.bind)
 	}
-	return &files{scratch, broker, cache, server}, err
+	return &files{
+		scratch: scratch, broker: broker, cache: cache, server: server,
+		shelf: shelf.New(dir.shelf, config.CacheBytes), mountsReadOnly: config.MountsReadOnly,
+	}, err
 }
 
-func (f *files) bringInputs(ctx context.Context, job *Job, inputs []protocol.Input) error {
-	brought := map[string]bool{}
-	for _, input := range inputs {
-		if brought[input.ID] {
-			continue
-		}
-		brought[input.ID] = true
-		dir, err := job.InputDir()
-		if err != nil {
-			return err
-		}
-		download := func() error { return f.download(ctx, input.Output) }
-		if err := f.cache.Unpack(ctx, input.Output, filepath.Join(dir, transfer.Folder(input.ID)), download); err != nil {
-			return internalOrTrouble(fmt.Errorf("getting the output of job %q: %w", input.ID, err))
-		}
+func (f *files) close() {
+	f.server.close()
+	f.removals.Wait()
+}
+
+// drop deletes an output that the broker needs no more. Its unpacked copies may take long to
+// delete, so that happens beside the session.
+func (f *files) drop(sum string) {
+	f.cache.Drop(sum)
+	f.removals.Go(f.shelf.Forget(keyOutput + sum))
+}
+
+// checkDisk says why a job could not keep its files here now, even with the cache cleared.
+func (f *files) checkDisk() error {
+	err := f.scratch.check()
+	if transfer.IsDiskFull(err) && f.shelf.Clear() {
+		return f.scratch.check()
 	}
-	return nil
+	return err
 }
 
 // download keeps asking for as long as the broker needs to notice a dead holder.
@@ -65,7 +75,7 @@ func (f *files) download(ctx context.Context, output protocol.Output) error {
 			return err
 		}
 		located := reply.(protocol.Located)
-		located.Output = output
+		located.Output, located.Holders = output, f.broker.store.Load().Reroute(located.Holders)
 		err = f.cache.Download(ctx, located)
 		if errors.Is(err, transfer.ErrNoHolder) && earlier != nil {
 			return fmt.Errorf("%w (before that, %w)", err, earlier)
@@ -87,10 +97,10 @@ func pause(ctx context.Context, d time.Duration) {
 
 // keepOutput returns an output that the caller must release from the cache, or zero.
 func (f *files) keepOutput(ctx context.Context, job *Job, copies int) (protocol.Output, error) {
-	if !job.output.exists() {
+	if !job.files.output.exists() {
 		return protocol.Output{}, nil
 	}
-	output, err := f.cache.Pack(ctx, job.output.path, f.broker.terms.Load().OutputBytes)
+	output, err := f.cache.Pack(ctx, job.files.output.path, f.broker.terms.Load().OutputBytes)
 	switch {
 	case errors.Is(err, transfer.ErrRefused):
 		return output, err

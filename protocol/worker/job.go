@@ -2,8 +2,10 @@ package worker
 
 import (
 	"context"
+	"io"
 	"slices"
-	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -56,11 +58,20 @@ type Job struct {
 	// [Config.Brokers], with the broker's clients port. A port that needs CURVE is left out.
 	Brokers []string
 
+	Number    int               // of this attempt, from 1; 0 from a broker that does not say
+	Index     string            // the job's number in an array or a table, if it has one
+	Row       string            // its row of a table, as a JSON object
+	Endings   []protocol.Ending // of the jobs that it comes after whatever their outcome
+	Limits    protocol.Limits   // for a handler that has [protocol.FeatureLimits] to enforce
+	KillGrace time.Duration     // from SIGTERM to SIGKILL; 0 is the handler's default, and below 0 is none
+
 	ctx     context.Context
 	broker  *broker
 	limiter *rate.Limiter
-	inputs  folder
-	output  folder
+	files   jobFiles
+	log     attemptLog
+	usage   atomic.Pointer[protocol.Usage]
+	cut     atomic.Bool
 }
 
 // Progress tells monitors of a step, such as "compiled", or "TASK", name,
@@ -75,38 +86,18 @@ func (j *Job) Progress(step string, details ...string) {
 	}
 }
 
-// InputDir returns the folder with the outputs of the jobs that this one comes
-// after. Each is in a folder named for its job's ID, in which a slash, a percent
-// sign, a control character, and the dots of . and .. are written as %XX.
-func (j *Job) InputDir() (string, error) { return j.inputs.create() }
+// Stdout returns the standard output of the attempt's log, which users can read while the job
+// runs and afterwards. A write never waits or fails. A long log keeps its start and its end.
+// The log is apart from the result.
+func (j *Job) Stdout() io.Writer { return logWriter{&j.log, 0} }
 
-// OutputDir returns an empty folder. If the job succeeds, what it has left there
-// is kept for the jobs that come after it.
-func (j *Job) OutputDir() (string, error) { return j.output.create() }
+// Stderr is like [Job.Stdout], for the standard error.
+func (j *Job) Stderr() io.Writer { return logWriter{&j.log, 1} }
 
-// A folder is created on first use, so a job that needs no files touches no disk.
-type folder struct {
-	path    string
-	scratch *scratch
+// SetUsage records how the attempt's process ended and what it used, whatever the handler
+// then returns.
+func (j *Job) SetUsage(usage protocol.Usage) { j.usage.Store(&usage) }
 
-	mu      sync.Mutex
-	created bool
-}
-
-func (f *folder) create() (string, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if !f.created {
-		if err := f.scratch.create(f); err != nil {
-			return "", Trouble(err)
-		}
-		f.created = true
-	}
-	return f.path, nil
-}
-
-func (f *folder) exists() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.created
-}
+// MarkCut says that the result is only the start of what the job gave. A result that is
+// longer than ResultBytes is cut and marked without it.
+func (j *Job) MarkCut() { j.cut.Store(true) }

@@ -15,10 +15,19 @@ func (s *session) stop() {
 	s.register()
 }
 
+// stopIfIdle runs at each tick.
+func (s *session) stopIfIdle() {
+	limit := s.config.IdleTimeout
+	if limit > 0 && !s.stopping && s.running == 0 && len(s.attempts) == 0 && time.Since(s.idleSince) >= limit {
+		s.log.Info().Msgf("no job for %v", limit)
+		s.Stop()
+	}
+}
+
 // isOver waits for the answer to a leaving init, since a run may be ahead of it.
 func (s *session) isOver() bool {
 	answered := s.unanswered == 0 || !s.welcomed
-	return s.running == 0 && (s.quitting != nil || s.stopping && len(s.attempts) == 0 && answered)
+	return s.running == 0 && (s.quitting != nil || s.stopping && len(s.attempts) == 0 && answered && s.hasHandedOver())
 }
 
 func (s *session) quit(why error) {

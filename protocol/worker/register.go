@@ -59,6 +59,7 @@ func (s *session) answerIntro() {
 func (s *session) welcome(m protocol.Welcome) {
 	before := s.broker.terms.Load().PingInterval
 	s.broker.agree(m)
+	s.broker.useStore(m.Files, s.conn.Address())
 	if interval := s.broker.terms.Load().PingInterval; interval != before {
 		s.ticker.Reset(interval)
 	}

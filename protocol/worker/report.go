@@ -23,7 +23,7 @@ func (s *session) report(a *attempt) {
 	if s.conn == nil {
 		return
 	}
-	if len(a.done.Result)+len(a.done.Message) <= smallBytes || a.Token == 0 {
+	if d := a.done; len(d.Result)+len(d.Message)+len(d.Log.Stdout)+len(d.Log.Stderr) <= smallBytes || a.Token == 0 {
 		s.sendDone(a)
 		return
 	}

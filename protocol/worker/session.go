@@ -22,6 +22,7 @@ type session struct {
 	log    zerolog.Logger
 	broker *broker
 	files  *files
+	logs   *uploader
 	ended  chan ending
 
 	identity   protocol.Init // the parts of an init that never change
@@ -32,6 +33,8 @@ type session struct {
 	running    int            // attempts whose goroutines have not returned
 	units      unitLocks
 	trouble    trouble
+	handover   handover
+	idleSince  time.Time // when the worker started, or last ended a job
 	stopping   bool
 	unrecorded time.Duration // how long outcomes have waited since a job ended or was recorded
 	quitting   error         // why the jobs were killed
@@ -58,6 +61,7 @@ var errRejected = errors.New("the broker rejected this worker")
 func (s *session) run(ctx context.Context) error {
 	s.jobs, s.killJobs = context.WithCancel(ctx)
 	defer s.endCheck()
+	defer s.endHandover()
 	s.ticker = time.NewTicker(s.broker.terms.Load().PingInterval)
 	defer s.ticker.Stop()
 	dialing, stopDialing := context.WithCancel(ctx)
@@ -83,6 +87,8 @@ func (s *session) run(ctx context.Context) error {
 			s.stop()
 		case fault := <-s.trouble.checked:
 			s.takeCheck(fault)
+		case u := <-s.handover.uploaded:
+			s.takeUpshot(u)
 		case <-ended:
 			ended = nil
 			s.quit(ctx.Err())
@@ -168,13 +174,17 @@ func (s *session) receive(frames []string, open bool) {
 		s.broker.answer(question{replicate: true, sum: m.Sum}, m)
 	case protocol.Drop:
 		for _, sum := range m.Sums {
-			s.files.cache.Drop(sum)
+			s.files.drop(sum)
 		}
+	case protocol.Handover:
+		s.takeHandover(m)
 	}
 }
 
 func (s *session) tick() {
 	s.countGrace()
+	s.stopIfIdle()
+	s.followHandover()
 	if s.conn == nil {
 		return
 	}

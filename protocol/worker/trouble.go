@@ -82,7 +82,7 @@ func (s *session) check(ctx context.Context, after time.Duration, checked chan<-
 		err = ctx.Err()
 		return
 	}
-	if fault := s.files.scratch.check(); fault != nil || s.config.Check == nil {
+	if fault := s.files.checkDisk(); fault != nil || s.config.Check == nil {
 		err = fault
 		return
 	}

@@ -19,8 +19,8 @@ var ErrWorkDirInUse = errors.New("another worker is using it; give each worker i
 
 // A workDir may be a folder with other uses, so only names of ours are touched in it.
 type workDir struct {
-	path, jobs, outputs string
-	suffix              string // of the worker's default name
+	path, jobs, outputs, shelf string
+	suffix                     string // of the worker's default name
 
 	lock      *os.File
 	temporary string
@@ -44,12 +44,19 @@ func (d *workDir) open(path string) (err error) {
 		return err
 	}
 	d.jobs, d.outputs = filepath.Join(d.path, "evalbroker-jobs"), filepath.Join(d.path, "evalbroker-outputs")
+	d.shelf = filepath.Join(d.path, "evalbroker-cache")
 	if err := d.takeLock(); err != nil {
 		return err
 	}
 	// What a killed worker left is removed if it can be. No later job gets the same folder.
-	_ = transfer.RemoveAll(d.jobs)
+	d.clear()
 	return d.restore()
+}
+
+// clear leaves only the outputs.
+func (d *workDir) clear() {
+	_ = transfer.RemoveAll(d.jobs)
+	_ = transfer.RemoveAll(d.shelf)
 }
 
 // restore makes again what a cleaner has removed.
@@ -119,7 +126,7 @@ func (d *workDir) defaultName() string {
 
 func (d *workDir) close() {
 	if d.isLocked() { // Otherwise the folder may be another worker's by now.
-		_ = transfer.RemoveAll(d.jobs)
+		d.clear()
 	}
 	_ = d.release()
 }

@@ -1,9 +1,9 @@
 // Package worker runs a broker's jobs in a Go program. It registers, pings,
-// reconnects, repeats each outcome until the broker has stored it, and moves
-// jobs' files between workers. What a job does is up to a [Handler].
+// reconnects, repeats each outcome until the broker has stored it, brings jobs
+// their files, and sends their logs and outputs on. What a job does is up to a [Handler].
 //
 // It also works with the ReCodEx broker: one job at a time, with no results,
-// resources or files.
+// resources, files or logs.
 package worker
 
 import (
@@ -16,6 +16,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -34,10 +35,20 @@ type Config struct {
 	HWGroup  string   // the default is "default"
 	Headers  []string // key=value
 	Capacity Capacity
+	// Features are those that the handler adds to the library's, such as [protocol.FeatureLimits].
+	Features []string
+	// IdleTimeout, if set, stops the worker as [Worker.Stop] does after so long with no job.
+	IdleTimeout time.Duration
 
 	// WorkDir holds the jobs' files, and the outputs that outlast a restart. The
 	// default is a temporary folder, which is removed when Run returns.
 	WorkDir string
+	// CacheBytes bounds the downloaded files and unpacked inputs that are kept for later jobs.
+	// Those that running jobs use may exceed it. The default is [DefaultCacheBytes].
+	CacheBytes int64
+	// MountsReadOnly is the handler's promise to bind each of [Job.Mounts] read-only, as a sandbox
+	// can. Jobs then share one copy, and their folders hold only empty mount points.
+	MountsReadOnly bool
 	// TransferBind is the HOST or HOST:PORT at which outputs are served. The
 	// default is a free port on the local address that reaches the broker.
 	TransferBind string
@@ -51,6 +62,9 @@ type Config struct {
 
 	Log zerolog.Logger // the zero value logs nothing
 }
+
+// DefaultCacheBytes is the default of [Config.CacheBytes].
+const DefaultCacheBytes = 10 << 30
 
 // Capacity is what a worker offers to its jobs.
 type Capacity struct {
@@ -87,6 +101,11 @@ type Worker struct {
 func New(config Config, handler Handler) (*Worker, error) {
 	config.HWGroup = cmp.Or(config.HWGroup, "default")
 	config.Headers = slices.Clone(config.Headers)
+	config.Features = slices.Concat([]string{protocol.FeatureAnswers, protocol.FeatureFiles}, config.Features)
+	config.CacheBytes = cmp.Or(config.CacheBytes, DefaultCacheBytes)
+	if config.CacheBytes < 0 || config.IdleTimeout < 0 {
+		return nil, errors.New("the cache's size and the idle timeout cannot be negative")
+	}
 	if handler == nil {
 		return nil, errors.New("a worker needs a handler")
 	}
@@ -115,15 +134,12 @@ func (w *Worker) SetCapacity(c Capacity) error {
 		c.Units[name] = slices.Clone(units)
 	}
 	w.capacity.Store(&c)
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
+	ring(w.changed)
 	return nil
 }
 
-// Stop asks the worker to take no more jobs, finish the ones it has, and leave.
-// It does not wait: [Worker.Run] returns when that is done.
+// Stop asks the worker to take no more jobs, finish the ones it has, hand the outputs that
+// only it holds to the broker's file store, and leave. It does not wait: [Worker.Run] returns when that is done.
 func (w *Worker) Stop() { w.stop.Do(func() { close(w.stopped) }) }
 
 // Run serves jobs, through any absence of the broker, and may be called once.
@@ -143,22 +159,25 @@ func (w *Worker) Run(ctx context.Context) error {
 	defer dir.close()
 	name := cmp.Or(w.config.Name, dir.defaultName())
 	log := w.config.Log.With().Str("worker", name).Logger()
-	broker := newBroker()
+	broker := newBroker(func() { ring(w.changed) })
+	defer func() { broker.store.Load().Close() }()
+	logs := newUploader(broker, log)
+	defer logs.close()
 	files, err := openFiles(dir, broker, w.config)
 	if err != nil {
 		return fmt.Errorf("serving outputs: %w", err)
 	}
-	defer files.server.close()
+	defer files.close()
 	watching, stopWatching := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	watcher.Go(func() { files.scratch.watch(watching) })
 	defer watcher.Wait()
 	defer stopWatching()
 	s := &session{
-		Worker: w, log: log, broker: broker, files: files,
+		Worker: w, log: log, broker: broker, files: files, logs: logs, idleSince: time.Now(),
 		identity: protocol.Init{
 			HWGroup: w.config.HWGroup, Headers: w.config.Headers, Description: name, Name: name,
-			Instance: rand.Text(), Features: []string{protocol.FeatureAnswers},
+			Instance: rand.Text(), Features: w.config.Features,
 		},
 		attempts: map[protocol.Attempt]*attempt{}, ended: make(chan ending), units: unitLocks{taken: map[unit]bool{}},
 	}

@@ -64,7 +64,7 @@ func TestEachEndingHasItsStatusAndProgress(t *testing.T) {
 		for word := range strings.FieldsSeq(c.steps) {
 			r.expect(step("j", word))
 		}
-		r.expect(protocol.Done{ID: "j", Token: token, Status: c.status, Message: c.message, Result: c.result})
+		r.expect(protocol.Done{ID: "j", Token: token, Status: c.status, Message: c.message, Result: c.result, Cut: strings.Contains(c.message, "was cut")})
 	}
 }
 

@@ -18,36 +18,64 @@ import (
 // ErrRefused marks an output that no worker would take, which is its job's fault.
 var ErrRefused = errors.New("the output is refused")
 
+// A refusal is [ErrRefused] with its reason.
+type refusal struct {
+	what   string // "the output" or "the folder"
+	reason error
+}
+
+func refuse(format string, args ...any) error {
+	return refusal{"the output", fmt.Errorf(format, args...)}
+}
+
+func (r refusal) Error() string { return r.what + " is refused: " + r.reason.Error() }
+
+func (r refusal) Unwrap() []error { return []error{ErrRefused, r.reason} }
+
 // maxEntries bounds the files, folders and links of one output. Tests lower it.
 var maxEntries = 2_000_000
 
 func tooManyEntries() error {
-	return fmt.Errorf("%w: it has more than %d files, folders and links; put them in an archive", ErrRefused, maxEntries)
+	return refuse("it has more than %d files, folders and links; put them in an archive", maxEntries)
 }
 
 // A packer writes a tree as a tar archive. It leaves out times and owners, so
 // that the same files always have the same checksum.
 type packer struct {
+	limit      int64
+	tooLarge   error       // the failure past the limit
+	first      *tar.Header // written before the tree, if set
+	plainModes bool        // keep only whether a file is executable, so that a umask changes nothing
+
 	root    *os.Root
 	archive *tar.Writer
 	size    int64
-	limit   int64
 	entries int
 	buffer  []byte
 }
 
 func pack(ctx context.Context, dir string, to io.Writer, limit int64) error {
+	p := &packer{limit: limit, tooLarge: refuse("it is larger than the broker's outputs.max_bytes, %d", limit)}
+	return p.pack(ctx, dir, to)
+}
+
+func (p *packer) pack(ctx context.Context, dir string, to io.Writer) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	p := &packer{root: root, limit: limit, buffer: make([]byte, bufferSize)}
+	p.root, p.buffer = root, make([]byte, bufferSize)
 	buffered := bufio.NewWriterSize(to, bufferSize)
 	p.archive = tar.NewWriter(io.MultiWriter(watch(func(n int) error {
 		p.size += int64(n)
 		return errors.Join(ctx.Err(), p.fits(0))
 	}), buffered))
+	if p.first != nil {
+		if err := p.archive.WriteHeader(p.first); err != nil {
+			return err
+		}
+	}
 	if err := p.addChildren("."); err != nil {
 		return refuseUnreadable(err)
 	}
@@ -60,14 +88,14 @@ func pack(ctx context.Context, dir string, to io.Writer, limit int64) error {
 // refuseUnreadable blames the job for the modes that it gave its files.
 func refuseUnreadable(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("%w: %w", ErrRefused, err)
+		return refuse("%w", err)
 	}
 	return err
 }
 
 func (p *packer) fits(more int64) error {
 	if more > p.limit-p.size {
-		return fmt.Errorf("%w: it is larger than the broker's outputs.max_bytes, %d", ErrRefused, p.limit)
+		return p.tooLarge
 	}
 	return nil
 }
@@ -100,6 +128,12 @@ func (p *packer) add(name string) error {
 		return err
 	}
 	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), Format: tar.FormatGNU}
+	if p.plainModes {
+		header.Mode = 0o755
+		if info.Mode().IsRegular() && info.Mode()&0o100 == 0 {
+			header.Mode = 0o644
+		}
+	}
 	switch info.Mode().Type() {
 	case 0:
 		header.Typeflag, header.Size = tar.TypeReg, info.Size()
@@ -140,7 +174,7 @@ func (p *packer) addFile(header *tar.Header) error {
 }
 
 func unsupported(name string) error {
-	return fmt.Errorf("%w: %q is not a file, a folder or a symbolic link", ErrRefused, name)
+	return refuse("%q is not a file, a folder or a symbolic link", name)
 }
 
 // checkLink allows .. only at the start of a target. Later on, it could follow
@@ -159,7 +193,7 @@ func checkLink(name, target string) error {
 		}
 	}
 	if !inside {
-		return fmt.Errorf("%w: the link %q to %q may lead outside the output; copy the file instead", ErrRefused, name, target)
+		return refuse("the link %q to %q may lead outside it; copy the file instead", name, target)
 	}
 	return nil
 }
@@ -187,12 +221,12 @@ func unpack(from io.Reader, size int64, dir string) error {
 			return tooManyEntries()
 		}
 		if header.Size > left {
-			return fmt.Errorf("%w: with %q, its files are larger than its archive of %d bytes", ErrRefused, header.Name, size)
+			return refuse("with %q, its files are larger than its archive of %d bytes", header.Name, size)
 		}
 		left -= max(header.Size, 0)
 		// checkLink counts on a name whose every parent is a real folder.
 		if name := header.Name; name != path.Clean(name) || !isFolder[path.Dir(name)] {
-			return fmt.Errorf("%w: %q is not in one of its folders", ErrRefused, name)
+			return refuse("%q is not in one of its folders", name)
 		}
 		if err := extract(root, header, archive); err != nil {
 			return err

@@ -78,6 +78,13 @@ func (c *Cache) Announce() error {
 	return err
 }
 
+// IsEmpty says whether the broker has been told of no output that is still here.
+func (c *Cache) IsEmpty() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.known) == 0
+}
+
 // ReportLosses tells the broker of each output that something else has deleted.
 func (c *Cache) ReportLosses() {
 	c.mu.Lock()
@@ -229,7 +236,7 @@ func (c *Cache) receive(from *verifier) error {
 }
 
 // read lends a copy to consume, and reports one that is missing or damaged.
-func (c *Cache) read(sum string, consume func(content io.Reader, size int64) error) error {
+func (c *Cache) read(sum string, consume func(file *os.File, size int64) error) error {
 	file, err := os.Open(c.path(sum))
 	if errors.Is(err, fs.ErrNotExist) {
 		c.discard(sum, nil)
@@ -291,8 +298,7 @@ func (c *Cache) unpackOnce(ctx context.Context, u *use, output protocol.Output, 
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
-	return c.read(output.Sum, func(content io.Reader, _ int64) error {
-		content = io.TeeReader(content, watch(func(int) error { return ctx.Err() }))
-		return unpackVerified(verify(content, output), dir)
+	return c.read(output.Sum, func(file *os.File, _ int64) error {
+		return unpackVerified(verify(io.TeeReader(file, until(ctx)), output), dir)
 	})
 }

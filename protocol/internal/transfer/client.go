@@ -18,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
@@ -154,16 +155,23 @@ func get(ctx context.Context, holder protocol.Grant, output protocol.Output, pro
 func (c *Cache) Push(ctx context.Context, output protocol.Output, target protocol.Grant) error {
 	ctx, alive, stop := watchStalls(ctx)
 	defer stop()
-	// The last megabytes may wait in buffers for long, so the target says that they still arrive.
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		Got1xxResponse: func(int, textproto.MIMEHeader) error { return alive(0) },
-	})
-	return c.read(output.Sum, func(content io.Reader, _ int64) error {
+	ctx = traced(ctx, alive, new(atomic.Bool))
+	return c.read(output.Sum, func(content *os.File, _ int64) error {
 		response, err := request(ctx, http.MethodPut, target, output, verify(io.TeeReader(content, alive), output))
 		if err != nil {
 			return fmt.Errorf("%s: %w", target.Address, err)
 		}
 		return response.Body.Close()
+	})
+}
+
+// traced notes when a request has its connection, and counts an interim answer as a sign of
+// life. The last megabytes of a body may wait in buffers for long, so a server says that they
+// still arrive.
+func traced(ctx context.Context, alive watch, connected *atomic.Bool) context.Context {
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn:        func(httptrace.GotConnInfo) { connected.Store(true) },
+		Got1xxResponse: func(int, textproto.MIMEHeader) error { return alive(0) },
 	})
 }
 
@@ -191,8 +199,12 @@ func request(ctx context.Context, method string, peer protocol.Grant, output pro
 		return response, err
 	}
 	defer response.Body.Close()
+	return nil, statusError(response)
+}
+
+func statusError(response *http.Response) error {
 	reason, _ := io.ReadAll(io.LimitReader(response.Body, 300))
-	return nil, fmt.Errorf("status %d, %q", response.StatusCode, strings.TrimSpace(string(reason)))
+	return fmt.Errorf("status %d, %q", response.StatusCode, strings.TrimSpace(string(reason)))
 }
 
 func pinnedTransport(pin string) *http.Transport {

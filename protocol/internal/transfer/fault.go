@@ -13,6 +13,14 @@ func IsLocalFault(err error) bool {
 	return slices.Contains(localFaults, errno)
 }
 
+// IsDiskFull says whether deleting files could mend an error.
+func IsDiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// IsBadName says whether an error comes from a name that a file system cannot hold.
+func IsBadName(err error) bool { return errors.Is(err, syscall.ENAMETOOLONG) }
+
 var localFaults = []syscall.Errno{
 	syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EROFS, syscall.EIO, syscall.ESTALE, syscall.ENOENT, syscall.EACCES,
 	syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.ENOBUFS,

@@ -1,6 +1,6 @@
-// Package transfer owns the files that jobs leave behind: their archives, a
-// worker's cache of them, and the HTTPS that moves them between machines. It
-// never talks to the broker; callers bring the broker's grants.
+// Package transfer owns the files that jobs bring and leave behind: their archives, a
+// worker's cache of outputs, and the HTTPS that moves files and logs between workers,
+// clients and the broker's file store. It speaks no ZeroMQ; callers bring the broker's grants.
 package transfer
 
 import (

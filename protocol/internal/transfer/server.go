@@ -13,6 +13,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 	"time"
 
@@ -93,7 +94,7 @@ func (s *Server) ticketed(serve func(w http.ResponseWriter, r *http.Request, sum
 
 func (s *Server) get(w http.ResponseWriter, _ *http.Request, sum string, alive watch) {
 	var sent int64
-	err := s.cache.read(sum, func(content io.Reader, size int64) (err error) {
+	err := s.cache.read(sum, func(content *os.File, size int64) (err error) {
 		w.Header().Set("Content-Type", "application/x-tar")
 		w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
 		sent, err = io.Copy(io.MultiWriter(alive, w), verify(content, protocol.Output{Sum: sum, Size: size}))
