@@ -21,7 +21,13 @@ import (
 func (c *Client) Jobs(ctx context.Context, f Filter) iter.Seq2[Job, error] {
 	values := url.Values{
 		"state": {string(f.State)}, "id": {f.ID}, "tenant": {f.Tenant},
-		"class": {f.Class}, "worker": {f.Worker}, "header": f.Headers,
+		"class": {f.Class}, "worker": {f.Worker}, "header": f.Headers, "ended_by": {f.EndedBy},
+	}
+	if f.ExitCode != nil {
+		values.Set("exit_code", strconv.Itoa(*f.ExitCode))
+	}
+	if f.Signal != 0 {
+		values.Set("signal", strconv.Itoa(f.Signal))
 	}
 	return pages(ctx, c, "/jobs"+query(values), func(p JobPage) ([]Job, string) { return p.Jobs, p.Next })
 }

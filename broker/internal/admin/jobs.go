@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -17,30 +16,11 @@ var (
 	outcomes   = []protocol.State{protocol.Succeeded, protocol.Failed, protocol.Cancelled}
 )
 
-// checkFilter bounds a filter too, since the loop holds it against each job.
-func checkFilter(f api.Filter, states []protocol.State) error {
-	const mostHeaders, mostWildcards = 32, 32
-	if len(f.Headers) > mostHeaders || strings.Count(f.ID, "*") > mostWildcards {
-		return invalid("a filter takes at most %d headers, and %d * in its ID", mostHeaders, mostWildcards)
-	}
-	for _, header := range f.Headers {
-		if strings.Index(header, "=") < 1 {
-			return invalid("header: want key=value, not %.80q", header)
-		}
-	}
-	return oneOf("state", f.State, states...)
-}
-
 func (s *Server) listJobs(r *http.Request) (api.JobPage, error) {
-	q := r.URL.Query()
-	f := api.Filter{
-		State: protocol.State(q.Get("state")), ID: q.Get("id"),
-		Tenant: q.Get("tenant"), Class: q.Get("class"), Worker: q.Get("worker"),
-		Headers: slices.DeleteFunc(q["header"], func(header string) bool { return header == "" }),
-	}
+	f, filterErr := filterInQuery(r.URL.Query())
 	limit, limitErr := pageLimit(r, maxLimit)
 	cursor, cursorErr := pageCursor(r)
-	if err := cmp.Or(checkFilter(f, slices.Concat(liveStates, outcomes)), limitErr, cursorErr); err != nil {
+	if err := cmp.Or(filterErr, checkFilter(f, slices.Concat(liveStates, outcomes)), limitErr, cursorErr); err != nil {
 		return api.JobPage{}, err
 	}
 	jobs, next, err := scan(r.Context(), s, cursor, limit, func(c *core.Core, cursor uint64, limit int) ([]api.Job, uint64) {
@@ -55,13 +35,9 @@ func (s *Server) showJob(r *http.Request) (api.Job, error) {
 }
 
 func (s *Server) submit(r *http.Request) (api.Job, error) {
-	var body api.Submission
-	if err := decode(r, &body); err != nil {
+	eval, err := readSubmission(r)
+	if err != nil {
 		return api.Job{}, err
-	}
-	eval := protocol.Eval(body)
-	if err := eval.Validate(); err != nil {
-		return api.Job{}, invalid("%v", err)
 	}
 	if err := s.loop.Submit(r.Context(), eval); err != nil {
 		return api.Job{}, err
@@ -78,8 +54,8 @@ func (s *Server) changeJob(r *http.Request, becomes protocol.State, apply func(c
 	return s.changedJob(r.Context(), id, becomes), nil
 }
 
-// changedJob cannot fail, since an error would deny a change that is committed.
-// It tells the least if the history has dropped the job, or the broker stops.
+// changedJob returns no error, since the change is committed. If the history has dropped the
+// job, or the broker is stopping, it returns only the job's ID and state.
 func (s *Server) changedJob(ctx context.Context, id string, became protocol.State) api.Job {
 	job, err := view(ctx, s, func(c *core.Core) (api.Job, error) { return c.Job(id) })
 	if err != nil {

@@ -163,6 +163,9 @@ paths:
         - {name: class, in: query, schema: {type: string}}
         - {name: worker, in: query, description: Of any attempt., schema: {type: string}}
         - {name: header, in: query, description: key=value; repeatable., schema: {type: array, items: {type: string}}}
+        - {name: exit_code, in: query, description: Of the latest attempt., schema: {type: integer, minimum: 0, maximum: 255}}
+        - {name: signal, in: query, description: Of the latest attempt., schema: {type: integer, minimum: 1, maximum: 127}}
+        - {name: ended_by, in: query, description: Of the latest attempt., schema: {$ref: '#/components/schemas/Limit'}}
         - {$ref: '#/components/parameters/limit'}
         - {$ref: '#/components/parameters/cursor'}
       responses:
@@ -447,6 +450,7 @@ components:
     Health: {type: object, additionalProperties: false, required: [leading], properties: {leading: {type: boolean}}}
     State: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
     WorkerState: {type: string, enum: [idle, busy, draining, quarantined, dead, left]}
+    Limit: {type: string, enum: [timeout, memory, cpu, processes, disk], description: The limit that ended an attempt.}
     Amount: {description: 'Such as 2, "0.5" or "4GiB". Answers always hold a string.', oneOf: [{type: string}, {type: number}]}
     Job:
       type: object
@@ -468,6 +472,8 @@ components:
         headers: {type: array, items: {type: string}}
         payload: {type: array, items: {type: string}}
         result: {type: string}
+        result_cut: {type: boolean, description: 'The result was longer than limits.result_bytes, and this is its start.'}
+        files: {type: array, items: {$ref: '#/components/schemas/File'}, description: What it finds in its working directory.}
         output: {$ref: '#/components/schemas/Output'}
         holders: {type: array, items: {type: string}, description: The workers that have its output.}
         progress: {type: array, items: {$ref: '#/components/schemas/Step'}}
@@ -484,7 +490,7 @@ components:
     Attempt:
       type: object
       additionalProperties: false
-      required: [worker, started_at, status, counted]
+      required: [worker, started_at, status, counted, number]
       properties:
         worker: {type: string}
         started_at: {type: string, format: date-time}
@@ -493,6 +499,20 @@ components:
         counted: {type: boolean, description: Against workers.max_request_failures.}
         message: {type: string}
         units: {type: object, additionalProperties: {type: array, items: {type: string}}}
+        number: {type: integer, description: From 1.}
+        address: {type: string, description: Of its worker.}
+        exit_code: {type: integer, description: 'Absent if a signal ended it, or its worker does not say.'}
+        signal: {type: integer}
+        cpu_seconds: {type: number}
+        peak_memory: {type: integer, description: Bytes.}
+        limit: {$ref: '#/components/schemas/Limit'}
+    File:
+      type: object
+      additionalProperties: false
+      required: [name, sha256]
+      properties:
+        name: {type: string}
+        sha256: {type: string}
     Waiting:
       type: object
       additionalProperties: false
@@ -541,9 +561,16 @@ components:
         class: {type: string}
         worker: {type: string, description: Of any attempt.}
         headers: {type: array, items: {type: string}}
+        exit_code: {type: integer, minimum: 0, maximum: 255, description: Of the latest attempt.}
+        signal: {type: integer, minimum: 1, maximum: 127, description: Of the latest attempt.}
+        ended_by: {$ref: '#/components/schemas/Limit'}
     Submission:
       type: object
-      additionalProperties: false
+      additionalProperties:
+        nullable: true
+        description: >-
+          An option, under the key that it has in a job file: "priority": 5, "limit": {"memory": "64MiB"},
+          "file": ["data.csv=sha256:HEX"], "stdin": "sha256:HEX". Any other key is refused.
       required: [id]
       properties:
         id: {type: string}
@@ -601,6 +628,9 @@ components:
         resources: {type: object, additionalProperties: {$ref: '#/components/schemas/Amount'}}
         used: {type: object, additionalProperties: {$ref: '#/components/schemas/Amount'}}
         reservations: {type: array, items: {type: string}}
+        address: {type: string, description: Where it connects from.}
+        features: {type: array, items: {type: string}, description: Such as files and limits.}
+        sole_outputs: {type: integer, description: 'While it drains, the outputs that are still needed and that only it holds.'}
     Report:
       type: object
       additionalProperties: false

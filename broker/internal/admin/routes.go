@@ -56,7 +56,7 @@ func (s *Server) routes() []route {
 		{"POST /api/v1/freeze", "", 0, answer(s.setSwitch((*core.Core).SetFrozen, true))},
 		{"POST /api/v1/unfreeze", "", 0, answer(s.setSwitch((*core.Core).SetFrozen, false))},
 
-		{"GET /api/v1/jobs", "state id tenant class worker header limit cursor", 0, answer(s.listJobs)},
+		{"GET /api/v1/jobs", "state id tenant class worker header exit_code signal ended_by limit cursor", 0, answer(s.listJobs)},
 		{"POST /api/v1/jobs", "", 0, created(s.submit)},
 		{"GET /api/v1/jobs/{id}", "id", 0, answer(s.showJob)},
 		{"POST /api/v1/jobs/{id}/cancel", "id", 0, answer(s.cancel)},

@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -19,41 +18,6 @@ import (
 // A sweep changes everything that matches, a chunk to a commit. One runs at a
 // time, so the second of two equal requests finds nothing left to do.
 
-// A sweepFilter is an [api.Filter] that refuses an empty field. That is what a
-// script's unset variable makes, and it would match every job.
-type sweepFilter struct {
-	State   term     `json:"state"`
-	ID      term     `json:"id"`
-	Tenant  term     `json:"tenant"`
-	Class   term     `json:"class"`
-	Worker  term     `json:"worker"`
-	Headers []string `json:"headers"`
-}
-
-type term string
-
-func (t *term) UnmarshalJSON(data []byte) error {
-	if err := json.Unmarshal(data, (*string)(t)); err != nil || *t != "" {
-		return err
-	}
-	return errors.New("a field of the filter is empty; leave it out to match any value")
-}
-
-func (f sweepFilter) plain() api.Filter {
-	return api.Filter{
-		State: protocol.State(f.State), ID: string(f.ID), Tenant: string(f.Tenant),
-		Class: string(f.Class), Worker: string(f.Worker), Headers: f.Headers,
-	}
-}
-
-// checkSweep refuses a filter with no field at all.
-func checkSweep(f api.Filter, states []protocol.State) error {
-	if f.State == "" && f.ID == "" && f.Tenant == "" && f.Class == "" && f.Worker == "" && len(f.Headers) == 0 {
-		return invalid(`the filter is empty; for every job, send {"filter": {"id": "*"}}`)
-	}
-	return checkFilter(f, states)
-}
-
 func (s *Server) cancelAll(r *http.Request) (api.Tally, error) {
 	var body struct {
 		Filter sweepFilter `json:"filter"`
@@ -62,14 +26,15 @@ func (s *Server) cancelAll(r *http.Request) (api.Tally, error) {
 	if err := decode(r, &body); err != nil {
 		return api.Tally{}, err
 	}
-	if err := cmp.Or(checkSweep(body.Filter.plain(), liveStates), cancellation{body.Reason}.check()); err != nil {
+	f, filterErr := body.Filter.checked(liveStates)
+	if err := cmp.Or(filterErr, cancellation{body.Reason}.check()); err != nil {
 		return api.Tally{}, err
 	}
 	if err := enter(r.Context(), s.sweeping); err != nil {
 		return api.Tally{}, err
 	}
 	defer leave(s.sweeping)
-	return s.cancelMatches(r.Context(), body.Filter.plain(), body.Reason)
+	return s.cancelMatches(r.Context(), f, body.Reason)
 }
 
 // cancelMatches picks and cancels in one callback, so a job that has started
@@ -116,8 +81,8 @@ func (s *Server) retryAll(r *http.Request) (api.Tally, error) {
 	if err := decode(r, &body); err != nil {
 		return api.Tally{}, err
 	}
-	f := body.Filter.plain()
-	if err := checkSweep(f, outcomes); err != nil {
+	f, err := body.Filter.checked(outcomes)
+	if err != nil {
 		return api.Tally{}, err
 	}
 	find := func(c *core.Core, cursor uint64, limit int) (ids []string, next uint64) {

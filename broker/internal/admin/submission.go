@@ -1,0 +1,56 @@
+package admin
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"reflect"
+	"slices"
+
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
+
+var knownOptions = protocol.KnownOptions()
+
+// submissionBody is a struct with a raw JSON field for each of knownOptions, in their order,
+// and then the fields of [api.Submission]. A new option thus gets its key with no change here.
+var submissionBody = func() reflect.Type {
+	var fields []reflect.StructField
+	for i, option := range knownOptions {
+		fields = append(fields, reflect.StructField{
+			Name: fmt.Sprint("Option", i), Type: reflect.TypeFor[json.RawMessage](), Tag: reflect.StructTag(`json:"` + option.Name + `"`),
+		})
+	}
+	return reflect.StructOf(slices.AppendSeq(fields, reflect.TypeFor[api.Submission]().Fields()))
+}()
+
+// readSubmission returns the job in a request's body, with the keys of its options turned into headers.
+func readSubmission(r *http.Request) (protocol.Eval, error) {
+	body := reflect.New(submissionBody).Elem()
+	if err := decode(r, body.Addr().Interface()); err != nil {
+		return protocol.Eval{}, err
+	}
+	eval := protocol.Eval{
+		ID:      body.FieldByName("ID").String(),
+		Headers: body.FieldByName("Headers").Interface().([]string),
+		Payload: body.FieldByName("Payload").Interface().([]string),
+	}
+	for i, option := range knownOptions {
+		data := body.Field(i).Bytes()
+		if data == nil {
+			continue
+		}
+		values, err := option.ReadJSON(data)
+		if err != nil {
+			return eval, invalid("the body's %s: %.200v", option.Name, err)
+		}
+		for _, value := range values {
+			eval.Headers = append(eval.Headers, option.Header(value))
+		}
+	}
+	if err := eval.Validate(); err != nil {
+		return eval, invalid("%v", err)
+	}
+	return eval, nil
+}
