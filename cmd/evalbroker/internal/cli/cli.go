@@ -48,7 +48,8 @@ func Execute(ctx context.Context, root *cobra.Command, args []string) int {
 		return 0
 	}
 	if exit, ok := errors.AsType[exitError](err); ok {
-		if code = exit.code; exit.err == nil {
+		code = exit.code
+		if exit.err == nil {
 			return code
 		}
 	}
@@ -79,3 +80,7 @@ func onRun(cmd *cobra.Command, started func()) {
 		onRun(child, started)
 	}
 }
+
+// CutResult is what every command says about a result that the broker keeps only in part.
+const CutResult = "only the start of the result is kept (limits.result_bytes); 'evalbroker logs ID' shows more, " +
+	"and a job can leave large data in $EVALBROKER_OUTPUT for 'evalbroker fetch'"

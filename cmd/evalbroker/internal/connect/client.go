@@ -48,7 +48,8 @@ func (f *ClientFlags) Open(cmd *cobra.Command) (*client.Client, error) {
 	return c, nil
 }
 
-// OutageNotice tells the user why nothing happens, once for each outage.
+// OutageNotice returns a function that says that the command is waiting for a broker. It
+// prints once for each outage, however often it is called.
 func OutageNotice(cmd *cobra.Command) func(error) {
 	var mu sync.Mutex
 	var last time.Time

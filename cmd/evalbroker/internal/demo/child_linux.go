@@ -2,7 +2,8 @@ package demo
 
 import "syscall"
 
-// childAttributes keep Ctrl-C for the demo itself, and let no child outlive it.
+// childAttributes put a child in its own process group, so that Ctrl-C reaches only the demo,
+// and have the child killed if the demo dies.
 func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }

@@ -115,7 +115,8 @@ func (f *localFleet) start(name string, args ...string) error {
 	f.processes[name] = p
 	go func() {
 		defer close(p.exited)
-		if _ = p.cmd.Wait(); !p.killed.Load() {
+		_ = p.cmd.Wait()
+		if !p.killed.Load() {
 			said, _ := os.ReadFile(log.Name())
 			f.died(fmt.Errorf("%s ended (%s):\n%s", name, p.cmd.ProcessState, said[max(0, len(said)-2000):]))
 		}

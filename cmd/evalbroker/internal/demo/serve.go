@@ -90,7 +90,7 @@ func (l *courseLoad) step(ctx context.Context, phase int) error {
 	if queued, err := l.fleet.counter(ctx, "queued-jobs"); err != nil || queued > 300 {
 		return err
 	}
-	// A rejection is the visitor's doing, such as a freeze, and no reason to stop.
+	// The demo goes on after a rejection, which the visitor may cause with a freeze.
 	return l.fleet.client.SubmitAll(ctx, l.arrivals(phase), func(int, string, error) {})
 }
 

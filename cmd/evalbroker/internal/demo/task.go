@@ -46,7 +46,7 @@ func runTask(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if os.Getenv("EVALBROKER_OUTPUT") == "" { // Descriptor 3 would be something else.
+	if os.Getenv("EVALBROKER_OUTPUT") == "" { // Outside a job, descriptor 3 is not the progress pipe.
 		return errors.New("only a worker can run this")
 	}
 	progress := os.NewFile(3, "progress")

@@ -17,7 +17,7 @@ import (
 // A completer lists names for an argument. It may include some without the prefix.
 type completer func(ctx context.Context, c *api.Client, prefix string) iter.Seq[string]
 
-// completion asks the broker briefly, and offers what it has by then.
+// completion offers the names that the broker sends within two seconds.
 func (o *operator) completion(complete completer) cobra.CompletionFunc {
 	const most = 200
 	return func(cmd *cobra.Command, args []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
@@ -28,7 +28,8 @@ func (o *operator) completion(complete completer) cobra.CompletionFunc {
 		defer cancel()
 		for name := range complete(ctx, o.client, prefix) {
 			if strings.HasPrefix(name, prefix) && shellSafe(name) {
-				if names = append(names, name); len(names) == most {
+				names = append(names, name)
+				if len(names) == most {
 					break
 				}
 			}

@@ -8,12 +8,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cli"
 	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/terminal"
+	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
@@ -27,7 +31,7 @@ func jobCommand() *cobra.Command {
 		if o.json {
 			return o.printJSON(job)
 		}
-		return cmp.Or(jobSheet(o, job).Flush(), printAttempts(o, job.Attempts), printSteps(o, job.Progress))
+		return cmp.Or(jobSheet(o, job).Flush(), printAttempts(o, job.Attempts), printUsage(o, job.Attempts), printSteps(o, job.Progress))
 	})
 }
 
@@ -52,6 +56,7 @@ func jobSheet(o *operator, job api.Job) sheet {
 	s.field("Tenant", job.Tenant)
 	s.field("Headers", job.Headers...)
 	s.field("Payload", job.Payload...)
+	s.field("Files", fileLines(job.Files)...)
 	s.field("Waits for", linkLines(job.After)...)
 	s.field("Needed by", linkLines(job.Dependants)...)
 	s.field("Parent", job.Parent)
@@ -61,7 +66,17 @@ func jobSheet(o *operator, job api.Job) sheet {
 		s.field("Held by", job.Holders...)
 	}
 	s.field("Result", strings.Split(job.Result, "\n")...)
+	if job.ResultCut {
+		s.field("Result cut", cli.CutResult)
+	}
 	return s
+}
+
+func fileLines(files []protocol.File) (lines []string) {
+	for _, file := range files {
+		lines = append(lines, file.String())
+	}
+	return lines
 }
 
 func sortedPairs[V any](m map[string]V, show func(string, V) string) (lines []string) {
@@ -90,10 +105,42 @@ func printAttempts(o *operator, attempts []api.Attempt) error {
 			counted = "yes"
 		}
 		units := sortedPairs(a.Units, func(name string, units []string) string { return name + "=" + strings.Join(units, ",") })
-		table.Row(i+1, orDash(a.Worker), a.StartedAt.Local().Format(time.DateTime), roughly(cmp.Or(a.EndedAt, time.Now()).Sub(a.StartedAt)),
+		table.Row(cmp.Or(a.Number, i+1), orDash(a.Worker), a.StartedAt.Local().Format(time.DateTime), roughly(cmp.Or(a.EndedAt, time.Now()).Sub(a.StartedAt)),
 			a.Status, counted, orDash(strings.Join(units, " ")), orDash(a.Message))
 	}
 	return table.Flush()
+}
+
+// printUsage shows how each attempt ended and what it used, if the broker knows that of any.
+func printUsage(o *operator, attempts []api.Attempt) error {
+	known := func(a api.Attempt) bool { return a.Address != "" || a.Limit != "" || exitOf(a) != "" }
+	if !slices.ContainsFunc(attempts, known) {
+		return nil
+	}
+	fmt.Fprintln(o.out)
+	table := terminal.NewTable(o.out, "ATTEMPT", "EXIT", "LIMIT", "CPU TIME", "PEAK MEMORY", "ADDRESS")
+	for i, a := range attempts {
+		cpu, memory := "-", "-"
+		if exitOf(a) != "" {
+			cpu = time.Duration(a.CPUSeconds * float64(time.Second)).Round(time.Millisecond).String()
+		}
+		if a.PeakMemory > 0 {
+			memory = humanize.IBytes(uint64(a.PeakMemory))
+		}
+		table.Row(cmp.Or(a.Number, i+1), orDash(exitOf(a)), orDash(a.Limit), cpu, memory, orDash(a.Address))
+	}
+	return table.Flush()
+}
+
+// exitOf is empty unless the attempt's worker said how its process ended.
+func exitOf(a api.Attempt) string {
+	switch {
+	case a.Signal != 0:
+		return fmt.Sprintf("signal %d (%s)", a.Signal, cmp.Or(unix.SignalName(syscall.Signal(a.Signal)), "no name"))
+	case a.ExitCode != nil:
+		return "code " + strconv.Itoa(*a.ExitCode)
+	}
+	return ""
 }
 
 func printSteps(o *operator, steps []api.Step) error {

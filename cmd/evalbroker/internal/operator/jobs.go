@@ -7,9 +7,11 @@ import (
 	"net/http"
 	"reflect"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cli"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -25,7 +27,31 @@ func filterFlags(cmd *cobra.Command, states ...string) *api.Filter {
 	flags.StringVar(&f.Class, "class", "", "only this `class`, as the classes command shows it")
 	flags.StringVar(&f.Worker, "worker", "", "only jobs with an attempt on this `worker`")
 	flags.StringArrayVar(&f.Headers, "header", nil, "only jobs with this `key=value`; repeatable")
+	choiceFlag(cmd, &f.EndedBy, "ended-by", "only jobs whose latest attempt this `limit` ended",
+		protocol.LimitTimeout, protocol.LimitMemory, protocol.LimitCPU, protocol.LimitProcesses, protocol.LimitDisk)
+	flags.Func("exit-code", "only jobs whose latest attempt exited with this `code`", func(text string) error {
+		code, err := strconv.ParseUint(text, 10, 8)
+		if err != nil {
+			return errors.New("want a whole number from 0 to 255")
+		}
+		f.ExitCode = new(int(code))
+		return nil
+	})
+	flags.Func("signal", "only jobs whose latest attempt this `signal` ended, such as 11 or SEGV", func(text string) (err error) {
+		f.Signal, err = parseSignal(text)
+		return err
+	})
 	return f
+}
+
+func parseSignal(text string) (int, error) {
+	if n, err := strconv.Atoi(text); err == nil && n > 0 {
+		return n, nil
+	}
+	if n := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(text), "SIG")); n != 0 {
+		return int(n), nil
+	}
+	return 0, errors.New("want a signal's number or name, such as 11 or SEGV")
 }
 
 var jobListing = listing[api.Job]{
@@ -44,7 +70,7 @@ func jobsCommand() *cobra.Command {
 		Use:     "jobs",
 		Short:   "List jobs",
 		Long:    "List jobs, the newest first. With --state queued or running, the oldest is first.",
-		Example: "  evalbroker jobs --state failed --id 'student_*' --header env=java",
+		Example: "  evalbroker jobs --state failed --id 'student_*' --header env=java\n  evalbroker jobs --ended-by timeout",
 	}
 	filter := filterFlags(cmd, "queued", "running", "succeeded", "failed", "cancelled")
 	limit := cmd.Flags().Uint("limit", 100, "show at most this many; 0 shows all")
@@ -53,7 +79,8 @@ func jobsCommand() *cobra.Command {
 	})
 }
 
-// idsOrFilter refuses both at once, neither, and an empty flag: an empty variable in a script must not mean every job.
+// idsOrFilter wants either IDs or a filter. It refuses an empty flag, so that a script's
+// unset variable does not mean every job.
 func idsOrFilter(f *api.Filter) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, ids []string) error {
 		for _, name := range []string{"id", "tenant", "class", "worker"} {
@@ -68,7 +95,8 @@ func idsOrFilter(f *api.Filter) cobra.PositionalArgs {
 	}
 }
 
-// eachOf goes on after a refusal, so that one stale name does not spare the rest.
+// eachOf calls do for each name. It goes on past a name that is unknown or in the wrong
+// state, and stops at any other error.
 func eachOf(names []string, do func(name string) error) error {
 	var errs []error
 	for _, name := range names {

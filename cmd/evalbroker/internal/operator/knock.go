@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-// A knocker makes sure that a broker answers at all before the first request goes to it.
-// A hung process or a ZeroMQ port does not. The request itself can have no such limit,
-// since a backup or a cancel by filter takes its time.
+// A knocker checks /healthz, with a time limit, before the first request. Without that, a
+// command would wait for ever on a hung broker or a ZeroMQ port. The request itself has no
+// time limit, since a backup or a cancel by filter may take long.
 type knocker struct {
 	*http.Transport
 	base string
@@ -20,7 +20,8 @@ type knocker struct {
 }
 
 func (k *knocker) RoundTrip(req *http.Request) (*http.Response, error) {
-	if k.once.Do(func() { k.err = k.knock(req.Context()) }); k.err == nil {
+	k.once.Do(func() { k.err = k.knock(req.Context()) })
+	if k.err == nil {
 		return k.Transport.RoundTrip(req)
 	}
 	if req.Body != nil {

@@ -39,11 +39,20 @@ func (o *operator) say(value any, format string, args ...any) error {
 	return err
 }
 
-func (o *operator) sayTally(tally api.Tally, done, noun string) error {
-	if tally.Count != 1 {
+// notice tells the user something on standard error, apart from the command's output.
+func (o *operator) notice(format string, args ...any) {
+	fmt.Fprintln(o.errOut, "evalbroker:", terminal.Clean(fmt.Sprintf(format, args...)))
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
 		noun += "s"
 	}
-	if err := o.say(tally, "%s %d %s", done, tally.Count, noun); err != nil || tally.Skipped == 0 {
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+func (o *operator) sayTally(tally api.Tally, done, noun string) error {
+	if err := o.say(tally, "%s %s", done, counted(tally.Count, noun)); err != nil || tally.Skipped == 0 {
 		return err
 	}
 	return cli.Exit(exitConflict, fmt.Errorf("skipped %d; the first because: %s", tally.Skipped, tally.Reason))
@@ -63,7 +72,8 @@ func (l listing[T]) print(o *operator, items iter.Seq2[T, error], limit int) err
 		if err != nil {
 			return err
 		}
-		if more = limit > 0 && len(shown) == limit; more {
+		more = limit > 0 && len(shown) == limit
+		if more {
 			break
 		}
 		shown = append(shown, item)

@@ -14,13 +14,17 @@ import (
 )
 
 var workerListing = listing[api.Worker]{
-	"workers", []string{"NAME", "STATE", "JOBS", "HWGROUP", "RESOURCES", "LAST SEEN", "NOTE"},
+	"workers", []string{"NAME", "STATE", "JOBS", "HWGROUP", "RESOURCES", "LAST SEEN", "ADDRESS", "NOTE"},
 	func(w api.Worker) []any {
 		seen := "-"
 		if !w.SeenAt.IsZero() {
 			seen = roughly(time.Since(w.SeenAt)) + " ago"
 		}
-		return []any{w.Name, w.State, slotUse(w), orDash(w.HWGroup), orDash(strings.Join(resourceUse(w), " ")), seen, inCell(w.Reason)}
+		note := w.Reason
+		if w.SoleOutputs > 0 {
+			note = "handing over " + counted(w.SoleOutputs, "output")
+		}
+		return []any{w.Name, w.State, slotUse(w), orDash(w.HWGroup), orDash(strings.Join(resourceUse(w), " ")), seen, orDash(w.Address), inCell(note)}
 	},
 }
 
@@ -69,10 +73,15 @@ func describeWorker(s sheet, w api.Worker) {
 	s.field("Reason", w.Reason)
 	s.field("Until", moment(w.Until))
 	s.field("Protocol", w.Protocol)
+	s.field("Address", w.Address)
+	s.field("Features", strings.Join(w.Features, ", "))
 	s.field("Hardware group", w.HWGroup)
 	s.field("Headers", w.Headers...)
 	s.field("Slots", slotUse(w))
 	s.field("Running", w.Running...)
+	if w.SoleOutputs > 0 {
+		s.field("To hand over", counted(w.SoleOutputs, "output"))
+	}
 	s.field("Resources", resourceUse(w)...)
 	if w.Load > 0 {
 		s.field("Load", fmt.Sprintf("%.2f", w.Load))
@@ -91,44 +100,64 @@ func drainCommand() *cobra.Command {
 		Example: "  evalbroker drain lab-3 --wait --timeout 10m && ssh lab-3 reboot",
 		Args:    cobra.ExactArgs(1),
 	}
-	wait := cmd.Flags().Bool("wait", false, "return only when the worker runs no job")
+	wait := cmd.Flags().Bool("wait", false, "return only when the worker runs no job, and has handed over the outputs that only it holds")
 	return operate(cmd, completeWorkers, func(ctx context.Context, o *operator, args []string) error {
 		workers, err := o.client.DrainWorkers(ctx, args[0])
 		if err == nil && *wait {
-			workers, err = awaitDrained(ctx, o.client, args[0])
+			workers, err = o.awaitDrained(ctx, args[0])
 		}
 		return workerListing.print(o, listed(workers, err), 0)
 	})
 }
 
-// awaitDrained fails rather than guess, since a script will switch the machine off next.
-func awaitDrained(ctx context.Context, c *api.Client, name string) ([]api.Worker, error) {
+// awaitDrained returns no error only when the workers with a name are safe to stop, since a
+// script will switch the machine off next.
+func (o *operator) awaitDrained(ctx context.Context, name string) ([]api.Worker, error) {
 	poll := time.NewTicker(200 * time.Millisecond)
 	defer poll.Stop()
-	for {
-		busy, err := hasRunningJob(ctx, c, name)
-		if err != nil {
-			return nil, err
+	for said := ""; ; {
+		workers, obstacle, err := drainObstacle(ctx, o.client, name)
+		if err != nil && ctx.Err() != nil && said != "" {
+			return nil, fmt.Errorf("%s stays draining, and %s", name, said)
 		}
-		workers, err := c.WorkersNamed(ctx, name)
-		if err != nil {
-			return nil, err
+		if err != nil || obstacle == "" {
+			return workers, err
 		}
-		for _, w := range workers {
-			if !w.Drained {
-				return nil, cli.Exit(exitConflict, fmt.Errorf("%s was resumed before it had drained", name))
-			}
-			busy = busy || len(w.Running) > 0 // A ReCodEx worker goes on with a cancelled job.
-		}
-		if !busy {
-			return workers, nil
+		if obstacle != said {
+			o.notice("waiting: %s %s", name, obstacle)
+			said = obstacle
 		}
 		select {
 		case <-poll.C:
 		case <-ctx.Done():
-			return nil, fmt.Errorf("%s stays draining, and still runs a job", name)
 		}
 	}
+}
+
+// drainObstacle says why the workers with a name cannot be stopped yet, or nothing if they can.
+func drainObstacle(ctx context.Context, c *api.Client, name string) (workers []api.Worker, obstacle string, err error) {
+	busy, err := hasRunningJob(ctx, c, name)
+	if err != nil {
+		return nil, "", err
+	}
+	if workers, err = c.WorkersNamed(ctx, name); err != nil {
+		return nil, "", err
+	}
+	outputs := 0
+	for _, w := range workers {
+		if !w.Drained {
+			return nil, "", cli.Exit(exitConflict, fmt.Errorf("%s was resumed before it had drained", name))
+		}
+		busy = busy || len(w.Running) > 0 // A ReCodEx worker goes on with a cancelled job.
+		outputs += w.SoleOutputs
+	}
+	switch {
+	case busy:
+		obstacle = "still runs a job"
+	case outputs > 0:
+		obstacle = "has yet to hand over " + counted(outputs, "output") + " that only it holds"
+	}
+	return workers, obstacle, nil
 }
 
 // hasRunningJob also finds the job of a worker that has not reconnected since the broker's restart.

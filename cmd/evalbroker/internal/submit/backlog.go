@@ -23,7 +23,7 @@ type heldLine struct {
 	length int   // 0 if that is in memory
 }
 
-// put keeps a result in memory after all if the file cannot be written.
+// put holds a job's line. If the file cannot be written, the result stays in memory.
 func (b *backlog) put(i int, line submitLine) {
 	held := heldLine{submitLine: line}
 	if b.memory+len(line.Result) > resultsInMemory && b.write(line.Result) == nil {
@@ -39,10 +39,9 @@ func (b *backlog) put(i int, line submitLine) {
 
 func (b *backlog) write(result string) (err error) {
 	if b.file == nil {
-		if b.file, err = os.CreateTemp("", "evalbroker-results-"); err != nil {
+		if b.file, err = namelessFile(); err != nil {
 			return err
 		}
-		_ = os.Remove(b.file.Name()) // It lasts while it is open, so nothing is left behind.
 	}
 	_, err = b.file.WriteAt([]byte(result), b.size)
 	return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cli"
@@ -23,7 +24,8 @@ const (
 
 // A bulkSubmission submits many jobs and prints one line for each.
 type bulkSubmission struct {
-	client     *client.Client
+	client     submitter
+	files      *uploader
 	out, log   io.Writer
 	wait, json bool
 
@@ -31,10 +33,18 @@ type bulkSubmission struct {
 	counts   map[protocol.State]int
 	printErr error
 
+	total, answered int // jobs, and those with a final verdict
+
+	// A job that the broker rejects for a missing file gets a second round, as do the
+	// rejected jobs that come after it.
+	round     []client.Job
+	lastRound bool
+	again     []client.Job
+	againIDs  map[string]bool
+
 	// With --wait, outcomes are printed in the order of the jobs.
-	answered int
-	awaited  []awaitedJob // accepted, and not yet printed
-	early    backlog
+	awaited []awaitedJob // accepted, and not yet printed
+	early   backlog
 }
 
 type awaitedJob struct {
@@ -51,13 +61,17 @@ type submitLine struct {
 }
 
 func (b *bulkSubmission) run(ctx context.Context, jobs []client.Job) error {
-	b.counts = map[protocol.State]int{}
+	b.counts, b.againIDs, b.total = map[protocol.State]int{}, map[string]bool{}, len(jobs)
 	err := b.submit(ctx, jobs)
+	if err == nil && len(b.again) > 0 {
+		b.lastRound = true
+		err = b.submit(ctx, b.again)
+	}
 	if err = errors.Join(err, b.printErr); err != nil {
 		return err
 	}
-	switch total := len(jobs); {
-	case b.counts[submitAccepted]+b.counts[protocol.Succeeded] == total:
+	switch {
+	case b.counts[submitAccepted]+b.counts[protocol.Succeeded] == b.total:
 		return nil
 	case b.counts[submitRejected] > 0:
 		return cli.Exit(exitRejected, errors.New(b.summary()))
@@ -65,39 +79,61 @@ func (b *bulkSubmission) run(ctx context.Context, jobs []client.Job) error {
 	return errors.New(b.summary())
 }
 
-func (b *bulkSubmission) submit(ctx context.Context, jobs []client.Job) (err error) {
+// submit is one round: it uploads the jobs' files, and then sends the jobs.
+func (b *bulkSubmission) submit(ctx context.Context, jobs []client.Job) error {
+	ready, err := b.files.upload(ctx, jobs)
+	if err != nil && !b.lastRound {
+		return fmt.Errorf("%w\nnothing was submitted", err)
+	} else if err != nil {
+		for _, job := range jobs {
+			b.print(submitLine{ID: job.ID, State: submitRejected, Message: "the broker lacks a file, and sending it again failed: " + err.Error()})
+		}
+		return nil
+	}
+	b.round, b.early = jobs, backlog{}
 	defer b.early.close()
 	if b.wait {
 		b.bar = terminal.NewProgress(b.log, "waiting", len(jobs))
-		err = b.client.SubmitAndWait(ctx, jobs, b.verdict, b.outcome)
+		err = b.client.SubmitAndWait(ctx, ready, b.verdict, b.outcome)
 	} else {
 		b.bar = terminal.NewProgress(b.log, "submitting", len(jobs))
-		err = b.client.SubmitAll(ctx, jobs, b.verdict)
+		err = b.client.SubmitAll(ctx, ready, b.verdict)
 	}
 	defer b.bar.Close()
-	if err == nil {
-		return nil
+	if err != nil {
+		return b.stopped(err)
 	}
+	return nil
+}
+
+// stopped prints what is known of the jobs after an error, and adds to the error how far they got.
+func (b *bulkSubmission) stopped(err error) error {
 	unfinished := 0
 	for _, job := range b.awaited {
 		if b.printOutcome(job) {
 			continue
 		}
 		unfinished++
-		if b.answered < len(jobs) { // Only this tells which of the jobs were accepted.
+		if b.answered < b.total { // Some jobs were not accepted, so the user needs to know which were.
 			b.print(submitLine{ID: job.id, State: submitAccepted})
 		}
 	}
-	if b.answered < len(jobs) {
-		return fmt.Errorf("stopped with verdicts on %d of %d jobs: %w", b.answered, len(jobs), err)
+	if b.answered < b.total {
+		return fmt.Errorf("stopped with verdicts on %d of %d jobs: %w", b.answered, b.total, err)
 	}
-	accepted := len(jobs) - b.counts[submitRejected] - b.counts[submitUnconfirmed]
+	accepted := b.total - b.counts[submitRejected] - b.counts[submitUnconfirmed]
 	return fmt.Errorf("stopped waiting after %d of %d jobs, and the rest go on: %w", accepted-unfinished, accepted, err)
 }
 
 func (b *bulkSubmission) verdict(place int, id string, err error) {
-	b.answered++
 	rejection, rejected := errors.AsType[*client.RejectedError](err)
+	if job := b.round[place]; rejected && b.deservesSecondRound(job, err) {
+		job.ID = id
+		b.again, b.againIDs[id] = append(b.again, job), true
+		b.bar.Add(1)
+		return
+	}
+	b.answered++
 	switch {
 	case rejected:
 		b.print(submitLine{ID: id, State: submitRejected, Message: rejection.Reason})
@@ -112,8 +148,15 @@ func (b *bulkSubmission) verdict(place int, id string, err error) {
 	b.bar.Add(1)
 }
 
+func (b *bulkSubmission) deservesSecondRound(job client.Job, rejection error) bool {
+	if b.lastRound {
+		return false
+	}
+	return b.files.canMend(job, rejection) || slices.ContainsFunc(dependencies(job), func(id string) bool { return b.againIDs[id] })
+}
+
 func (b *bulkSubmission) outcome(place int, o protocol.Outcome) {
-	b.early.put(place, submitLine{ID: o.ID, State: o.State, Message: o.Message, Result: o.Result})
+	b.early.put(place, submitLine{ID: o.ID, State: o.State, Message: o.Message, Result: o.Result, Cut: o.Cut})
 	for len(b.awaited) > 0 && b.printOutcome(b.awaited[0]) {
 		b.awaited = b.awaited[1:]
 	}
@@ -137,6 +180,10 @@ func (b *bulkSubmission) print(line submitLine) {
 	}
 	if terminal.Is(b.out) {
 		b.bar.Clear()
+	}
+	if line.Cut {
+		b.bar.Clear()
+		defer noteCut(b.log, line.ID)
 	}
 	if b.json {
 		b.printErr = terminal.PrintJSON(b.out, line)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -31,6 +33,9 @@ func loadJobs(path string, stdin io.Reader, defaults jobSpec) ([]client.Job, err
 		}
 		defer file.Close()
 		name, in = path, file
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
+			defaults.from.dir, _ = filepath.Split(path)
+		}
 	}
 	data, err := io.ReadAll(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	if err != nil {

@@ -28,13 +28,13 @@ func (f *specFlags) register(flags *pflag.FlagSet, options []option) {
 }
 
 // read returns the job that the parsed flags describe.
-func (f *specFlags) read(flags *pflag.FlagSet, payload []string) (jobSpec, error) {
-	spec := jobSpec{id: f.id, headers: f.headers, payload: payload, values: map[string][]string{}}
+func (f *specFlags) read(flags *pflag.FlagSet, payload []string, local *localFiles) (jobSpec, error) {
+	spec := jobSpec{from: origin{files: local}, id: f.id, headers: f.headers, payload: payload, values: map[string][]string{}}
 	for _, o := range f.options {
 		if !flags.Changed(o.flagName()) {
 			continue
 		}
-		values, err := o.converted(f.values[o.Name]())
+		values, err := o.converted(spec.from, f.values[o.Name]())
 		if err != nil {
 			return spec, fmt.Errorf("--%s: %w", o.flagName(), err)
 		}
@@ -47,7 +47,7 @@ func (f *specFlags) read(flags *pflag.FlagSet, payload []string) (jobSpec, error
 func (f *specFlags) check(spec jobSpec) error {
 	for _, o := range f.options {
 		if _, err := protocol.ParseOptions(o.headers(spec.values[o.Name])); err != nil {
-			return fmt.Errorf("--%s: %w", o.flagName(), err)
+			return fmt.Errorf("--%s: %w", o.flagName(), withoutStandIns(err))
 		}
 	}
 	return nil
@@ -63,11 +63,16 @@ func (o option) numberFlag(flags *pflag.FlagSet, name string) func() []string {
 	return func() []string { return []string{strconv.Itoa(*n)} }
 }
 
-// textFlag leaves the option out if its value is empty.
-func (o option) textFlag(flags *pflag.FlagSet, name string) func() []string {
+func (o option) stringFlag(flags *pflag.FlagSet, name string) func() []string {
 	text := flags.String(name, "", o.Usage)
 	showAs(flags.Lookup(name), o.Value)
-	return func() []string { return without("", []string{*text}) }
+	return func() []string { return []string{*text} }
+}
+
+// textFlag leaves the option out if its value is empty.
+func (o option) textFlag(flags *pflag.FlagSet, name string) func() []string {
+	values := o.stringFlag(flags, name)
+	return func() []string { return without("", values()) }
 }
 
 // listFlag does not split at commas, which an ID or a header may contain.

@@ -16,28 +16,37 @@ type option struct {
 
 	// addFlag adds the flag, and returns a function that gives its values after parsing.
 	addFlag func(flags *pflag.FlagSet, name string) (values func() []string)
-	// readKey reads the key's JSON value, which is not null.
-	readKey func(value []byte) ([]string, error)
-	// form describes that JSON value, for the error about a value of another type.
-	form string
-	// convert, if set, turns what the user gave into what is sent. It runs once for the
-	// flag, and once for each line that has the key.
-	convert func(values []string) ([]string, error)
+	// convert, if set, turns a value that the user gave into the one that is sent. An empty
+	// result leaves the value out.
+	convert func(from origin, value string) (string, error)
 }
 
 // options has a flag and a key for every option that the protocol knows.
 var options = newOptions(protocol.KnownOptions(), overrides)
 
-// overrides change what is generated for the named options. An option that needs work on
-// the client, such as reading a file, sets convert here, or replaces addFlag and readKey.
-// With nil, the option has no flag and no key.
+// overrides change what is generated for the named options. With nil, the option has no
+// flag and no key.
 var overrides = map[string]func(*option){
 	"parent": nil, // The client takes it from the job that it runs in.
-	"needs":  func(o *option) { o.readKey, o.form = keyedReader("resource"), `an object such as {"cpu": 2}` },
-	"limit":  func(o *option) { o.form = `an object such as {"memory": "64MiB", "cpu": "1s"}` },
-	"copies": func(o *option) { // 0 means the broker's default, which no header can say.
-		o.convert = func(values []string) ([]string, error) { return without("0", values), nil }
+	"copies": func(o *option) { o.convert = omitZero },
+	"file": func(o *option) {
+		o.Value, o.convert = "[NAME=]PATH", origin.namedFile
+		o.Usage += ", or NAME=sha256:HEX from put"
+		o.addFlag = o.listFlag
 	},
+	"stdin": func(o *option) {
+		o.Value, o.convert = "PATH", origin.standardInput
+		o.Usage += ": a file, sha256:HEX from put, or - for this command's own"
+		o.addFlag = o.stringFlag
+	},
+}
+
+// omitZero is for an option whose 0 means the broker's default, which no header can say.
+func omitZero(_ origin, value string) (string, error) {
+	if value == "0" {
+		return "", nil
+	}
+	return value, nil
 }
 
 func newOptions(known []protocol.Option, overrides map[string]func(*option)) (all []option) {
@@ -54,36 +63,37 @@ func newOptions(known []protocol.Option, overrides map[string]func(*option)) (al
 	return all
 }
 
-// generate chooses an option's flag and key by its shape and by how its value is written.
+// generate chooses an option's flag by its shape and by how its value is written.
 func generate(declared protocol.Option) option {
 	o := option{Option: declared}
 	switch {
 	case o.Shape == protocol.Switch:
-		o.addFlag, o.readKey, o.form = o.switchFlag, readSwitch, "true or false"
+		o.addFlag = o.switchFlag
 	case o.Shape == protocol.Keyed:
-		name, value, _ := strings.Cut(o.Value, "=")
-		o.addFlag, o.readKey, o.form = o.keyedFlag, keyedReader(o.Name), `an object such as {"`+name+`": "`+value+`"}`
-	case o.Shape == protocol.List && o.Value == "KEY=VALUE":
-		o.addFlag, o.readKey, o.form = o.listFlag, readList, formHeaders
+		o.addFlag = o.keyedFlag
 	case o.Shape == protocol.List:
-		o.addFlag, o.readKey, o.form = o.listFlag, readList, formList
+		o.addFlag = o.listFlag
 	case o.Value == "N":
-		o.addFlag, o.readKey, o.form = o.numberFlag, readNumber, "a whole number"
-	case o.Value == "DURATION":
-		o.addFlag, o.readKey, o.form = o.textFlag, readText, `a duration such as "30s"`
+		o.addFlag = o.numberFlag
 	default:
-		o.addFlag, o.readKey, o.form = o.textFlag, readText, formText
+		o.addFlag = o.textFlag
 	}
 	return o
 }
 
 func (o option) flagName() string { return strings.ReplaceAll(o.Name, "_", "-") }
 
-func (o option) converted(values []string) ([]string, error) {
+func (o option) converted(from origin, given []string) (values []string, err error) {
 	if o.convert == nil {
-		return values, nil
+		return given, nil
 	}
-	return o.convert(values)
+	for _, value := range given {
+		if value, err = o.convert(from, value); err != nil {
+			return nil, err
+		}
+		values = append(values, value)
+	}
+	return without("", values), nil
 }
 
 // merge combines the flag's values with a line's. A list adds to the flag's, a keyed

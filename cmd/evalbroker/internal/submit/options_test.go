@@ -20,7 +20,7 @@ func parseFlags(options []option, args ...string) (jobSpec, error) {
 	if err := flags.Parse(args); err != nil {
 		return jobSpec{}, err
 	}
-	return f.read(flags, nil)
+	return f.read(flags, nil, newLocalFiles())
 }
 
 // headersOf returns the option headers of one line under some flags, or the error.
@@ -94,18 +94,18 @@ func TestAnOptionCanOverrideWhatIsGenerated(t *testing.T) {
 				list := flags.StringSliceP(name, "a", nil, "")
 				return func() []string { return *list }
 			}
-			o.convert = func(values []string) ([]string, error) {
-				if len(values) > 2 {
-					return nil, errors.New("too many")
+			o.convert = func(_ origin, value string) (string, error) {
+				if value == "x" {
+					return "", errors.New("not x")
 				}
-				return []string{strings.Join(values, "+")}, nil
+				return value + "!", nil
 			}
 		},
 	})
 	expectHeaders(t, custom, []optionCase{
-		{"-a a,b", `{"after_all": ["c", "d"]}`, "meta.eb.after_all=a+b meta.eb.after_all=c+d"},
-		{"-a a,b,c", `{}`, "--after-all: too many"},
-		{"", `{"after_all": ["a", "b", "c"]}`, "after_all: too many"},
+		{"-a a,b", `{"after_all": ["c"]}`, "meta.eb.after_all=a! meta.eb.after_all=b! meta.eb.after_all=c!"},
+		{"-a a,x", `{}`, "--after-all: not x"},
+		{"", `{"after_all": ["a", "x"]}`, "after_all: not x"},
 	})
 }
 

@@ -28,7 +28,7 @@ func orderJobs(lines []jobLine) ([]client.Job, error) {
 	visit := func(i int) {
 		if !seen[i] {
 			seen[i] = true
-			path = append(path, pipelineStep{i, lines[i].dependencies()})
+			path = append(path, pipelineStep{i, dependencies(lines[i].Job)})
 		}
 	}
 	for root := range lines {
@@ -40,7 +40,8 @@ func orderJobs(lines []jobLine) ([]client.Job, error) {
 				continue
 			}
 			next, inFile := index[top.after[0]]
-			if top.after = top.after[1:]; !inFile {
+			top.after = top.after[1:]
+			if !inFile {
 				continue
 			}
 			if seen[next] && !placed[next] {
@@ -53,13 +54,13 @@ func orderJobs(lines []jobLine) ([]client.Job, error) {
 }
 
 // dependencies include those that a line gives as meta.after headers.
-func (l jobLine) dependencies() []string {
+func dependencies(job client.Job) []string {
 	var ids []string
-	for _, header := range l.Headers {
+	for _, header := range job.Headers {
 		option, _ := protocol.ParseOptions([]string{header}) // The broker judges what this version cannot read.
 		ids = append(ids, option.After...)
 	}
-	return append(ids, l.Options.After...)
+	return append(ids, job.Options.After...)
 }
 
 func cycleError(lines []jobLine, path []pipelineStep, first int) error {

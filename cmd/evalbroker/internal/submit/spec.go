@@ -18,13 +18,14 @@ type jobSpec struct {
 	headers []string
 	payload []string
 	values  map[string][]string // of each option, by its name
+	from    origin
 }
 
 // job checks the spec. It reads the options as the broker does, so the errors are the same.
 func (s jobSpec) job() (client.Job, error) {
 	parsed, err := protocol.ParseOptions(s.optionHeaders(options))
 	if err != nil {
-		return client.Job{ID: s.id}, err
+		return client.Job{ID: s.id}, withoutStandIns(err)
 	}
 	job := client.Job{ID: s.id, Headers: s.headers, Payload: s.payload, Options: parsed}
 	return job, job.Validate()
@@ -40,11 +41,11 @@ func (s jobSpec) optionHeaders(options []option) (headers []string) {
 // withLine returns a copy of the defaults s, with the keys of one JSON object applied.
 // A key's letter case does not matter, and a key whose value is null counts as left out.
 func (s jobSpec) withLine(object []byte, options []option) (jobSpec, error) {
-	all, err := members(object, strings.ToLower)
+	all, err := members(object)
 	if err != nil {
 		return jobSpec{}, err
 	}
-	line := jobSpec{headers: slices.Clone(s.headers), values: map[string][]string{}}
+	line := jobSpec{from: s.from, headers: slices.Clone(s.headers), values: map[string][]string{}}
 	maps.Copy(line.values, s.values)
 	for _, m := range all {
 		if err := line.set(m, options); err != nil {
@@ -58,36 +59,39 @@ func (s *jobSpec) set(m member, options []option) error {
 	key := strings.ToLower(m.key)
 	switch key {
 	case "id":
-		return keyError(key, formText, json.Unmarshal(m.value, &s.id))
+		return readMember(m, "a string", &s.id)
 	case "payload":
-		return keyError(key, formList, json.Unmarshal(m.value, &s.payload))
+		return readMember(m, "a list of strings", &s.payload)
 	case "headers":
-		headers, err := readList(m.value)
+		var headers []string
+		err := readMember(m, `a list such as ["env=c"]`, &headers)
 		s.headers = append(s.headers, headers...)
-		return keyError(key, formHeaders, err)
+		return err
 	}
 	i := slices.IndexFunc(options, func(o option) bool { return o.Name == key })
 	if i < 0 {
-		return fmt.Errorf("unknown field %q", m.key)
+		return unknownKey(m.key, options)
 	}
 	if string(m.value) == "null" {
 		return nil
 	}
 	o := options[i]
-	values, err := o.readKey(m.value)
+	values, err := o.ReadJSON(m.value)
 	if err == nil {
-		values, err = o.converted(values)
+		values, err = o.converted(s.from, values)
 	}
-	s.values[key] = o.merge(s.values[key], values)
-	return keyError(key, o.form, err)
-}
-
-// keyError adds the key to an error about its value. It returns nil for nil.
-func keyError(key, form string, err error) error {
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s: want %s, not this %s", key, form, wrong.Value)
-	} else if err != nil {
+	if err != nil {
 		return fmt.Errorf("%s: %w", key, err)
 	}
+	s.values[key] = o.merge(s.values[key], values)
 	return nil
+}
+
+// readMember decodes a value. The form describes it, for the error about a value of another type.
+func readMember(m member, form string, into any) error {
+	err := json.Unmarshal(m.value, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s: want %s, not this %s", strings.ToLower(m.key), form, wrong.Value)
+	}
+	return err
 }

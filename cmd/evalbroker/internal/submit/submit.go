@@ -1,5 +1,5 @@
 // Package submit holds the commands that use the broker's clients port: submit, with its
-// job files, and fetch.
+// job files, put and fetch.
 package submit
 
 import (
@@ -22,6 +22,13 @@ import (
 // exitRejected tells a script that the broker refused a job, which never ran.
 const exitRejected = 4
 
+// A submitter is the part of a [client.Client] that sends jobs.
+type submitter interface {
+	Submit(ctx context.Context, job client.Job) (id string, err error)
+	SubmitAll(ctx context.Context, jobs []client.Job, verdict func(int, string, error)) error
+	SubmitAndWait(ctx context.Context, jobs []client.Job, verdict func(int, string, error), outcome func(int, protocol.Outcome)) error
+}
+
 type submitFlags struct {
 	connect    connect.ClientFlags
 	spec       specFlags
@@ -29,8 +36,10 @@ type submitFlags struct {
 	wait, json bool
 }
 
-// Commands returns submit and fetch.
-func Commands() []*cobra.Command { return []*cobra.Command{submitCommand(), fetchCommand()} }
+// Commands returns submit, put and fetch.
+func Commands() []*cobra.Command {
+	return []*cobra.Command{submitCommand(), putCommand(), fetchCommand()}
+}
 
 func submitCommand() *cobra.Command {
 	var f submitFlags
@@ -48,6 +57,7 @@ it waits.
 The exit code is 1 if a job failed or the broker could not be reached, 2 for bad
 input, and 4 if a job was rejected.`,
 		Example: `  evalbroker submit --header env=c --wait -- solution.c
+  evalbroker submit --file main.c --stdin 1.in --limit memory=64MiB,cpu=1s --wait -- grade
   evalbroker submit --id score --after test-1 --after test-2 -- score
   echo '{"id": "a", "headers": ["env=c"], "payload": ["a.c"]}' | evalbroker submit --from -`,
 		RunE: f.run,
@@ -64,17 +74,16 @@ input, and 4 if a job was rejected.`,
 
 // fileHelp is the paragraph about --from, which lists the keys of a job file.
 func fileHelp() string {
-	keys := []string{"id", "headers", "payload"}
-	for _, o := range options {
-		keys = append(keys, o.Name)
-	}
-	text := "--from reads one JSON object a line, with the keys " + strings.Join(keys, ", ") + ". Flags give defaults for every line. " +
+	text := "--from reads one JSON object a line, with the keys " + strings.Join(keysOf(options), ", ") +
+		". Paths are relative to the file. Flags give defaults for every line. " +
 		"The whole file is checked before anything is sent, and its lines may be in any order. "
 	return strings.TrimSpace(regexp.MustCompile(`(.{1,82}) `).ReplaceAllString(text, "$1\n")) // wraps the lines
 }
 
 func (f *submitFlags) run(cmd *cobra.Command, args []string) error {
-	jobs, err := f.jobs(cmd, args)
+	local := newLocalFiles()
+	defer local.close()
+	jobs, err := f.jobs(cmd, args, local)
 	if err != nil {
 		return cli.Exit(cli.ExitUsage, err)
 	}
@@ -83,20 +92,31 @@ func (f *submitFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer c.Close()
+	files := &uploader{store: c, local: local, stdin: cmd.InOrStdin(), log: cmd.ErrOrStderr()}
 	if f.from != "" || f.json {
-		return (&bulkSubmission{client: c, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr(), wait: f.wait, json: f.json}).run(cmd.Context(), jobs)
+		bulk := bulkSubmission{client: c, files: files, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr(), wait: f.wait, json: f.json}
+		return bulk.run(cmd.Context(), jobs)
 	}
-	return f.submitOne(cmd.Context(), c, jobs[0], cmd.OutOrStdout())
+	id, err := submitOne(cmd.Context(), c, files, jobs[0])
+	if err != nil {
+		return err
+	}
+	if f.wait {
+		return printOutcome(cmd, c, id)
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), terminal.Clean(id))
+	return err
 }
 
-func (f *submitFlags) jobs(cmd *cobra.Command, payload []string) ([]client.Job, error) {
+// jobs reads and checks the jobs, and adds the files that they name to local.
+func (f *submitFlags) jobs(cmd *cobra.Command, payload []string, local *localFiles) ([]client.Job, error) {
 	if cmd.Flags().Changed("id") && f.spec.id == "" {
 		return nil, errors.New("--id is empty; leave it out for a generated ID")
 	}
 	if cmd.Flags().Changed("from") && f.from == "" {
 		return nil, errors.New("--from is empty; name a file, or - for standard input")
 	}
-	defaults, err := f.spec.read(cmd.Flags(), payload)
+	defaults, err := f.spec.read(cmd.Flags(), payload, local)
 	if err == nil {
 		err = f.spec.check(defaults)
 	}
@@ -110,45 +130,51 @@ func (f *submitFlags) jobs(cmd *cobra.Command, payload []string) ([]client.Job, 
 	case job.ID != "" || len(payload) > 0:
 		return nil, errors.New("with --from, each line gives its own ID and payload")
 	}
-	return loadJobs(f.from, cmd.InOrStdin(), defaults)
+	jobs, err := loadJobs(f.from, cmd.InOrStdin(), defaults)
+	if f.from == "-" && local.usesStandardInput() {
+		return nil, errors.New("--from - takes standard input, so no job can have - as a file or as its own input")
+	}
+	return jobs, err
 }
 
-func (f *submitFlags) submitOne(ctx context.Context, c *client.Client, job client.Job, out io.Writer) error {
-	id, err := c.Submit(ctx, job)
+// submitOne tries a second time if the broker has lost one of the job's files since its upload.
+func submitOne(ctx context.Context, c submitter, files *uploader, job client.Job) (id string, err error) {
+	for range 2 {
+		ready, uploadErr := files.upload(ctx, []client.Job{job})
+		if uploadErr != nil {
+			return "", fmt.Errorf("%w\nnothing was submitted", uploadErr)
+		}
+		id, err = c.Submit(ctx, ready[0])
+		if !files.canMend(job, err) {
+			break
+		}
+	}
 	if _, rejected := errors.AsType[*client.RejectedError](err); rejected {
-		return cli.Exit(exitRejected, err)
+		return id, cli.Exit(exitRejected, err)
 	}
 	if err != nil && ctx.Err() != nil {
-		return fmt.Errorf("interrupted before the verdict on job %s", id)
-	} else if err != nil {
-		return err
+		return id, fmt.Errorf("interrupted before the verdict on job %s", id)
 	}
-	if !f.wait {
-		_, err = fmt.Fprintln(out, terminal.Clean(id))
-		return err
-	}
-	outcome, err := c.Wait(ctx, id)
+	return id, err
+}
+
+// printOutcome waits for a job, and prints its result. The error says how it failed.
+func printOutcome(cmd *cobra.Command, c *client.Client, id string) error {
+	outcome, err := c.Wait(cmd.Context(), id)
 	if err != nil {
 		return fmt.Errorf("stopped waiting for job %s, which goes on: %w", id, err)
 	}
-	return errors.Join(printResult(out, outcome.Result), outcomeError(outcome))
+	text := terminal.NewText(cmd.OutOrStdout())
+	_, err = io.WriteString(text, outcome.Result)
+	err = errors.Join(err, text.EndLine())
+	if outcome.Cut {
+		noteCut(cmd.ErrOrStderr(), id)
+	}
+	return errors.Join(err, outcomeError(outcome))
 }
 
-// printResult gives a pipe or a file the exact bytes, and a terminal only text.
-func printResult(out io.Writer, result string) error {
-	if terminal.Is(out) && result != "" {
-		var clean strings.Builder
-		for line := range strings.Lines(result) {
-			cells := strings.Split(strings.TrimRight(line, "\r\n"), "\t")
-			for i := range cells {
-				cells[i] = terminal.Clean(cells[i])
-			}
-			clean.WriteString(strings.Join(cells, "\t") + "\n")
-		}
-		result = clean.String()
-	}
-	_, err := io.WriteString(out, result)
-	return err
+func noteCut(log io.Writer, id string) {
+	fmt.Fprintf(log, "evalbroker: job %s: %s\n", terminal.Clean(id), cli.CutResult)
 }
 
 func outcomeError(o protocol.Outcome) error {

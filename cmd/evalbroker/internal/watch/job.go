@@ -20,7 +20,7 @@ import (
 
 const (
 	eventsLag    = time.Second // how long a job's last events may trail its outcome
-	askingPeriod = time.Second // about an ID that the broker does not know
+	askingPeriod = time.Second // how often to ask about an ID that the broker does not know
 )
 
 // A jobInquiry asks the clients port for an outcome whose event the watcher may
@@ -28,8 +28,8 @@ const (
 type jobInquiry struct {
 	cmd      *cobra.Command
 	id       string
-	absent   atomic.Bool // nothing says that the job was live when the watch began
-	rejected atomic.Bool // an eval with the ID was, since then
+	absent   atomic.Bool // the job is not known to have been live when the watch began
+	rejected atomic.Bool // a submission with the ID has been rejected since then
 	outcome  protocol.Outcome
 }
 
@@ -42,17 +42,18 @@ func (f *watchFlags) followJob(cmd *cobra.Command, m *monitor.Monitor, id string
 	ctx, stop := context.WithCancel(cmd.Context())
 	inquiry := &jobInquiry{cmd: cmd, id: id}
 	var asking sync.WaitGroup
-	if inquiry.absent.Store(c == nil); c != nil {
+	inquiry.absent.Store(c == nil)
+	if c != nil {
 		defer c.Close()
 		asking.Go(func() { inquiry.ask(ctx, c, stop) })
 	}
 	live := false
 	last, err := f.printUntil(ctx, cmd.OutOrStdout(), m, func(e protocol.Event) bool {
-		if e.Type == protocol.JobRejected { // A live job outlasts the rejection of another with its ID.
+		if e.Type == protocol.JobRejected { // If the job is live, what was rejected is a second job with its ID.
 			inquiry.rejected.Store(true)
 			return !live && inquiry.absent.Load()
 		}
-		// A rejection is followed by progress of its own, which ends the monitor's stream.
+		// The broker also publishes progress for a rejected job, so that is no sign of a live one.
 		live = live || e.Job != "" && (e.Type != protocol.JobProgress || !inquiry.rejected.Load())
 		return e.Type == protocol.JobFinished
 	})
@@ -89,7 +90,7 @@ func (f *watchFlags) openClient(cmd *cobra.Command) (*client.Client, error) {
 	return client.New(client.Config{Brokers: addresses, Curve: curve, ConnectTimeout: f.timeout, Detached: true})
 }
 
-// ask calls ended a moment after it has the outcome.
+// ask waits for the outcome, leaves time for the job's last events, and then calls ended.
 func (q *jobInquiry) ask(ctx context.Context, c *client.Client, ended func()) {
 	for ctx.Err() == nil {
 		outcome, err := c.Wait(ctx, q.id)
@@ -99,7 +100,8 @@ func (q *jobInquiry) ask(ctx context.Context, c *client.Client, ended func()) {
 			q.giveNotice("cannot tell whether the job has finished already: " + err.Error())
 			return
 		case outcome.State == protocol.Unknown:
-			if q.giveNotice("waiting for the job: " + outcome.Message); q.rejected.Load() {
+			q.giveNotice("waiting for the job: " + outcome.Message)
+			if q.rejected.Load() {
 				q.outcome = outcome // the rejection came before the first answer
 				ended()
 			}

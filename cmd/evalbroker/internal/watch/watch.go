@@ -134,7 +134,8 @@ func describe(e protocol.Event) string {
 		if e.State != "" {
 			words[2] = string(e.State)
 		}
-		if words = append(words, e.Step...); e.Worker != "" {
+		words = append(words, e.Step...)
+		if e.Worker != "" {
 			words = append(words, "on", e.Worker)
 		}
 	case e.Type == protocol.WorkerHeartbeat:
