@@ -26,6 +26,7 @@ type Broker struct {
 	browser *browser.Server      // nil if it is off
 	shared  *postgres.DB         // nil unless brokers take turns at leading
 	loop    atomic.Pointer[loop] // nil on a standby
+	files   *fileService         // of the latest term; set before its loop is
 	binding sync.Mutex           // from the first bind until loop is set, so that a broker with open ports leads
 	dropped func() uint64        // messages, by all the sockets so far
 	life    life
@@ -107,11 +108,38 @@ func (b *Broker) lead(ctx context.Context, s store.Store) error {
 	if b.browser != nil {
 		b.browser.Resume()
 	}
-	if err := installLoop(ctx, b, s); err != nil {
+	if err := b.beginTerm(ctx, s); err != nil {
 		b.suspendBrowsers()
-		return errors.Join(err, s.Close())
+		return errors.Join(err, b.closeFiles(), s.Close())
 	}
 	return nil
+}
+
+func (b *Broker) beginTerm(ctx context.Context, s store.Store) (err error) {
+	leads := func() bool { return true }
+	if term, shared := s.(*postgres.Term); shared {
+		leads = term.Holds
+	}
+	if b.files, err = openFiles(b.cfg, leads, b.log); err != nil {
+		return err
+	}
+	if err := installLoop(ctx, b, s); err != nil {
+		return err
+	}
+	l := b.loop.Load()
+	if err := b.files.start(l.sockets.Endpoints()); err != nil {
+		b.loop.Store(nil)
+		close(l.stopped)
+		return errors.Join(err, l.sockets.Close())
+	}
+	return nil
+}
+
+func (b *Broker) closeFiles() error {
+	if b.files == nil {
+		return nil
+	}
+	return b.files.close()
 }
 
 // suspendBrowsers ends their progress dialogs, since no more progress comes here.
@@ -143,7 +171,18 @@ func (b *Broker) Run(ctx context.Context) error {
 func (b *Broker) serve(ctx context.Context) error {
 	defer b.suspendBrowsers()
 	defer b.loop.Store(nil)
-	return b.loop.Load().run(ctx)
+	l := b.loop.Load()
+	// The files close before the store does, since only a leader may give its last logs to the bucket.
+	var filesErr error
+	portsFree := l.closed
+	l.closed = func() {
+		if portsFree != nil {
+			portsFree()
+		}
+		filesErr = b.closeFiles()
+	}
+	err := l.run(ctx)
+	return errors.Join(err, filesErr)
 }
 
 // Endpoints returns where the broker listens now. Of a listener with both a plain

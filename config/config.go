@@ -24,6 +24,8 @@ type Config struct {
 
 	Scheduling Scheduling
 	Outputs    Outputs
+	Files      Files
+	Logs       Logs
 	Limits     Limits
 }
 

@@ -80,6 +80,8 @@ func (c *Config) settings() []setting {
 			{"outputs.max_bytes", size(&c.Outputs.MaxBytes, 1)},
 			{"outputs.retention", duration(&c.Outputs.Retention, 0)},
 		},
+		c.Files.settings(),
+		c.Logs.settings(),
 		c.Limits.settings(),
 	)
 }

@@ -39,6 +39,8 @@ func (c *Config) problems() (problems []problem) {
 		"http.address", fmt.Sprintf("%q is not a loopback address, so it needs http.token or http.token_file", c.HTTP.Address))
 	refuse(c.HTTP.TLSCert != "" && c.HTTP.TLSKey == "", "http.tls_cert", "it needs http.tls_key")
 	refuse(c.HTTP.TLSCert == "" && c.HTTP.TLSKey != "", "http.tls_key", "it needs http.tls_cert")
+	refuse(c.Files.AccessKey != "" && c.Files.SecretKey == "", "files.access_key", "it needs files.secret_key")
+	refuse(c.Files.AccessKey == "" && c.Files.SecretKey != "", "files.secret_key", "it needs files.access_key")
 	for _, l := range c.listeners() {
 		refuse(len(l.CurveKeys) > 0 && c.Curve.SecretKey == "",
 			l.section+".curve_keys", "CURVE needs the broker's own key in curve.secret_key_file; evalbroker keygen makes one")
@@ -78,6 +80,10 @@ func (c *Config) portClashes() (problems []problem) {
 	for _, l := range c.listeners() {
 		bind(l.section+".port", l.Address, l.Port)
 		bind(l.section+".curve_port", l.Address, l.CurvePort)
+	}
+	bind("files.port", c.Clients.Address, c.Files.Port)
+	if !overlap(c.Clients.Address, c.Workers.Address) {
+		bind("files.port", c.Workers.Address, c.Files.Port)
 	}
 	bind("http.port", c.HTTP.Address, c.HTTP.Port)
 	bind("websocket.port", c.WebSocket.Address, c.WebSocket.Port)
