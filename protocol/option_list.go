@@ -53,7 +53,9 @@ func (o *Option) Header(value string) string {
 func KnownOptions() []Option { return slices.Clone(options) }
 
 // To add an option, give it a field in [Options] and an entry here.
-var options = []Option{
+var options = slices.Concat(basicOptions, policyOptions)
+
+var basicOptions = []Option{
 	{
 		Name: "priority", Value: "N", Usage: "higher goes first", released: true,
 		read: func(o *Options, value string) (err error) {

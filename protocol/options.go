@@ -40,6 +40,20 @@ type Options struct {
 	KillGrace  time.Duration // from SIGTERM to SIGKILL, at a cancel or a timeout
 	KeepOutput bool          // keep its output even if it fails
 
+	Batch string
+	Index string // its number in an array or a table
+	Row   string // its row of a table, as a JSON object
+
+	Retries       int           // attempts after the first; it replaces workers.max_request_failures
+	Backoff       time.Duration // before the first retry; it doubles for each next one
+	RetryOn       []string      // [RetryOnFailed], [RetryOnTimeout] or exit codes; none means the first two
+	AfterAny      []string      // jobs that must first have an outcome, whichever it is
+	WaitForWorker time.Duration // for a capable worker to connect
+	Concurrency   Concurrency
+	At            time.Time // it starts no sooner
+	Once          bool      // if the ID has finished, nothing runs and that outcome stands
+	Rebuild       bool      // it may run again to replace its lost output
+
 	// Zero names the options, such as "priority" or "timeout", that are sent even when they
 	// are 0. A rule in the broker's config sets only the options that a job leaves out.
 	Zero []string

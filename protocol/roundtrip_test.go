@@ -80,7 +80,7 @@ func (d draw) messages() map[string][]Message {
 	input := func() Input { return Input{d.name(), d.output()} }
 	ending := func() Ending { return Ending{d.name(), Failed} }
 	usage := Usage{true, d.upTo(255), d.upTo(64), d.duration(), int64(d.upTo(1 << 40)), d.text()}
-	setting := Setting{d.upTo(9), d.files(), d.sum(), d.limits(), d.duration() - 1, d.yes(), d.text(), d.text(), some(d, ending)}
+	setting := Setting{d.upTo(9), d.files(), d.sum(), d.limits(), d.duration() - 1, d.yes(), d.text(), d.text(), some(d, ending), d.text()}
 	store := FileStore{d.grant(), int64(d.upTo(1 << 40)), int64(d.upTo(1 << 40)), d.text()}
 	return map[string][]Message{
 		"from client": {Eval{d.name(), some(d, d.header), some(d, d.text)}, GetState{d.name()}, Wait{d.name(), d.text()}, Locate{ID: d.name()}},
@@ -127,7 +127,9 @@ func TestOptionsSurviveTheWire(t *testing.T) {
 		o := Options{
 			d.upTo(2000) - 1000, d.text(), d.duration(), d.duration(), named(d, "r", d.amount),
 			some(d, d.header), some(d, d.header), d.text(), some(d, d.name), d.upTo(8), d.text(),
-			d.files(), d.sum(), d.limits(), d.duration(), d.yes(), nil,
+			d.files(), d.sum(), d.limits(), d.duration(), d.yes(),
+			d.text(), d.text(), d.text(), d.upTo(9), d.duration(), []string{RetryOnTimeout, "75"}[:1+d.upTo(1)], some(d, d.name), d.duration(),
+			Concurrency{d.name(), 1 + d.upTo(9)}, time.Unix(int64(d.upTo(1<<32)), 0).UTC(), d.yes(), d.yes(), nil,
 		}
 		if got, err := ParseOptions(o.Headers()); err != nil || !reflect.DeepEqual(got, o) {
 			t.Fatalf("%#v came back as %#v, %v", o, got, err)

@@ -18,6 +18,7 @@ type Setting struct {
 	Index      string        // its number in an array or a table, if it has one
 	Row        string        // its row of a table, as a JSON object
 	Endings    []Ending      // of the jobs that it comes after whatever their outcome
+	Original   string        // the job whose lost output this one rebuilds; the handler sees that ID
 }
 
 // An Ending is the outcome of a job that another comes after.
@@ -40,7 +41,7 @@ func (s Setting) appendFields(frames []string) []string {
 	frames = appendField(frames, "kill_grace", s.KillGrace)
 	frames = appendField(frames, "keep_output", s.KeepOutput)
 	frames = appendField(appendField(frames, "index", s.Index), "row", s.Row)
-	return appendEach(frames, "ending", s.Endings)
+	return appendField(appendEach(frames, "ending", s.Endings), "original", s.Original)
 }
 
 func (s *Setting) read(key, value string) (err error) {
@@ -59,6 +60,8 @@ func (s *Setting) read(key, value string) (err error) {
 		s.KeepOutput = value == "true"
 	case "index":
 		s.Index = value
+	case "original":
+		s.Original = value
 	case "row":
 		s.Row = value
 	case "ending":

@@ -45,11 +45,14 @@ func TestOptions(t *testing.T) {
 	headers := wire("meta.priority=-3|meta.tenant=t|meta.timeout=30s|meta.delay=1m0s|meta.needs.cpu=0.5|meta.avoid=a=1|meta.avoid=a=2|" +
 		"meta.prefer=b=1|meta.reservation=r|meta.after=x|meta.after=y|meta.copies=2|meta.parent=p|" +
 		"meta.eb.file=in/a.csv=sha256:SUM|meta.eb.stdin=sha256:SUM|meta.eb.limit.memory=64MiB|meta.eb.limit.cpu=1s|" +
-		"meta.eb.kill_grace=2s|meta.eb.keep_output=true")
+		"meta.eb.kill_grace=2s|meta.eb.keep_output=true|meta.eb.batch=b|meta.eb.index=7|meta.eb.row={}|meta.eb.retries=2|" +
+		"meta.eb.backoff=3s|meta.eb.retry_on=75|meta.eb.after_any=z|meta.eb.wait_for_worker=4s|meta.eb.concurrency=a=b=2|" +
+		"meta.eb.at=1970-01-01T00:00:09Z|meta.eb.once=true|meta.eb.rebuild=true")
 	want := Options{
 		-3, "t", 30 * time.Second, time.Minute, map[string]Amount{"cpu": 500},
 		[]string{"a=1", "a=2"}, []string{"b=1"}, "r", []string{"x", "y"}, 2, "p",
-		[]File{{"in/a.csv", sum}}, sum, Limits{Memory: 64 << 20, CPU: time.Second}, 2 * time.Second, true, nil,
+		[]File{{"in/a.csv", sum}}, sum, Limits{Memory: 64 << 20, CPU: time.Second}, 2 * time.Second, true,
+		"b", "7", "{}", 2, 3 * time.Second, []string{"75"}, []string{"z"}, 4 * time.Second, Concurrency{"a=b", 2}, time.Unix(9, 0).UTC(), true, true, nil,
 	}
 	if got := want.Headers(); !reflect.DeepEqual(got, headers) {
 		t.Errorf("wrote %q", got)
@@ -164,5 +167,17 @@ func TestLimits(t *testing.T) {
 		var l Limits
 		err := l.Set(text)
 		expect(t, text, want, l.Values(), err)
+	}
+}
+
+func TestPolicies(t *testing.T) {
+	for header, want := range map[string]string{
+		"retry_on=Timeout, 075,timeout": "[meta.eb.retry_on=timeout meta.eb.retry_on=75]", "retry_on=0": "!exit codes from 1", "retry_on=": "!want failed",
+		"retries=0": "[meta.eb.retries=0]", "retries=-1": "!from 0 to 1000",
+		"concurrency=deploy": "!such as deploy=1", "concurrency==1": "!such as deploy=1", "concurrency=a=0": "!above 0",
+		"at=2030-06-01T09:00:00+02:00": "[meta.eb.at=2030-06-01T07:00:00Z]", "at=2030-06-01T09:00:00": "!with its zone", "at=9999-01-01T00:00:00Z": "!want a time",
+	} {
+		o, err := ParseOptions([]string{OptionPrefix + header})
+		expect(t, header, want, o.Headers(), err)
 	}
 }

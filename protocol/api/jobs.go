@@ -15,6 +15,7 @@ type Job struct {
 	Class       string         `json:"class"` // the headers that a worker must meet
 	Tenant      string         `json:"tenant"`
 	Priority    int            `json:"priority"`
+	Batch       string         `json:"batch,omitempty"`
 	Worker      string         `json:"worker,omitempty"` // of its latest attempt
 	Message     string         `json:"message,omitempty"`
 	SubmittedAt time.Time      `json:"submitted_at"`
@@ -26,7 +27,8 @@ type Job struct {
 	Headers    []string         `json:"headers,omitempty"` // with the options that config rules gave it
 	Payload    []string         `json:"payload,omitempty"`
 	Result     string           `json:"result,omitempty"`
-	ResultCut  bool             `json:"result_cut,omitempty"` // it was longer than limits.result_bytes
+	ResultCut  bool             `json:"result_cut,omitempty"`  // it was longer than limits.result_bytes
+	ResultGone string           `json:"result_gone,omitempty"` // why the history no longer has it
 	Files      []protocol.File  `json:"files,omitempty"`
 	Output     *protocol.Output `json:"output,omitempty"`
 	Holders    []string         `json:"holders,omitempty"` // the workers that have its output
@@ -92,8 +94,13 @@ type Filter struct {
 	ID      string         `json:"id,omitempty"` // a pattern in which * is any text
 	Tenant  string         `json:"tenant,omitempty"`
 	Class   string         `json:"class,omitempty"`
+	Batch   string         `json:"batch,omitempty"`
 	Worker  string         `json:"worker,omitempty"` // of any attempt
 	Headers []string       `json:"headers,omitempty"`
+	// Since and Until bound the time of a finished job's outcome, and of a live job's arrival.
+	Since time.Time `json:"since,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	After string    `json:"after,omitempty"` // the ID of a job that it comes after
 	// These are of the latest attempt.
 	ExitCode *int   `json:"exit_code,omitempty"`
 	Signal   int    `json:"signal,omitempty"`

@@ -17,6 +17,7 @@ const (
 	Submitted   Origin = 0
 	Resubmitted Origin = 1 // an earlier run of the ID was known, and a worker may still hold it
 	Found       Origin = 2 // on a worker; its payload is unknown, so it cannot run again
+	Rebuild     Origin = 3 // the broker made it, to replace the lost output of another run
 )
 
 // A Request is a job as it was submitted, in its stored form. It never changes,

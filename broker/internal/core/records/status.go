@@ -67,6 +67,8 @@ type Attempt struct {
 	Shun    string // the key of the worker that a retry should avoid
 	Message string
 	Units   map[string][]string
+	Process *Process // nil unless its worker has told of one
+	Retried bool     // it failed or timed out, and the job's own retries let it go on
 
 	// These two are for a ReCodEx worker, whose name need not be unique.
 	SoleName bool   // no other connected worker had its name
@@ -84,6 +86,12 @@ type Status struct {
 	Message     string
 	Result      string
 	Output      protocol.Output
+
+	ResultCut bool   // the result is only the start of what the job gave
+	Omitted   int    // attempts that were cut from the list
+	Replaces  State  // the outcome of the run of this ID that it replaces in its batch, if any
+	Slim      bool   // the archive has the whole run, and this copy lacks its long texts
+	Dropped   string // why the archive has dropped the result, if it has
 }
 
 // keptAttempts bounds a status, since a job can have many attempts that cost nothing.
@@ -95,6 +103,7 @@ func (s *Status) Begin(a Attempt) {
 		oldestFree := slices.IndexFunc(s.Attempts, func(a Attempt) bool { return !a.Counted })
 		cut := max(oldestFree, 0)
 		s.Attempts = slices.Delete(s.Attempts, cut, cut+1)
+		s.Omitted++
 	}
 	s.Attempts = append(s.Attempts, a)
 }
@@ -110,7 +119,7 @@ func (s *Status) Last() *Attempt { return &s.Attempts[len(s.Attempts)-1] }
 // Decisive returns the attempt that gave the outcome, or else the latest, or nil.
 func (s *Status) Decisive() *Attempt {
 	for i := range s.Attempts {
-		if a := &s.Attempts[i]; a.End == EndOK || a.End == EndFailed || i == len(s.Attempts)-1 {
+		if a := &s.Attempts[i]; a.End == EndOK || a.End == EndFailed && !a.Retried || i == len(s.Attempts)-1 {
 			return a
 		}
 	}
@@ -143,7 +152,8 @@ func (s *Status) Shunned() []string {
 func (s *Status) Size() int {
 	size := len(s.Message) + len(s.Result)
 	for i := range s.Attempts {
-		size += len(s.Attempts[i].Worker) + len(s.Attempts[i].Message)
+		a := &s.Attempts[i]
+		size += len(a.Worker) + len(a.Message) + len(a.Log().Stdout) + len(a.Log().Stderr)
 	}
 	return size
 }
