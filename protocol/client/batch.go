@@ -17,7 +17,7 @@ type batch struct {
 	verdict   func(int, string, error)
 	next      int
 
-	greets    bool            // each session starts with a hello
+	greets    bool            // it waits for the answer to a hello, for the limits in it
 	unsent    map[string]bool // the IDs of jobs that were refused here
 	collector *collector      // nil unless outcomes are wanted
 }
@@ -135,6 +135,7 @@ func (b *batch) send(s *session, l limits, i int) reply {
 		r <- reject
 		return r
 	}
+	s.greet()
 	return s.request(eval, subject{kind: aboutVerdict})
 }
 

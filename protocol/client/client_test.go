@@ -85,6 +85,7 @@ func TestSubmit(t *testing.T) {
 	job := Job{ID: "j", Headers: []string{"env=c"}, Payload: []string{"", "x"}, Options: protocol.Options{Priority: 2}}
 	eval := protocol.Eval{ID: "j", Headers: []string{"env=c", "meta.priority=2"}, Payload: job.Payload}
 	result := submit(t.Context(), c, job)
+	broker.Expect(protocol.Hello{}) // It brings the rejects' codes, and the job does not wait for its answer.
 	peer := broker.Expect(eval)
 	broker.Send(peer, "a-later-message")
 	broker.Reply(peer, ack, accept)
@@ -93,9 +94,9 @@ func TestSubmit(t *testing.T) {
 	}
 
 	result = submit(t.Context(), c, job)
-	broker.Reply(broker.Expect(eval), ack, protocol.Reject{Reason: "frozen"})
+	broker.Reply(broker.Expect(eval), ack, protocol.Reject{Reason: "frozen", Code: protocol.RejectFrozen})
 	_, err := result()
-	if got, ok := errors.AsType[*RejectedError](err); !ok || *got != (RejectedError{ID: "j", Reason: "frozen"}) {
+	if got, ok := errors.AsType[*RejectedError](err); !ok || *got != (RejectedError{ID: "j", Reason: "frozen", Code: protocol.RejectFrozen}) {
 		t.Errorf("got %v", err)
 	}
 }

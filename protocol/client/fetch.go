@@ -12,7 +12,7 @@ import (
 var ErrNoOutput = transfer.ErrNoHolder
 
 // Fetch downloads the files that a job left, straight from a worker that holds
-// them. It creates dir if need be, overwrites nothing, and puts nothing there
+// them or from the broker's file store. It creates dir if need be, overwrites nothing, and puts nothing there
 // until the checksum is verified. If progress is not nil, it hears how many of
 // the bytes have come. The count starts again when a holder fails.
 func (c *Client) Fetch(ctx context.Context, id, dir string, progress func(done, total int64)) error {
@@ -27,6 +27,13 @@ func (c *Client) Fetch(ctx context.Context, id, dir string, progress func(done, 
 	defer cancel()
 	defer context.AfterFunc(c.closed, cancel)()
 	located := answer.(protocol.Located)
+	if len(located.Holders) > 0 {
+		store, err := c.findStore(ctx, nil)
+		if err != nil {
+			return err
+		}
+		located.Holders = store.Reroute(located.Holders)
+	}
 	err = transfer.Fetch(ctx, located, dir, func(done int64) {
 		if progress != nil {
 			progress(done, located.Output.Size)

@@ -27,7 +27,7 @@ func (s *session) hello(ctx context.Context) (limits, error) {
 	if known := s.limits.Load(); known != nil {
 		return *known, nil
 	}
-	answer, err := s.await(ctx, s.request(protocol.Hello{}, subject{kind: aboutStats}))
+	answer, err := s.await(ctx, s.sendHello())
 	if err != nil {
 		return limits{}, err
 	}
@@ -41,6 +41,18 @@ func (s *session) hello(ctx context.Context) (limits, error) {
 		s.pace.trustPongs()
 	}
 	return l, nil
+}
+
+func (s *session) sendHello() reply {
+	defer s.greeted.Store(true)
+	return s.request(protocol.Hello{}, subject{kind: aboutStats})
+}
+
+// greet has the broker give its rejects a code. It waits for no answer.
+func (s *session) greet() {
+	if !s.greeted.Load() {
+		s.sendHello()
+	}
 }
 
 // A pace tells a session on a slow link from one whose broker has fallen silent.

@@ -116,7 +116,7 @@ func (c *Client) findStore(ctx context.Context, failed *transfer.Store) (store *
 		if store = s.store.Load(); store != nil && store != failed {
 			return nil
 		}
-		answer, err := s.await(ctx, s.request(protocol.Hello{}, subject{kind: aboutStats}))
+		answer, err := s.await(ctx, s.sendHello())
 		if err != nil {
 			return err
 		}

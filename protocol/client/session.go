@@ -42,6 +42,7 @@ type session struct {
 	refusal  atomic.Pointer[turnedAwayError]
 	astray   atomic.Bool // it has reached a workers port
 	silent   atomic.Bool // it was closed for want of an answer
+	greeted  atomic.Bool // a hello has been sent
 	limits   atomic.Pointer[limits]
 	store    atomic.Pointer[transfer.Store]
 	pace     pace

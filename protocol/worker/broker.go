@@ -41,7 +41,7 @@ type question struct {
 
 func newBroker(register func()) *broker {
 	b := &broker{steps: rate.NewLimiter(workerRate, workerBurst), waiting: map[question]map[chan protocol.Message]bool{}}
-	b.register, b.doubts = register, rate.NewLimiter(rate.Every(time.Second), 1)
+	b.register, b.doubts = register, rate.NewLimiter(rate.Every(5*time.Second), 1)
 	b.agree(protocol.Welcome{})
 	b.store.Store(transfer.NewStore(protocol.FileStore{}, ""))
 	return b

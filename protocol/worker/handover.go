@@ -15,6 +15,7 @@ type handover struct {
 	queue    []string
 	queued   map[string]bool // in the queue, or being uploaded
 	uploaded chan upshot     // nil unless an upload is running
+	warned   string          // the last failure, which is not logged twice in a row
 
 	// The rest is for a worker that leaves.
 	tried    map[string]error // how each output's upload ended
@@ -69,20 +70,24 @@ func (s *session) takeUpshot(u upshot) {
 	h := &s.handover
 	h.uploaded = nil
 	delete(h.queued, u.sum)
-	if u.err != nil && !errors.Is(u.err, fs.ErrNotExist) && s.jobs.Err() == nil {
+	if u.err != nil && !errors.Is(u.err, fs.ErrNotExist) && s.jobs.Err() == nil && u.err.Error() != h.warned {
+		h.warned = u.err.Error()
 		s.log.Warn().Str("output", protocol.SumPrefix+u.sum).Err(u.err).Msg("cannot hand an output over to the broker's file store")
 	}
 	_, repeated := h.tried[u.sum]
 	if h.asked {
 		h.tried[u.sum] = u.err
 	}
-	if errors.Is(u.err, transfer.ErrStoreAway) { // The others would each take as long to fail.
+	switch {
+	case !errors.Is(u.err, transfer.ErrStoreAway):
+	case h.asked: // The others would each take as long to fail.
 		for _, sum := range h.queue {
-			if delete(h.queued, sum); h.asked {
-				h.tried[sum] = u.err
-			}
+			h.tried[sum] = u.err
 		}
 		h.queue = nil
+		clear(h.queued)
+	default: // A worker that stays has the time to try again.
+		h.queue, h.queued[u.sum] = append(h.queue, u.sum), true
 	}
 	s.uploadNext()
 	if h.asked && !repeated {

@@ -175,6 +175,9 @@ func (up *upload) sendChunks() (behind lag, err error) {
 	}
 	for i, name := range streamNames {
 		at, chunk, more, final := up.log.read(i, up.sent[i], transfer.LogChunkBytes)
+		if final && at == 0 && len(chunk) == 0 { // The store need not hear of an empty stream.
+			up.final[i] = true
+		}
 		if up.final[i] || len(chunk) == 0 && !final {
 			continue
 		}

@@ -68,9 +68,14 @@ func (s *Socket) Receive() []string {
 }
 
 // Expect fails the test unless want is a ROUTER's next message, and returns its peer.
+// It answers and passes over a hello that is not wanted.
 func (s *Socket) Expect(want protocol.Message) (peer string) {
 	s.t.Helper()
 	frames := s.Receive()
+	for want != (protocol.Hello{}) && slices.Equal(frames[1:], protocol.Hello{}.Frames()) {
+		s.Reply(frames[0], protocol.Stats{{Name: "evaluated-jobs", Value: "0"}})
+		frames = s.Receive()
+	}
 	if !slices.Equal(frames[1:], want.Frames()) {
 		s.t.Fatalf("the broker got %q, want %q", frames[1:], want.Frames())
 	}

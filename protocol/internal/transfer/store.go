@@ -205,8 +205,13 @@ func checkStatus(response *http.Response) error {
 	if code/100 == 2 {
 		return nil
 	}
-	if code == http.StatusNotFound && response.Request.Method != http.MethodPut {
+	switch method := response.Request.Method; {
+	case method == http.MethodHead: // Its answer has no text, so the upload is left to find the reason.
 		return ErrMissing
+	case method == http.MethodGet && code == http.StatusNotFound:
+		return ErrMissing
+	case code == http.StatusUnprocessableEntity:
+		return fmt.Errorf("%w, or was damaged on the way: %w", errChanged, statusError(response))
 	}
 	err := statusError(response)
 	if code == http.StatusUnauthorized || code == http.StatusForbidden || code/100 == 5 && code != http.StatusInsufficientStorage {
