@@ -132,6 +132,7 @@ func (b *Broker) beginTerm(ctx context.Context, s store.Store) (err error) {
 		close(l.stopped)
 		return errors.Join(err, l.sockets.Close())
 	}
+	b.admin.UseStores(&admin.Stores{Files: b.files.Store, Logs: b.files.logs, Attempt: attemptLog})
 	return nil
 }
 
@@ -139,6 +140,7 @@ func (b *Broker) closeFiles() error {
 	if b.files == nil {
 		return nil
 	}
+	b.admin.UseStores(nil)
 	return b.files.close()
 }
 

@@ -10,6 +10,8 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/evalbroker/evalbroker/broker/internal/admin"
+	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/files"
 	"github.com/evalbroker/evalbroker/broker/internal/files/logs"
 	"github.com/evalbroker/evalbroker/broker/internal/files/port"
@@ -100,4 +102,9 @@ func (f *fileService) close() error {
 		return f.temporary.Remove()
 	}
 	return nil
+}
+
+// attemptLog finds an attempt for the route of logs.
+func attemptLog(*core.Core, string, int) (admin.AttemptLog, error) {
+	return admin.AttemptLog{}, errors.New("the core does not name the logs of attempts yet")
 }

@@ -30,7 +30,7 @@ type metrics struct {
 func newMetrics(s *Server) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewBuildInfoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), coreCollector{s})
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), coreCollector{s}, storesCollector{s})
 	add := promauto.With(prometheus.WrapRegistererWithPrefix(metricPrefix, registry))
 	m := &metrics{
 		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16}),

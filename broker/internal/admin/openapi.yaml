@@ -261,6 +261,49 @@ paths:
       responses:
         '200': {$ref: '#/components/responses/Tally'}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs/{id}/logs:
+    get:
+      operationId: getLog
+      summary: Read an attempt's standard output or error
+      parameters:
+        - {$ref: '#/components/parameters/id'}
+        - {$ref: '#/components/parameters/idInQuery'}
+        - {name: attempt, in: query, description: 'Its number. With none or 0, the latest.', schema: {type: integer, minimum: 0}}
+        - {name: stream, in: query, schema: {type: string, enum: [stdout, stderr], default: stdout}}
+        - {name: follow, in: query, description: true to go on until the attempt ends., schema: {type: boolean}}
+        - {name: offset, in: query, description: Where to start in the whole stream., schema: {type: integer, minimum: 0}}
+      responses:
+        '200':
+          description: The bytes that it wrote, with a note in place of any that are left out.
+          headers:
+            Evalbroker-Log-Attempt: {description: The attempt's number., schema: {type: integer}}
+            Evalbroker-Log-Offset: {description: 'Without follow, the offset of the next request.', schema: {type: integer}}
+          content: {text/plain: {schema: {type: string}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/files:
+    post:
+      operationId: addFile
+      summary: Store a file, and learn its checksum
+      requestBody: {content: {'*/*': {schema: {type: string, format: binary}}}}
+      responses:
+        '201': {$ref: '#/components/responses/Stored'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/files/{sha256}:
+    parameters:
+      - {name: sha256, in: path, required: true, description: '64 hex digits, with or without sha256: in front.', schema: {type: string}}
+    put:
+      operationId: putFile
+      summary: Store a file that must have this checksum
+      requestBody: {content: {'*/*': {schema: {type: string, format: binary}}}}
+      responses:
+        '201': {$ref: '#/components/responses/Stored'}
+        default: {$ref: '#/components/responses/Error'}
+    get:
+      operationId: getFile
+      summary: Download a file; HEAD asks whether it is stored
+      responses:
+        '200': {description: An attachment., content: {application/octet-stream: {schema: {type: string, format: binary}}}}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/workers:
     get:
       operationId: listWorkers
@@ -443,6 +486,7 @@ components:
     Reservation:
       description: The reservation.
       content: {application/json: {schema: {$ref: '#/components/schemas/Reservation'}}}
+    Stored: {description: The file is stored., content: {application/json: {schema: {$ref: '#/components/schemas/Output'}}}}
     Health: {description: The broker answers., content: {application/json: {schema: {$ref: '#/components/schemas/Health'}}}}
 
   schemas:

@@ -95,6 +95,9 @@ func newLastingWriter(w http.ResponseWriter) lastingWriter {
 	return lastingWriter{w, control}
 }
 
+// Unwrap lets a route set the deadlines of its reads.
+func (w lastingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
 // Write sends at once.
 func (w lastingWriter) Write(data []byte) (int, error) {
 	_ = w.control.SetWriteDeadline(time.Now().Add(patience))

@@ -24,6 +24,7 @@ const (
 	public  trait = 1 << iota // needs no token
 	probe                     // tells and changes nothing of worth, so a load balancer may give any Host
 	lasting                   // may take as long as its work does
+	bulky                     // takes a file, which the file store bounds
 )
 
 // An action serves a route. It writes nothing if it returns an error.
@@ -64,6 +65,11 @@ func (s *Server) routes() []route {
 		{"POST /api/v1/jobs/{id}/priority", "id", 0, answer(s.prioritize)},
 		{"POST /api/v1/jobs/cancel", "", lasting, answer(s.cancelAll)},
 		{"POST /api/v1/jobs/retry", "", lasting, answer(s.retryAll)},
+
+		{"GET /api/v1/jobs/{id}/logs", "id attempt stream follow offset", lasting, s.showLog},
+		{"POST /api/v1/files", "", lasting | bulky, s.putFile},
+		{"PUT /api/v1/files/{sha256}", "", lasting | bulky, s.putFile},
+		{"GET /api/v1/files/{sha256}", "", lasting, s.getFile},
 
 		{"GET /api/v1/workers", "state limit cursor", 0, answer(s.listWorkers)},
 		{"GET /api/v1/workers/{name}", "name", 0, answer(s.showWorkers)},
@@ -116,7 +122,7 @@ func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Metho
 
 func noRoute(w http.ResponseWriter, r *http.Request, mux *http.ServeMux) error {
 	var allowed []string
-	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
 		if _, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "" {
 			allowed = append(allowed, method)
 		}
@@ -137,7 +143,9 @@ func (s *Server) handle(rt route) http.HandlerFunc {
 			defer cancel()
 			r = r.WithContext(ctx)
 		}
-		r.Body = http.MaxBytesReader(w, r.Body, s.bodyBytes)
+		if rt.traits&bulky == 0 {
+			r.Body = http.MaxBytesReader(w, r.Body, s.bodyBytes)
+		}
 		err := s.guard.admit(r, rt.traits)
 		if err == nil && rt.traits&probe == 0 {
 			err = checkQuery(r, parameters)

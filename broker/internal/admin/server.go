@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -24,7 +25,7 @@ import (
 const (
 	// patience is how long a peer may take to send a request or to take a part of an answer.
 	patience = 30 * time.Second
-	// connections bounds those that are not event streams, so that HTTP cannot use up the broker's descriptors.
+	// connections bounds those that are not streams of events or logs, so that HTTP cannot use up the broker's descriptors.
 	connections = 1024
 
 	maxHeaderBytes = 64 << 10
@@ -41,9 +42,12 @@ type Server struct {
 	events  *hub
 	metrics *metrics
 	history history
+	stores  atomic.Pointer[Stores]
 
 	// Each of these admits one request at a time.
 	viewing, sweeping, backingUp chan struct{}
+	// This admits limits.subscribers readers who follow a log.
+	following chan struct{}
 
 	http    *http.Server
 	stop    context.CancelFunc
@@ -70,6 +74,7 @@ func New(cfg config.Config, loop Loop, log zerolog.Logger) (*Server, error) {
 		viewing:   make(chan struct{}, 1),
 		sweeping:  make(chan struct{}, 1),
 		backingUp: make(chan struct{}, 1),
+		following: make(chan struct{}, cfg.Limits.Subscribers),
 	}
 	s.metrics = newMetrics(s)
 	s.http = &http.Server{
@@ -82,7 +87,7 @@ func New(cfg config.Config, loop Loop, log zerolog.Logger) (*Server, error) {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          stdlog.New(warnings{log}, "", 0),
 	}
-	s.running.Go(func() { s.serve(netutil.LimitListener(listener, connections+cfg.Limits.Subscribers), cert) })
+	s.running.Go(func() { s.serve(netutil.LimitListener(listener, connections+2*cfg.Limits.Subscribers), cert) })
 	s.running.Go(func() { s.events.deal(ctx) })
 	s.running.Go(func() { s.sample(ctx) })
 	return s, nil

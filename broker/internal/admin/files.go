@@ -1,0 +1,100 @@
+package admin
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/files"
+	"github.com/evalbroker/evalbroker/broker/internal/files/logs"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// Stores are the files and the logs of one term as the leader. Their bytes never pass through the loop.
+type Stores struct {
+	Files *files.Store
+	Logs  *logs.Store
+	// Attempt runs on the loop. It finds an attempt by its number, or with 0 the latest.
+	Attempt func(c *core.Core, id string, number int) (AttemptLog, error)
+}
+
+// UseStores names the stores of a term that begins, or nil when it has ended.
+func (s *Server) UseStores(stores *Stores) { s.stores.Store(stores) }
+
+func (s *Server) leaderStores(r *http.Request) (*Stores, error) {
+	if _, err := s.leader(r); err != nil {
+		return nil, err
+	}
+	if stores := s.stores.Load(); stores != nil {
+		return stores, nil
+	}
+	return nil, httpError(http.StatusServiceUnavailable, "this broker is starting or stopping")
+}
+
+// sumInPath takes a checksum with or without its prefix. It is empty on a route that has none.
+func sumInPath(r *http.Request) (string, error) {
+	text := r.PathValue("sha256")
+	sum := strings.TrimPrefix(strings.ToLower(text), protocol.SumPrefix)
+	if text != "" && !files.IsSum(sum) {
+		return "", invalid("want a SHA-256 of 64 hex digits, not %.80q", text)
+	}
+	return sum, nil
+}
+
+func (s *Server) putFile(w http.ResponseWriter, r *http.Request) error {
+	sum, err := sumInPath(r)
+	if err != nil {
+		return err
+	}
+	stores, err := s.leaderStores(r)
+	if err != nil {
+		return err
+	}
+	if strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), "multipart/form-data") {
+		return invalid("send the file itself as the body, not a form: use curl -T FILE or --data-binary @FILE, not -F")
+	}
+	file, err := stores.Files.Put(r.Context(), files.Upload{Content: files.Body(w, r), Sum: sum, Size: r.ContentLength})
+	if err != nil {
+		return httpError(files.Status(err), "%v", err)
+	}
+	w.Header().Set("Location", "/api/v1/files/"+file.Sum)
+	return writeJSON(w, http.StatusCreated, file)
+}
+
+func (s *Server) getFile(w http.ResponseWriter, r *http.Request) error {
+	sum, err := sumInPath(r)
+	if err != nil {
+		return err
+	}
+	stores, err := s.leaderStores(r)
+	if err != nil {
+		return err
+	}
+	if err := stores.Files.Serve(w, r, sum); err != nil {
+		return httpError(files.Status(err), "%v", err)
+	}
+	return nil
+}
+
+// A storesCollector gives nothing on a standby.
+type storesCollector struct{ server *Server }
+
+// Describe describes nothing, which tells the registry that the set varies.
+func (storesCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (sc storesCollector) Collect(to chan<- prometheus.Metric) {
+	stores := sc.server.stores.Load()
+	if stores == nil {
+		return
+	}
+	out, usage := exposition{to}, stores.Files.Usage()
+	out.flag("files_listed", "Whether the file store has been listed since this broker began to lead.", stores.Files.Listed())
+	out.gauge("files", "Files in the file store.", float64(usage.Files))
+	out.gauge("files_bytes", "Bytes that count against files.max_total.", float64(usage.Bytes+usage.Arriving))
+	out.gauge("files_referenced_bytes", "Bytes of the files that jobs refer to, which cannot make room.", float64(usage.Referenced))
+	count, bytes := stores.Logs.Usage()
+	out.gauge("logs", "Attempts with a log in the log store.", float64(count))
+	out.gauge("logs_bytes", "Bytes that count against logs.max_total.", float64(bytes))
+}
