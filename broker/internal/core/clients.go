@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
@@ -26,7 +27,7 @@ func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
 	case protocol.GetStats:
 		c.env.Out.ToClient(peer, c.Stats().Frames())
 	case protocol.Hello:
-		c.env.Out.ToClient(peer, append(c.Stats(), c.ClientLimits()...).Frames())
+		c.env.Out.ToClient(peer, slices.Concat(c.Stats(), c.ClientLimits(), c.env.Files.ForClient(c.env.Network.ClientHost(peer)).Stats()).Frames())
 	case protocol.GetState:
 		c.env.Out.ToClient(peer, protocol.JobState{ID: m.ID, State: c.JobState(m.ID)}.Frames())
 	case protocol.Wait:
@@ -34,7 +35,7 @@ func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
 	case protocol.Renewal:
 		c.renewWait(peer, m)
 	case protocol.Locate:
-		c.env.Out.ToClient(peer, c.outputs.Locate(protocol.Locate{ID: m.ID}, nil).Frames())
+		c.env.Out.ToClient(peer, c.outputs.Locate(protocol.Locate{ID: m.ID}, nil, c.env.Network.ClientHost(peer)).Frames())
 	default:
 		c.malformed("client", err)
 		if len(frames) > 1 && frames[0] == "eval" {

@@ -32,6 +32,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/reservations"
 	"github.com/evalbroker/evalbroker/broker/internal/core/retries"
 	"github.com/evalbroker/evalbroker/broker/internal/core/specs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/uploads"
 	"github.com/evalbroker/evalbroker/broker/internal/core/verdicts"
 	"github.com/evalbroker/evalbroker/broker/internal/core/views"
 	"github.com/evalbroker/evalbroker/broker/internal/core/waits"
@@ -48,7 +49,11 @@ type (
 	// A Report is for the frontend.
 	Report = outbox.Report
 	// Network is what the core must know of the sockets.
-	Network = fleet.Network
+	Network = env.Network
+	// A FileStore is the index of the broker's files.
+	FileStore = env.FileStore
+	// An AttemptLog says where the log of one attempt is.
+	AttemptLog = views.AttemptLog
 )
 
 // A Core is one leading broker. Its views read the state, and change nothing.
@@ -62,6 +67,7 @@ type Core struct {
 	graph    *graph.Graph
 	progress *progress.Progress
 	reports  *reports.Reports
+	uploads  *uploads.Uploads
 
 	fleet        *fleet.Fleet
 	outputs      *outputs.Outputs
@@ -97,6 +103,7 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 	c.history = history.New(e, c.jobs, c.graph)
 	c.progress = progress.New(e, c.jobs, c.history)
 	c.reports = reports.New(e, c.history)
+	c.uploads = uploads.New(e, c.jobs)
 
 	c.fleet = fleet.New(e, s, c.reports)
 	c.outputs = outputs.New(e, c.jobs, c.gates, c.graph, c.history, c.fleet)
@@ -126,7 +133,10 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 }
 
 // SetNetwork tells the core about the sockets, once they are bound.
-func (c *Core) SetNetwork(n Network) { c.fleet.SetNetwork(n) }
+func (c *Core) SetNetwork(n Network) { c.env.Network = n }
+
+// SetFiles gives the core its file store. Call it before [Core.Recover].
+func (c *Core) SetFiles(files FileStore) { c.env.Files = files }
 
 // SetWatched says whether anyone subscribes to events. If not, none are made.
 func (c *Core) SetWatched(watched bool) { c.env.Out.Watched = watched }

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"slices"
+
 	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
@@ -46,9 +48,23 @@ func (c *Core) send(a *attempts.Attempt) {
 	} else {
 		c.env.Tally.FirstAttempt(max(r.Age(c.env.Clock.Wall())-r.Spec().Delay, 0))
 	}
-	c.attempts.Send(a, c.outputs.Inputs().List(r))
+	c.attempts.Send(a, c.outputs.Inputs().List(r), c.setting(r))
 	c.env.Log.Debug().Str("job", a.ID).Str("worker", worker).Msg("job started")
 	c.env.Out.Emit(protocol.Event{Type: protocol.JobStarted, Job: a.ID, Worker: worker})
+}
+
+// setting returns what a run's next attempt gets besides its payload and its inputs.
+func (c *Core) setting(r *jobs.Run) protocol.Setting {
+	spec := r.Spec()
+	s := protocol.Setting{Number: r.Status().Omitted + len(r.Attempts()), Limits: spec.Limits, KillGrace: spec.KillGrace, KeepOutput: spec.KeepOutput}
+	if slices.Contains(spec.Zero, "kill_grace") {
+		s.KillGrace = -1
+	}
+	if spec.BringsFiles || spec.Numbered {
+		named := r.Named()
+		s.Files, s.Stdin, s.Index, s.Row = named.Files, named.Stdin, named.Index, named.Row
+	}
+	return s
 }
 
 // Undelivered tells that a [Message] with a token could not be sent. The job goes back

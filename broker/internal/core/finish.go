@@ -38,9 +38,11 @@ func (c *Core) done(peer string, w *fleet.Worker, m protocol.Done) {
 	if m.Output.Sum != "" && w != nil {
 		c.outputs.Have(w, m.Output.Sum)
 	}
-	m.Message = clip.To(m.Message, c.env.Config.Limits.ResultBytes)
+	m.Message = clip.Noted(m.Message, c.env.Config.Limits.ResultBytes, "by limits.result_bytes")
+	noted := entry != nil && entry.Note(m)
 	switch {
-	case entry == nil: // the job has its outcome already, or is unknown
+	case entry == nil:
+		c.lateDone(m)
 	case m.Status != protocol.StatusInternalError:
 		c.conclude(r, entry, w, m)
 	case c.attempts.EndsCurrent(r, entry, own):
@@ -48,9 +50,39 @@ func (c *Core) done(peer string, w *fleet.Worker, m protocol.Done) {
 	case m.Token != 0:
 		c.attempts.Spend(r, entry)
 	}
+	if noted && r.Live() { // an outcome has been saved already
+		c.jobs.Save(r)
+	}
 	if m.Token != 0 && c.env.Commit.Trouble() == nil {
 		c.env.Commit.OnceStored(func() { c.env.Out.ToWorker(peer, protocol.Recorded{Attempt: which}.Frames()) })
 	}
+}
+
+// lateDone takes the done of a job that has its outcome already, as after a cancel or a
+// timeout. Its usage, its log and the files that it was asked to keep are still of use.
+func (c *Core) lateDone(m protocol.Done) {
+	r := c.history.Find(m.ID)
+	if r == nil || r.Live() || m.Token == 0 {
+		return
+	}
+	entry := r.Status().Find(m.Token)
+	if entry == nil || entry.End.Reported() || entry.Process != nil {
+		return
+	}
+	noted, kept := entry.Note(m), r.State() != records.Succeeded && c.keepOutput(r, m.Output, false)
+	if noted || kept {
+		c.jobs.Save(r)
+	}
+}
+
+// keepOutput gives a run the output of its attempt, and says whether it did.
+func (c *Core) keepOutput(r *jobs.Run, output protocol.Output, succeeded bool) bool {
+	if output.Sum == "" || r.Status().Output.Sum != "" || !succeeded && !r.Spec().KeepOutput {
+		return false
+	}
+	r.Status().Output = protocol.Output{Sum: strings.Clone(output.Sum), Size: output.Size}
+	c.outputs.Retain(r, c.env.Config.Outputs.Retention)
+	return true
 }
 
 // conclude gives a run the outcome that one of its attempts has reported. The first wins.
@@ -66,11 +98,10 @@ func (c *Core) conclude(r *jobs.Run, entry *records.Attempt, w *fleet.Worker, m 
 	took := max(entry.Ended.Sub(entry.Started), 0)
 	c.env.Tally.Ran.Observe(took)
 	r.Spec().Learn(took)
-	r.Status().Result = clip.To(m.Result, c.env.Config.Limits.ResultBytes)
-	if outcome == records.Succeeded && m.Output.Sum != "" {
-		r.Status().Output = protocol.Output{Sum: strings.Clone(m.Output.Sum), Size: m.Output.Size}
-		c.outputs.Retain(r, c.env.Config.Outputs.Retention)
-	}
+	s := r.Status()
+	s.Result = clip.To(m.Result, c.env.Config.Limits.ResultBytes)
+	s.ResultCut = m.Cut || len(s.Result) < len(m.Result)
+	c.keepOutput(r, m.Output, outcome == records.Succeeded)
 	if w != nil {
 		w.Finished()
 	}
@@ -130,6 +161,7 @@ func (c *Core) announce(r *jobs.Run) {
 		c.progress.End(r.ID()) // no worker has ended it
 	}
 	c.attempts.Close(r)
+	c.uploads.Finished(r)
 	c.waits.Answer(r)
 	c.logOutcome(r)
 	c.env.Out.Emit(protocol.Event{Type: protocol.JobFinished, Job: r.ID(), State: s.State.Name(), Message: s.Message})

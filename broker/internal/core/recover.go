@@ -97,6 +97,9 @@ func (c *Core) relink(r *jobs.Run) error {
 		c.history.Replace(previous)
 	}
 	c.jobs.Restore(r, spec)
+	if r.Live() || spec.Rebuild {
+		c.uploads.Restore(r, named)
+	}
 	if r.Live() {
 		c.graph.Bind(r, ties)
 		c.reservations.Add(r)

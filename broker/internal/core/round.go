@@ -31,6 +31,7 @@ func (c *Core) tick() {
 	c.queue.Charge()
 	c.removeSilent()
 	c.fleet.Tick()
+	c.outputs.Tick()
 	c.queue.Sweep()
 	c.specs.Tick()
 	c.history.Prune()
@@ -96,3 +97,6 @@ func (c *Core) Reported(seq uint64, parked bool, reason string) {
 
 // Probed tells the answer to the check of the frontend that [Output] asked for.
 func (c *Core) Probed(up bool) { c.retries.Probed(up) }
+
+// FileStored tells that the file store has a new file.
+func (c *Core) FileStored(sum string) { c.outputs.Stored(sum) }

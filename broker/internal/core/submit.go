@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
-	"github.com/evalbroker/evalbroker/broker/internal/core/graph"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
@@ -62,16 +61,24 @@ func (c *Core) admit(eval protocol.Eval, previous *jobs.Run, peer string, allLab
 	if allLabels {
 		headers = records.WithoutReserved(headers)
 	}
-	ties, err := c.resolve(headers, peer)
+	named, err := specs.Named(headers)
 	if err != nil {
+		return nil, refusal.Malformed(err)
+	}
+	ties, err := c.graph.Resolve(named, peer, c.history)
+	if err := cmp.Or(err, c.outputs.Inputs().Check(ties.After)); err != nil {
 		return nil, err
 	}
 	implied := c.admission.Implied(eval.ID, headers, ties.Parent)
-	spec, err := c.specs.For(headers, implied, len(ties.After) > 0)
+	spec, err := c.specs.For(headers, implied)
 	if err != nil {
 		return nil, refusal.Malformed(err)
 	}
 	if err := c.admission.CheckSpec(spec); err != nil {
+		return nil, err
+	}
+	files, err := c.uploads.Claim(named)
+	if err != nil {
 		return nil, err
 	}
 	origin := records.Submitted
@@ -79,23 +86,11 @@ func (c *Core) admit(eval protocol.Eval, previous *jobs.Run, peer string, allLab
 		origin = records.Resubmitted
 	}
 	r := c.jobs.Add(c.env.Commit.Encoder.Request(origin, c.env.Clock.Wall(), eval, implied, allLabels), spec)
+	c.uploads.Assign(r, files)
 	c.graph.Bind(r, ties)
 	c.reservations.Add(r)
 	c.gates.Enter(r)
 	return r, nil
-}
-
-// resolve finds the runs that a new job's headers name.
-func (c *Core) resolve(headers []string, peer string) (graph.Ties, error) {
-	if !specs.NamesJobs(headers) {
-		return graph.Ties{}, nil
-	}
-	named, err := protocol.ParseOptions(headers)
-	if err != nil {
-		return graph.Ties{}, refusal.Malformed(err)
-	}
-	ties, err := c.graph.Resolve(named, peer, c.history)
-	return ties, cmp.Or(err, c.outputs.Inputs().Check(ties.After))
 }
 
 // accept runs once a new run is stored, just before its client is told. From here on, the

@@ -83,7 +83,9 @@ func (c *Core) fromRegistered(w *fleet.Worker, message protocol.Message, frames 
 			c.outputs.Lack(w, sum)
 		}
 	case protocol.Locate:
-		w.Send(c.outputs.Locate(m, w))
+		w.Send(c.outputs.Locate(m, w, w.Host()))
+	case protocol.Handover:
+		w.Send(c.outputs.Handover(w))
 	case protocol.Replicate:
 		w.Send(c.outputs.Targets(m.Output.Sum, w))
 	default:

@@ -46,7 +46,7 @@ func (a *Admission) moveToBurst(r *jobs.Run) {
 	if r == nil || !r.Live() || r.Spec().Tenant != "" {
 		return
 	}
-	if spec, err := a.specs.For(r.Request().Meant(nil), a.burst.headers, r.Spec().Dependant); err == nil {
+	if spec, err := a.specs.For(r.Request().Meant(nil), a.burst.headers); err == nil {
 		a.specs.Open(spec)
 		a.queue.Respec(r, spec)
 	}

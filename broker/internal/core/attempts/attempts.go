@@ -118,10 +118,10 @@ func (b *Book) makeCurrent(a *Attempt, r *jobs.Run) {
 }
 
 // Send hands a started attempt to its worker, and starts the clock of its timeout.
-func (b *Book) Send(a *Attempt, inputs []protocol.Input) {
+func (b *Book) Send(a *Attempt, inputs []protocol.Input, setting protocol.Setting) {
 	r, w := a.run, a.Worker()
 	b.payload = r.Request().Payload(b.payload[:0])
-	w.SendRun(protocol.Run{ID: a.ID, Payload: b.payload, Token: a.Token, Units: a.use.Units, Inputs: inputs, Copies: r.Spec().Copies})
+	w.SendRun(protocol.Run{ID: a.ID, Payload: b.payload, Token: a.Token, Units: a.use.Units, Inputs: inputs, Copies: r.Spec().Copies, Setting: setting})
 	clear(b.payload)
 	a.sentAt, a.sentKey, a.Entry().Started = b.Clock.Now(), b.Commit.LastKey(), b.Clock.Wall()
 	b.table.Move(r, jobs.Running)

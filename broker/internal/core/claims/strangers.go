@@ -17,7 +17,7 @@ func (cs *Claims) isStranger(which protocol.Attempt) bool {
 
 // found makes a run for a stranger, so that its result is reported.
 func (cs *Claims) found(id string) *jobs.Run {
-	spec, _ := cs.Specs.For(nil, nil, false)
+	spec, _ := cs.Specs.For(nil, nil)
 	cs.Specs.Open(spec)
 	r := cs.Table.Add(cs.Commit.Encoder.Request(records.Found, cs.Clock.Wall(), protocol.Eval{ID: id}, nil, false), spec)
 	cs.Table.Promise(r)

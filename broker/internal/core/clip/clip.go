@@ -3,6 +3,7 @@
 package clip
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -17,6 +18,14 @@ func To(text string, most int64) string {
 		text = text[:end]
 	}
 	return strings.Clone(text)
+}
+
+// Noted is [To] for a message. One that is cut ends with a note that says so, and why.
+func Noted(message string, most int64, cause string) string {
+	if int64(len(message)) <= most {
+		return strings.Clone(message)
+	}
+	return fmt.Sprintf("%s [cut %s; the whole message has %d bytes]", To(message, most), cause, len(message))
 }
 
 // Quote returns text for use in a message: short, in quotes, and with no raw control bytes.

@@ -24,13 +24,16 @@ type Env struct {
 	Out    *outbox.Outbox
 	Mode   *mode.Mode
 	Tally  tally.Tally
+
+	Network Network
+	Files   FileStore
 }
 
 // New returns the environment of a core that starts now.
 func New(cfg config.Config, log zerolog.Logger, now time.Time) *Env {
 	c := clock.New(now, cfg.Workers)
 	b := commit.New(c, cfg.Store.MaxLag, log)
-	return &Env{Config: &cfg, Log: log, Clock: c, Commit: b, Out: outbox.New(c), Mode: mode.New(c, b, log)}
+	return &Env{Config: &cfg, Log: log, Clock: c, Commit: b, Out: outbox.New(c), Mode: mode.New(c, b, log), Files: noFiles{}}
 }
 
 // RegistrationsBacklogged says whether too many registrations are waiting for a failing store.

@@ -12,7 +12,9 @@ import (
 // A dialect is one of the two protocols that workers speak: that of ReCodEx, or the native one.
 type dialect interface {
 	name() string
-	can(Ability) bool
+	can(*Worker, Ability) bool
+	// features returns those that an init lists.
+	features(protocol.Init) []string
 	// key returns what tells the worker from all others.
 	key(*registry.Worker) string
 	// identify adds to an attempt what is needed, beyond the worker's name, to recognise the worker.
@@ -31,7 +33,7 @@ type dialect interface {
 	// auditAfter returns how long a job runs before the worker is asked whether it still has it.
 	auditAfter(window time.Duration) time.Duration
 
-	runFrames(protocol.Run) []string
+	runFrames(*Worker, protocol.Run) []string
 }
 
 func dialectOf(m protocol.Init) dialect {
@@ -50,10 +52,11 @@ const (
 	Cancels                    // it stops a job when told to
 	Lends                      // it runs another job while one waits for a nested job
 	FetchInputs                // it fetches the outputs of the jobs that a job comes after
+	Files                      // it uses the file store, and reads a [protocol.Setting]
 )
 
 // Can says whether the worker has an ability.
-func (w *Worker) Can(a Ability) bool { return w.dialect.can(a) }
+func (w *Worker) Can(a Ability) bool { return w.dialect.can(w, a) }
 
 // Listed returns the jobs that the worker's init says it has. A ReCodEx worker gives no token.
 func (w *Worker) Listed(m protocol.Init) []protocol.Attempt { return w.dialect.listed(m) }
@@ -61,7 +64,7 @@ func (w *Worker) Listed(m protocol.Init) []protocol.Attempt { return w.dialect.l
 // SendRun hands the worker a job, with as much of run as it can read.
 func (w *Worker) SendRun(run protocol.Run) {
 	out := w.fleet.Out
-	out.ToWorkers = append(out.ToWorkers, outbox.Message{Peer: w.Peer(), Frames: w.dialect.runFrames(run), Token: run.Token})
+	out.ToWorkers = append(out.ToWorkers, outbox.Message{Peer: w.Peer(), Frames: w.dialect.runFrames(w, run), Token: run.Token})
 }
 
 // An Omission is a job that was sent to a worker, and that its init leaves out.

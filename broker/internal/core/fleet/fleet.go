@@ -5,6 +5,7 @@ package fleet
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/tidwall/btree"
 
@@ -27,16 +28,10 @@ type Fleet struct {
 	workers     map[string]*Worker // by connection
 	states      map[api.WorkerState]int
 	quarantined btree.Map[string, *Worker] // by connection
+	draining    btree.Map[string, *Worker] // by connection
 	profiles    profiles
 	cordons     cordons
 	watchers    []Watcher
-	network     Network
-}
-
-// Network is what the fleet must know of the broker's sockets.
-type Network struct {
-	ClientsPort int                      // where nested jobs can be submitted without CURVE, or 0
-	AddressOf   func(peer string) string // where a connection comes from, or ""; it may be nil
 }
 
 // A Watcher follows the workers. Each of its functions may be nil.
@@ -53,9 +48,6 @@ func New(e *env.Env, s *sched.Scheduler, r *reports.Reports) *Fleet {
 	f.cordons = cordons{fleet: f, byWorker: map[string]*cordon{}}
 	return f
 }
-
-// SetNetwork tells the fleet about the sockets, once they are bound.
-func (f *Fleet) SetNetwork(n Network) { f.network = n }
 
 // Watch adds a watcher.
 func (f *Fleet) Watch(w Watcher) { f.watchers = append(f.watchers, w) }
@@ -138,11 +130,25 @@ func (f *Fleet) setState(w *Worker, state api.WorkerState) {
 	if state != "" {
 		f.states[state]++
 	}
-	if w.state == api.WorkerQuarantined {
-		f.quarantined.Delete(w.Peer())
+	if list := f.listOf(w.state); list != nil {
+		list.Delete(w.Peer())
 	}
-	if state == api.WorkerQuarantined {
-		f.quarantined.Set(w.Peer(), w)
+	if list := f.listOf(state); list != nil {
+		list.Set(w.Peer(), w)
 	}
 	w.state = state
 }
+
+// listOf returns the workers in a state, or nil if they are only counted.
+func (f *Fleet) listOf(state api.WorkerState) *btree.Map[string, *Worker] {
+	switch state {
+	case api.WorkerQuarantined:
+		return &f.quarantined
+	case api.WorkerDraining:
+		return &f.draining
+	}
+	return nil
+}
+
+// Draining yields the connected workers that are drained or leaving.
+func (f *Fleet) Draining() iter.Seq[*Worker] { return slices.Values(f.draining.Values()) }

@@ -80,7 +80,7 @@ func (w *Worker) hasRejoined() bool {
 	for _, o := range slices.Backward(w.fleet.registry.Named(w.Name())) {
 		if o.Departure == nil {
 			latest := w.fleet.workers[o.Peer]
-			return latest != w && latest.joinedAt >= w.Heard() && latest.host() == w.host()
+			return latest != w && latest.joinedAt >= w.Heard() && sameHost(latest, w)
 		}
 	}
 	return false

@@ -18,7 +18,11 @@ type native struct{}
 
 func (native) name() string { return "evalbroker" }
 
-func (native) can(Ability) bool { return true }
+func (native) can(w *Worker, a Ability) bool {
+	return a != Files || w.Profile().Meets(records.FilesFeature)
+}
+
+func (native) features(m protocol.Init) []string { return m.Features }
 
 func (native) key(w *registry.Worker) string { return nameKey + w.Name }
 
@@ -48,10 +52,14 @@ func (native) read(w *Worker, m protocol.Init, p *profile) {
 
 func (native) answer(w *Worker) {
 	cfg := w.fleet.Config
-	w.Send(protocol.Welcome{
+	welcome := protocol.Welcome{
 		PingInterval: cfg.Workers.PingInterval, MaxLiveness: cfg.Workers.MaxLiveness, Grace: cfg.Workers.Grace,
-		ResultBytes: cfg.Limits.ResultBytes, OutputBytes: cfg.Outputs.MaxBytes, ClientsPort: w.fleet.network.ClientsPort,
-	})
+		ResultBytes: cfg.Limits.ResultBytes, OutputBytes: cfg.Outputs.MaxBytes, ClientsPort: w.fleet.Network.ClientsPort,
+	}
+	if w.Can(Files) {
+		welcome.Files = w.fleet.Files.ForWorker(w.Host())
+	}
+	w.Send(welcome)
 	if w.condition.unconfirmed && w.asks.first == 0 {
 		w.Ask()
 	}
@@ -70,4 +78,9 @@ func (native) judge(w *Worker, o Omission) Finding {
 
 func (native) auditAfter(window time.Duration) time.Duration { return auditWindows * window }
 
-func (native) runFrames(run protocol.Run) []string { return run.Frames() }
+func (native) runFrames(w *Worker, run protocol.Run) []string {
+	if !w.Can(Files) && !w.Profile().Meets(records.LimitsFeature) {
+		run.Setting = protocol.Setting{}
+	}
+	return run.Frames()
+}

@@ -19,7 +19,9 @@ type recodex struct{}
 
 func (recodex) name() string { return "recodex" }
 
-func (recodex) can(Ability) bool { return false }
+func (recodex) can(*Worker, Ability) bool { return false }
+
+func (recodex) features(protocol.Init) []string { return nil }
 
 func (recodex) key(w *registry.Worker) string { return peerKey + w.Peer }
 
@@ -58,6 +60,6 @@ func (recodex) judge(w *Worker, o Omission) Finding {
 
 func (recodex) auditAfter(time.Duration) time.Duration { return clock.Forever }
 
-func (recodex) runFrames(run protocol.Run) []string {
+func (recodex) runFrames(_ *Worker, run protocol.Run) []string {
 	return protocol.Run{ID: run.ID, Payload: run.Payload}.Frames()
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -40,7 +41,9 @@ func (f *Fleet) Check(peer string, m protocol.Init) (*Registration, error) {
 			f.Log.Warn().Str("worker", m.Name).Int("slots", most).Msg("a worker's slots are cut to half of limits.frames")
 		}
 	}
-	return &Registration{Init: m, peer: peer, profile: f.profiles.intern(registry.NewProfile(m))}, nil
+	described := m
+	described.Headers = records.WithFeatures(m.Headers, dialectOf(m).features(m))
+	return &Registration{Init: m, peer: peer, profile: f.profiles.intern(registry.NewProfile(described))}, nil
 }
 
 func (f *Fleet) checkLimits(peer string, m protocol.Init) error {
@@ -145,8 +148,8 @@ func (f *Fleet) Join(r *Registration) *Worker {
 }
 
 func (f *Fleet) addressOf(peer string) (address string) {
-	if f.network.AddressOf != nil {
-		address = f.network.AddressOf(peer)
+	if f.Network.AddressOf != nil {
+		address = f.Network.AddressOf(peer)
 	}
 	return cmp.Or(address, "connection "+hex.EncodeToString([]byte(peer)))
 }

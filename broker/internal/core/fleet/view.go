@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/paging"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
 	"github.com/evalbroker/evalbroker/registry"
@@ -26,6 +27,8 @@ type JobLists interface {
 	On(*Worker) []string
 	// Unclaimed returns the IDs of the jobs that an absent worker is expected to bring back.
 	Unclaimed(name string) []string
+	// SoleOutputs counts the outputs that a draining worker has yet to hand over.
+	SoleOutputs(*Worker) int
 }
 
 // List returns the workers in a state, or with "" in any, by name and from a name on.
@@ -105,11 +108,13 @@ func (f *Fleet) stateOf(w *registry.Worker) api.WorkerState {
 func (f *Fleet) view(w *registry.Worker, lists JobLists) api.Worker {
 	view := api.Worker{
 		Name: w.Name, State: f.stateOf(w), Protocol: dialectOf(protocol.Init{Instance: w.Instance}).name(), HWGroup: w.Profile.HWGroup,
-		Headers: append([]string{}, w.Profile.Headers...), Slots: w.Profile.Slots, Running: []string{},
+		Slots: w.Profile.Slots, Running: []string{},
 		JoinedAt: w.Joined.UTC(), SeenAt: f.Clock.WallAt(w.Heard), Resources: capacity(w.Profile), Drained: f.cordons.drained(w.Name),
 	}
+	view.Headers, view.Features = records.SplitFeatures(w.Profile.Headers)
 	if w.Departure == nil {
 		connected := f.workers[w.Peer]
+		view.SoleOutputs = lists.SoleOutputs(connected)
 		view.Running = append(view.Running, lists.On(connected)...)
 		connected.addActivity(&view)
 		return view
@@ -122,7 +127,7 @@ func (f *Fleet) view(w *registry.Worker, lists JobLists) api.Worker {
 }
 
 func (w *Worker) addActivity(view *api.Worker) {
-	view.Load = w.load
+	view.Load, view.Address = w.load, w.address
 	for _, r := range w.registered.Reservations() {
 		view.Reservations = append(view.Reservations, r.Name)
 	}

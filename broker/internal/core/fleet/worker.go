@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
+	"github.com/evalbroker/evalbroker/broker/internal/core/env"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -103,6 +104,12 @@ func (w *Worker) TakesJobs() bool {
 	return !w.condition.unreachable && (w.state == api.WorkerIdle || w.state == api.WorkerBusy)
 }
 
+// Draining says whether it is drained or leaving.
+func (w *Worker) Draining() bool { return w.state == api.WorkerDraining }
+
+// Host returns its IP address, or "" if that is not known.
+func (w *Worker) Host() string { return env.Host(w.address) }
+
 // Send gives it a message.
 func (w *Worker) Send(m protocol.Message) { w.fleet.Out.ToWorker(w.Peer(), m.Frames()) }
 
@@ -127,8 +134,11 @@ func (w *Worker) Sign(a *records.Attempt) {
 	w.dialect.identify(w, a)
 }
 
-// host returns its address without the port, or "" if that is not known.
-func (w *Worker) host() string { return w.address[:max(strings.LastIndexByte(w.address, ':'), 0)] }
+// sameHost says whether two workers' addresses differ at most in their ports.
+func sameHost(a, b *Worker) bool {
+	host := func(address string) string { return address[:max(strings.LastIndexByte(address, ':'), 0)] }
+	return host(a.address) == host(b.address)
+}
 
 func (w *Worker) emit(what protocol.EventType, message string) {
 	if out := w.fleet.Out; out.Watched {

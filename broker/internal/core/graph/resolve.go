@@ -8,7 +8,6 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
-	"github.com/evalbroker/evalbroker/broker/internal/core/specs"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -30,7 +29,7 @@ func (g *Graph) Resolve(named protocol.Options, peer string, runs Finder) (Ties,
 	for _, id := range distinct(named.After) {
 		before := runs.Find(id)
 		if before == nil {
-			return Ties{}, refusal.New(refusal.ErrConflict, "The job comes after %s, which the broker does not know (meta.after).", clip.Quote(id))
+			return Ties{}, refusal.New(refusal.ErrUnknownName, "The job comes after %s, which the broker does not know (meta.after).", clip.Quote(id))
 		}
 		if peer != "" && g.read(before).refusedTo == peer {
 			return Ties{}, refusal.New(refusal.ErrConflict, "The job comes after %s, which was rejected (meta.after).", clip.Quote(id))
@@ -79,8 +78,7 @@ func (g *Graph) NoteRepeated(r *jobs.Run, peer string) {
 
 // CheckRetry refuses a new run of a finished job if that would fail at once.
 func CheckRetry(finished *jobs.Run, runs Finder) error {
-	named, _ := specs.Named(finished.Request().Meant(nil))
-	for _, id := range named.After {
+	for _, id := range finished.Named().After {
 		if before := runs.Find(id); before != nil && !before.Live() && before.State() != records.Succeeded {
 			return refusal.New(refusal.ErrConflict, "The job %s comes after %s, which did not succeed: retry that one first.",
 				clip.Quote(finished.ID()), clip.Quote(id))

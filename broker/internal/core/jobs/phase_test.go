@@ -30,7 +30,7 @@ func TestARunMakesOnlyTheListedMoves(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := env.New(config.Default(), zerolog.Nop(), time.Now())
 			s := specs.New(e, sched.New(e.Config.Scheduling, nil))
-			spec, _ := s.For(nil, nil, false)
+			spec, _ := s.For(nil, nil)
 			s.Open(spec)
 			table := jobs.NewTable(e, s)
 			r := table.Add(e.Commit.Encoder.Request(records.Submitted, time.Now(), protocol.Eval{ID: "j"}, nil, false), spec)

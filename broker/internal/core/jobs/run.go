@@ -61,6 +61,13 @@ func (r *Run) Found() bool { return r.request.Origin() == records.Found }
 // Spec returns the run's parsed headers and options.
 func (r *Run) Spec() *specs.Spec { return r.spec }
 
+// Named parses the run's options, for those that are its alone and so are not in its spec.
+// If it has none of those, or they cannot be read, it returns the zero value.
+func (r *Run) Named() protocol.Options {
+	named, _ := specs.Named(r.request.Meant(nil))
+	return named
+}
+
 // Phase returns where the run stands.
 func (r *Run) Phase() Phase { return r.phase }
 

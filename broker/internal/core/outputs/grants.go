@@ -14,15 +14,15 @@ import (
 const mostGrants = 16
 
 // Locate grants a fetch from the holders of an output. A client names a job, and its asker
-// is nil. A worker names a checksum, and is not sent to itself.
-func (d *Outputs) Locate(m protocol.Locate, asker *fleet.Worker) protocol.Located {
+// is nil. A worker names a checksum, and is not sent to itself. Host is the IP address of either.
+func (d *Outputs) Locate(m protocol.Locate, asker *fleet.Worker, host string) protocol.Located {
 	answer, o := protocol.Located{Locate: m}, d.bySum[m.Sum]
 	if m.Sum == "" {
 		r, err := d.history.Get(m.ID)
 		switch {
 		case err != nil:
 			answer.Reason = err.Error()
-		case r.Shown() != records.Succeeded:
+		case r.Shown() != records.Succeeded && !(r.Shown().Final() && r.Spec().KeepOutput):
 			answer.Reason = fmt.Sprintf("The job is %s, and only one that has succeeded has an output.", r.Shown().Name())
 		case r.Status().Output.Sum == "":
 			answer.Reason = "The job left no files."
@@ -36,7 +36,10 @@ func (d *Outputs) Locate(m protocol.Locate, asker *fleet.Worker) protocol.Locate
 		holders := slices.DeleteFunc(slices.Clone(o.holders), func(w *fleet.Worker) bool { return w == asker })
 		slices.SortStableFunc(holders, func(a, b *fleet.Worker) int { return cmp.Compare(b.Heard(), a.Heard()) })
 		for _, w := range holders[:min(len(holders), mostGrants)] {
-			answer.Holders = append(answer.Holders, grant(w, "GET", o.sum))
+			answer.Holders = append(answer.Holders, grant(w.Transfer(), "GET", o.sum))
+		}
+		if o.inStore {
+			answer.Holders = append(answer.Holders, grant(d.Files.Transfer(asker != nil, host), "GET", o.sum))
 		}
 	}
 	if len(answer.Holders) == 0 && answer.Reason == "" {
@@ -50,7 +53,7 @@ func (d *Outputs) Targets(sum string, asker *fleet.Worker) protocol.Targets {
 	answer := protocol.Targets{Sum: sum}
 	for w := range d.fleet.All() {
 		if w != asker && w.Transfer().Address != "" && w.TakesJobs() {
-			answer.Workers = append(answer.Workers, grant(w, "PUT", sum))
+			answer.Workers = append(answer.Workers, grant(w.Transfer(), "PUT", sum))
 		}
 		if len(answer.Workers) == mostGrants {
 			break
@@ -59,7 +62,6 @@ func (d *Outputs) Targets(sum string, asker *fleet.Worker) protocol.Targets {
 	return answer
 }
 
-func grant(w *fleet.Worker, method, sum string) protocol.Grant {
-	t := w.Transfer()
+func grant(t protocol.Transfer, method, sum string) protocol.Grant {
 	return protocol.Grant{Address: t.Address, Pin: t.Pin, Ticket: t.Ticket(method, sum)}
 }

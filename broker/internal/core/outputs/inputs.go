@@ -11,7 +11,6 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
 	"github.com/evalbroker/evalbroker/broker/internal/core/gates"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
-	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -28,7 +27,7 @@ type Inputs struct {
 // Check refuses a new job that comes after a run whose output has expired.
 func (in *Inputs) Check(after []*jobs.Run) error {
 	for _, before := range after {
-		if before.State() == records.Succeeded && before.Status().Output.Sum != "" && in.outputs.of(before) == nil {
+		if before.State().Final() && before.Status().Output.Sum != "" && in.outputs.of(before) == nil {
 			return refusal.New(refusal.ErrConflict, "The job comes after %s, whose output has expired (outputs.retention).", clip.Quote(before.ID()))
 		}
 	}
@@ -67,7 +66,7 @@ func (in *Inputs) List(r *jobs.Run) (list []protocol.Input) {
 func (in *Inputs) Stops(r *jobs.Run) bool {
 	clk, grace := in.outputs.Clock, in.outputs.Config.Workers.Grace
 	for _, i := range in.of(r) {
-		if len(i.holders) > 0 {
+		if i.available() {
 			continue
 		}
 		left := i.lostAt + grace - clk.GraceNow()
@@ -130,7 +129,7 @@ func (in *Inputs) MissingOn(w *fleet.Worker, r *jobs.Run) bool {
 // ServedSince says whether each input of the run has had one and the same holder since then.
 func (in *Inputs) ServedSince(r *jobs.Run, then time.Duration) bool {
 	for _, i := range in.of(r) {
-		if !slices.ContainsFunc(i.holders, func(w *fleet.Worker) bool { return in.outputs.holdings[w][i.output] <= then }) {
+		if !i.inStore && !slices.ContainsFunc(i.holders, func(w *fleet.Worker) bool { return in.outputs.holdings[w][i.output] <= then }) {
 			return false
 		}
 	}

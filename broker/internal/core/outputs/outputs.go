@@ -39,13 +39,17 @@ type Outputs struct {
 }
 
 type output struct {
-	sum     string
-	holders []*fleet.Worker
-	runs    int           // that retain it
-	lostAt  time.Duration // on the grace's clock: when its last holder went
-	waiting gates.List    // for a holder
-	timer   *clock.Timer  // ends their wait or, if no run retains the output, drops it
+	sum        string
+	holders    []*fleet.Worker
+	referenced bool // the file store keeps it, if it has it
+	inStore    bool
+	runs       int           // that retain it
+	lostAt     time.Duration // on the grace's clock: when its last holder went
+	waiting    gates.List    // for a holder
+	timer      *clock.Timer  // ends their wait or, if no run retains the output, drops it
 }
+
+func (o *output) available() bool { return len(o.holders) > 0 || o.inStore }
 
 // A retention keeps a run's output until its timer has fired and no live run comes after it.
 type retention struct {
@@ -99,6 +103,9 @@ func (d *Outputs) Retain(r *jobs.Run, long time.Duration) {
 	}
 	o.runs++
 	d.retained[r] = &retention{o, d.Clock.After(long, func() { d.releaseIfDue(r) })}
+	if d.Files.Has(o.sum) || !d.Files.Listed() {
+		d.keepInStore(o)
+	}
 }
 
 func (d *Outputs) releaseIfDue(r *jobs.Run) {
@@ -127,6 +134,9 @@ func (d *Outputs) drop(o *output) {
 	}
 	d.Clock.Stop(o.timer)
 	delete(d.bySum, o.sum)
+	if o.referenced {
+		d.Files.Release(o.sum)
+	}
 	for _, w := range slices.Clone(o.holders) {
 		d.removeHolder(o, w)
 		w.Send(protocol.Drop{Sums: []string{o.sum}})
@@ -146,6 +156,11 @@ func (d *Outputs) Have(w *fleet.Worker, sum string) {
 		d.holdings[w] = map[*output]time.Duration{}
 	}
 	d.holdings[w][o], o.holders = d.Clock.Now(), append(o.holders, w)
+	d.found(o)
+}
+
+// found lets go the runs that waited for an output.
+func (d *Outputs) found(o *output) {
 	if o.waiting.Len() > 0 && o.runs > 0 {
 		d.Clock.Stop(o.timer)
 		d.inputs.resume(o)
@@ -173,11 +188,14 @@ func (d *Outputs) removeHolder(o *output, w *fleet.Worker) {
 	o.lostAt = d.Clock.GraceNow()
 }
 
-// Holders returns the names of the workers that hold a run's output.
+// Holders returns the names of the workers that hold a run's output, and then "(the broker)" if that does.
 func (d *Outputs) Holders(r *jobs.Run) (names []string) {
 	if o := d.of(r); o != nil {
 		for _, w := range o.holders {
 			names = append(names, w.Name())
+		}
+		if o.inStore {
+			names = append(names, "(the broker)")
 		}
 	}
 	return names

@@ -44,10 +44,7 @@ func (q *Queue) obstacles(r *jobs.Run) map[string]int {
 	for w := range q.fleet.All() {
 		why, known := unfit[w.Profile()]
 		if !known {
-			why = w.Profile().Mismatch(spec.Headers, spec.Avoid)
-			if _, short := w.Profile().Amounts(spec.Needs); why == "" && short != "" {
-				why = "has too little " + short
-			}
+			why = spec.Unfit(w.Profile())
 			unfit[w.Profile()] = why
 		}
 		switch {

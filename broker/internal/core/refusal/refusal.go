@@ -2,12 +2,13 @@
 package refusal
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/config"
+	"github.com/evalbroker/evalbroker/protocol"
 )
 
 // The kinds of [Error], for [errors.Is].
@@ -18,8 +19,10 @@ var (
 	ErrLimit       = errors.New("past a limit")
 	ErrUnavailable = errors.New("unavailable")
 
-	ErrNoWorker = fmt.Errorf("no capable worker: %w", ErrConflict)
-	ErrFrozen   = fmt.Errorf("frozen: %w", ErrUnavailable)
+	ErrNoWorker    = fmt.Errorf("no capable worker: %w", ErrConflict)
+	ErrMissingFile = fmt.Errorf("missing file: %w", ErrConflict)
+	ErrUnknownName = fmt.Errorf("it names something unknown: %w", ErrConflict)
+	ErrFrozen      = fmt.Errorf("frozen: %w", ErrUnavailable)
 )
 
 // An Error is a refusal, in words for whoever asked.
@@ -37,6 +40,26 @@ func New(kind error, format string, args ...any) error {
 	return &Error{kind, fmt.Sprintf(format, args...)}
 }
 
+// codes has the narrower kinds first.
+var codes = []struct {
+	kind error
+	code protocol.RejectCode
+}{
+	{ErrNoWorker, protocol.RejectNoWorker}, {ErrMissingFile, protocol.RejectMissingFile}, {ErrUnknownName, protocol.RejectNotFound},
+	{ErrFrozen, protocol.RejectFrozen}, {ErrInvalid, protocol.RejectInvalid}, {ErrNotFound, protocol.RejectNotFound},
+	{ErrConflict, protocol.RejectConflict}, {ErrLimit, protocol.RejectLimit},
+}
+
+// Code returns a refusal's kind as a client is told it.
+func Code(err error) protocol.RejectCode {
+	for _, c := range codes {
+		if errors.Is(err, c.kind) {
+			return c.code
+		}
+	}
+	return protocol.RejectUnavailable
+}
+
 // Malformed refuses a job that cannot be read.
 func Malformed(cause error) error { return New(ErrInvalid, "The job is malformed: %v.", cause) }
 
@@ -45,7 +68,12 @@ func CheckNames(limits *config.Limits, name string, headers []string) error {
 	if len(headers) > limits.Headers {
 		return New(ErrLimit, "There are more than %d headers (limits.headers).", limits.Headers)
 	}
-	return cmp.Or(CheckLengths(limits, name), CheckLengths(limits, headers...))
+	for _, header := range headers {
+		if len(header) > limits.IDBytes && !isRow(header) {
+			return CheckLengths(limits, name, header)
+		}
+	}
+	return CheckLengths(limits, name)
 }
 
 // CheckLengths refuses the first text that is longer than limits.id_bytes.
@@ -57,3 +85,6 @@ func CheckLengths(limits *config.Limits, texts ...string) error {
 	}
 	return nil
 }
+
+// isRow says whether a header is a job's row of a table. That is data, bounded as the payload is.
+func isRow(header string) bool { return strings.HasPrefix(header, protocol.OptionPrefix+"row=") }

@@ -3,7 +3,6 @@
 package reports
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
@@ -112,17 +111,9 @@ func (rs *Reports) Outcome(run *jobs.Run) {
 		r.Message = run.Status().Message
 	}
 	if rs.tooLarge(&rs.pending) { // jobs that were accepted earlier still end
-		r.Message = shortened(r.Message, "by limits.report_bytes")
+		r.Message = clip.Noted(r.Message, shortMessage, "by limits.report_bytes")
 	}
 	rs.add(r)
-}
-
-// shortened cuts a long message, and ends it with a note that says so.
-func shortened(message, cause string) string {
-	if len(message) <= shortMessage {
-		return message
-	}
-	return fmt.Sprintf("%s [cut %s; the whole message has %d bytes]", clip.To(message, shortMessage), cause, len(message))
 }
 
 // Fault tells the frontend of a fault in the fleet. ReCodEx e-mails its administrator.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/paging"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
@@ -21,7 +22,7 @@ func (rs *Reports) List(parkedOnly bool, cursor uint64, limit int) (page []api.R
 			return page, key
 		}
 		page = append(page, api.Report{
-			ID: key, Job: r.JobID, Status: r.status(), Message: shortened(r.Message, "in this list"),
+			ID: key, Job: r.JobID, Status: r.status(), Message: clip.Noted(r.Message, shortMessage, "in this list"),
 			CreatedAt: r.Created.UTC(), Parked: r.stage == parked, Reason: rs.whyNotSent(r),
 		})
 	}

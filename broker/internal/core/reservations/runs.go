@@ -37,7 +37,7 @@ func (rs *Reservations) Within(run *jobs.Run, w *fleet.Worker) *registry.Reserva
 func (rs *Reservations) Check(spec *specs.Spec) error {
 	r, exists := rs.byName.Get(spec.Reservation)
 	if !exists {
-		return unknown(refusal.ErrConflict, spec.Reservation)
+		return unknown(refusal.ErrUnknownName, spec.Reservation)
 	}
 	if why := r.whyUnfit(spec); why != "" {
 		return refusal.New(refusal.ErrConflict, "%s", why)
@@ -55,10 +55,7 @@ func (r *reservation) whyUnfit(spec *specs.Spec) string {
 	if r.worker == nil {
 		return ""
 	}
-	obstacle := r.worker.Profile().Mismatch(spec.Headers, spec.Avoid)
-	if _, short := r.worker.Profile().Amounts(spec.Needs); short != "" {
-		obstacle = "has too little " + short
-	}
+	obstacle := spec.Unfit(r.worker.Profile())
 	if obstacle == "" {
 		return ""
 	}

@@ -10,20 +10,52 @@ import (
 
 func isMeta(header string) bool { return strings.HasPrefix(header, protocol.MetaPrefix) }
 
-// shared says whether a header belongs to a spec. Labels and per-job options do not, since
-// each job may have its own. An unknown option does, so that parsing the spec refuses it.
-func shared(header string) bool {
+// Traits say which of the options that are each job's own a spec's jobs have. A job with none
+// of them is never parsed again.
+type Traits struct {
+	Dependant   bool // it comes after other jobs
+	BringsFiles bool
+	Scheduled   bool // it has a time to start at
+	Numbered    bool // it has an index or a row
+}
+
+func (t Traits) appendKey(key []byte) []byte {
+	var bits byte
+	for i, has := range [...]bool{t.Dependant, t.BringsFiles, t.Scheduled, t.Numbered} {
+		if has {
+			bits |= 1 << i
+		}
+	}
+	return append(key, bits)
+}
+
+// shares says whether a header belongs to a spec. Labels and per-job options do not, since each
+// job may have its own, and the latter only leave a trait. An unknown option belongs to the
+// spec, so that parsing that refuses it.
+func (t *Traits) shares(header string) bool {
 	if !isMeta(header) {
 		return true
 	}
-	if option, _ := protocol.FindOption(header); option != nil {
-		return !option.PerJob
+	option, _ := protocol.FindOption(header)
+	if option == nil {
+		return strings.HasPrefix(header, protocol.OptionPrefix)
 	}
-	return strings.HasPrefix(header, protocol.OptionPrefix)
+	switch option.Name {
+	case "after", "after_any":
+		t.Dependant = true
+	case "file", "stdin":
+		t.BringsFiles = true
+	case "at":
+		t.Scheduled = true
+	case "index", "row":
+		t.Numbered = true
+	}
+	return !option.PerJob
 }
 
 func parse(headers []string) (*Spec, error) {
-	headers = clip.Copies(slices.DeleteFunc(headers, func(h string) bool { return !shared(h) }))
+	var traits Traits
+	headers = clip.Copies(slices.DeleteFunc(headers, func(h string) bool { return !traits.shares(h) }))
 	options, err := protocol.ParseOptions(headers)
 	if err != nil {
 		return nil, err
@@ -31,11 +63,13 @@ func parse(headers []string) (*Spec, error) {
 	headers = slices.DeleteFunc(headers, isMeta)
 	slices.Sort(headers)
 	headers = slices.Compact(headers)
-	return &Spec{Options: options, Headers: headers, ClassName: strings.Join(headers, " ")}, nil
+	s := &Spec{Options: options, Traits: traits, Headers: headers, ClassName: strings.Join(headers, " ")}
+	s.features = s.neededFeatures()
+	return s, nil
 }
 
-// NamesJobs says whether a job has options that are its alone, which its spec leaves out.
-func NamesJobs(headers []string) bool {
+// hasOwn says whether a job has options that are its alone, which its spec leaves out.
+func hasOwn(headers []string) bool {
 	return slices.ContainsFunc(headers, func(h string) bool {
 		option, _ := protocol.FindOption(h)
 		return option != nil && option.PerJob
@@ -44,7 +78,7 @@ func NamesJobs(headers []string) bool {
 
 // Named returns a job's options if some are its alone, and otherwise the zero value.
 func Named(headers []string) (protocol.Options, error) {
-	if !NamesJobs(headers) {
+	if !hasOwn(headers) {
 		return protocol.Options{}, nil
 	}
 	return protocol.ParseOptions(headers)

@@ -1,6 +1,7 @@
 package specs
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,7 +18,7 @@ const longestList = 1 << 10
 // WhyInfeasible says why no known profile can run a spec's jobs. It names the resource that
 // no matching worker has enough of, or else the headers, in the words of the ReCodEx broker.
 func (ss *Specs) WhyInfeasible(s *Spec) string {
-	if why := ss.whyTooLarge(s); why != "" {
+	if why := cmp.Or(ss.whyTooOld(s), ss.whyTooLarge(s)); why != "" {
 		return why
 	}
 	var text strings.Builder
@@ -38,7 +39,7 @@ func (ss *Specs) whyTooLarge(s *Spec) string {
 	}
 	matched, met := false, map[string]bool{}
 	for _, pool := range ss.sched.Pools() {
-		if pool.Profile.Mismatch(s.Headers, s.Avoid) == "" {
+		if pool.Profile.Mismatch(s.Headers, s.Avoid) == "" && s.lacks(pool.Profile) == "" {
 			matched = true
 			for _, r := range pool.Profile.Resources {
 				met[r.Name] = met[r.Name] || r.Amount >= s.Needs[r.Name]

@@ -25,7 +25,9 @@ type Spec struct {
 	protocol.Options
 	Headers   []string // the requirements: sorted, with no meta. ones
 	ClassName string
-	Dependant bool // its jobs come after others
+	Traits
+
+	features []string // that its workers must have
 
 	key   string
 	runs  int // that are shown as queued or running
@@ -50,7 +52,11 @@ func (s *Spec) Queue() *sched.Queue { return s.queue }
 
 // Ask returns what its runs want of a worker.
 func (s *Spec) Ask() sched.Ask {
-	return sched.Ask{Headers: s.Headers, Needs: s.Needs, Avoid: s.Avoid, Prefer: s.Prefer, Inputs: s.Dependant}
+	headers := s.Headers
+	if len(s.features) > 0 {
+		headers = slices.Sorted(slices.Values(slices.Concat(headers, s.features)))
+	}
+	return sched.Ask{Headers: headers, Needs: s.Needs, Avoid: s.Avoid, Prefer: s.Prefer, Inputs: s.Dependant}
 }
 
 // Class returns the class of an open spec.
@@ -87,18 +93,17 @@ func New(e *env.Env, s *sched.Scheduler) *Specs {
 
 // For returns the spec of a job with its own and its implied headers. A known one costs no
 // parsing or allocation.
-func (ss *Specs) For(headers, implied []string, dependant bool) (*Spec, error) {
-	key := append(ss.key[:0], 0)
-	if dependant {
-		key[0] = 1
-	}
+func (ss *Specs) For(headers, implied []string) (*Spec, error) {
+	var traits Traits
+	key := ss.key[:0]
 	for _, list := range [][]string{headers, implied} {
 		for _, h := range list {
-			if shared(h) {
+			if traits.shares(h) {
 				key = append(binary.AppendUvarint(key, uint64(len(h))), h...)
 			}
 		}
 	}
+	key = traits.appendKey(key)
 	ss.key = key
 	if s := ss.byKey[string(key)]; s != nil {
 		return s, nil
@@ -107,7 +112,7 @@ func (ss *Specs) For(headers, implied []string, dependant bool) (*Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.key, s.Dependant = string(key), dependant
+	s.key = string(key)
 	ss.byKey[s.key] = s
 	ss.mayFree(s)
 	return s, nil
@@ -119,10 +124,10 @@ func (ss *Specs) ForStored(request records.Request) (s *Spec, named protocol.Opt
 	ss.headers = request.Meant(ss.headers[:0])
 	named, err = Named(ss.headers)
 	if err == nil {
-		s, err = ss.For(ss.headers, nil, len(named.After) > 0)
+		s, err = ss.For(ss.headers, nil)
 	}
 	if err != nil {
-		s, _ = ss.For(slices.DeleteFunc(ss.headers, isMeta), nil, false)
+		s, _ = ss.For(slices.DeleteFunc(ss.headers, isMeta), nil)
 		return s, protocol.Options{}, err
 	}
 	return s, named, nil
@@ -165,8 +170,11 @@ func (ss *Specs) count(s *Spec, change int) {
 // Classes yields the known classes by their names, in no order. They are for reading.
 func (ss *Specs) Classes() iter.Seq2[string, *Class] { return maps.All(ss.classes) }
 
-// ClassOf returns the known class with these requirements, or nil.
-func (ss *Specs) ClassOf(headers []string) *Class { return ss.classes[strings.Join(headers, " ")] }
+// ClassOf returns the known class with the headers of a [Spec.Ask], or nil.
+func (ss *Specs) ClassOf(asked []string) *Class {
+	headers, _ := records.SplitFeatures(asked)
+	return ss.classes[strings.Join(headers, " ")]
+}
 
 // mayFree has the next sweep look at a spec. Freeing it at once would make a short queue
 // build its indexes again for each job.

@@ -12,6 +12,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/commit"
 	"github.com/evalbroker/evalbroker/broker/internal/core/env"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -169,7 +170,11 @@ func (vs *Verdicts) tell(v Verdict) {
 	case v.Answer != nil:
 		v.Answer(v.Err)
 	case v.Err != nil:
-		vs.Out.ToClient(v.Peer, protocol.Reject{Reason: clip.To(v.Err.Error(), longestReason)}.Frames())
+		reject := protocol.Reject{Reason: clip.To(v.Err.Error(), longestReason)}
+		if vs.Network.SaidHello(v.Peer) {
+			reject.Code = refusal.Code(v.Err)
+		}
+		vs.Out.ToClient(v.Peer, reject.Frames())
 	case v.Run != nil:
 		vs.Out.ToClient(v.Peer, acceptFrames)
 	}

@@ -52,10 +52,35 @@ func meets(r *jobs.Run, f api.Filter) bool {
 		f.Tenant != "" && f.Tenant != r.Spec().Tenant,
 		f.Class != "" && f.Class != r.Spec().ClassName,
 		f.Worker != "" && !slices.ContainsFunc(r.Attempts(), func(a records.Attempt) bool { return a.Worker == f.Worker }),
-		!sched.MatchPattern(f.ID, r.ID()):
+		!sched.MatchPattern(f.ID, r.ID()),
+		!endedAs(r.Attempts(), f):
 		return false
 	}
 	return len(f.Headers) == 0 || specs.ContainsAll(r.Request().Headers(nil), f.Headers)
+}
+
+// endedAs says whether the latest attempt has ended in the way that a filter asks for, if it asks.
+func endedAs(attempts []records.Attempt, f api.Filter) bool {
+	var last records.Attempt
+	if len(attempts) > 0 {
+		last = attempts[len(attempts)-1]
+	}
+	u := last.Usage()
+	return (f.ExitCode == nil || u.Measured && u.Signal == 0 && u.ExitCode == *f.ExitCode) &&
+		(f.Signal == 0 || u.Signal == f.Signal) && (f.EndedBy == "" || last.EndedBy() == f.EndedBy)
+}
+
+func attemptView(a *records.Attempt, number int, messageBytes int64) api.Attempt {
+	u := a.Usage()
+	view := api.Attempt{
+		Number: number, Worker: a.Worker, Address: a.Address, StartedAt: a.Started.UTC(), EndedAt: a.Ended.UTC(), Status: a.End.String(),
+		Counted: a.Counted, Message: clip.Noted(a.Message, messageBytes, "in this list"), Units: a.Units,
+		Signal: u.Signal, CPUSeconds: u.CPU.Seconds(), PeakMemory: u.PeakMemory, Limit: a.EndedBy(),
+	}
+	if u.Measured && u.Signal == 0 {
+		view.ExitCode = &u.ExitCode
+	}
+	return view
 }
 
 func summary(r *jobs.Run, messageBytes int64) api.Job {
@@ -63,18 +88,15 @@ func summary(r *jobs.Run, messageBytes int64) api.Job {
 		ID: r.ID(), State: r.Shown().Name(), Class: r.Spec().ClassName, Tenant: r.Spec().Tenant, Priority: r.Priority(),
 		SubmittedAt: r.Request().Time(), Attempts: []api.Attempt{},
 	}
-	for _, a := range r.Attempts() {
-		view.Attempts = append(view.Attempts, api.Attempt{
-			Worker: a.Worker, StartedAt: a.Started.UTC(), EndedAt: a.Ended.UTC(), Status: a.End.String(),
-			Counted: a.Counted, Message: clip.To(a.Message, messageBytes), Units: a.Units,
-		})
+	for i := range r.Attempts() {
+		view.Attempts = append(view.Attempts, attemptView(&r.Attempts()[i], r.Status().Omitted+i+1, messageBytes))
 	}
 	if len(view.Attempts) > 0 {
 		view.Worker = r.Status().Decisive().Worker
 	}
 	switch {
 	case r.Shown().Final():
-		view.Message, view.FinishedAt = clip.To(r.Status().Message, messageBytes), r.Status().Finished.UTC()
+		view.Message, view.FinishedAt = clip.Noted(r.Status().Message, messageBytes, "in this list"), r.Status().Finished.UTC()
 	case r.Shown() != records.Queued:
 	case r.Phase() == jobs.Finishing:
 		view.Waiting = &api.Waiting{Reason: "Its outcome is being stored."}
@@ -96,9 +118,9 @@ func (v *Views) Job(id string) (api.Job, error) {
 		gate.Explain(r, view.Waiting)
 	}
 	if r.Shown().Final() {
-		view.Result = r.Status().Result
+		view.Result, view.ResultCut, view.ResultGone = r.Status().Result, r.Status().ResultCut, r.Status().Dropped
 	}
-	if r.Shown() == records.Succeeded && r.Status().Output.Sum != "" {
+	if r.Shown().Final() && r.Status().Output.Sum != "" {
 		view.Output = new(r.Status().Output)
 	}
 	view.Holders = v.of.Outputs.Holders(r)
@@ -115,8 +137,8 @@ func (v *Views) JobState(id string) protocol.State {
 }
 
 func (v *Views) addRelatives(r *jobs.Run, view *api.Job) {
-	named, _ := specs.Named(r.Request().Meant(nil))
-	view.Parent = named.Parent
+	named := r.Named()
+	view.Parent, view.Files = named.Parent, named.Files
 	view.Dependants, view.Awaits = links(v.of.Graph.Dependants(r)), links(slices.Collect(v.of.Attempts.Awaited(r, 0)))
 	if r.Live() {
 		view.After = links(v.of.Graph.After(r))

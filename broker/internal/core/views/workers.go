@@ -32,3 +32,5 @@ func (l jobLists) Unclaimed(name string) (ids []string) {
 	}
 	return ids
 }
+
+func (l jobLists) SoleOutputs(w *fleet.Worker) int { return l.Outputs.CountSole(w) }

@@ -91,7 +91,11 @@ func outcome(r *jobs.Run) protocol.Outcome {
 		return protocol.Outcome{ID: r.ID(), State: protocol.Unknown, Message: "The job was not accepted."}
 	}
 	s := r.Status()
-	return protocol.Outcome{ID: r.ID(), State: s.State.Name(), Message: s.Message, Result: s.Result}
+	o := protocol.Outcome{ID: r.ID(), State: s.State.Name(), Message: s.Message, Result: s.Result, Cut: s.ResultCut}
+	if s.Dropped != "" { // what is left of the result is its empty start
+		o.Message, o.Cut = strings.TrimSpace(s.Message+" "+s.Dropped), true
+	}
+	return o
 }
 
 func (ws *Waits) of(r *jobs.Run) (waiters []*waiter) {

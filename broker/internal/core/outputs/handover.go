@@ -1,0 +1,80 @@
+package outputs
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
+	"github.com/evalbroker/evalbroker/broker/internal/core/paging"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// handoverSums bounds one [protocol.Handover].
+const handoverSums = 256
+
+// sole returns the outputs that are still wanted, and that would be lost with a worker and
+// the others that are draining.
+func (d *Outputs) sole(w *fleet.Worker) (sole []*output) {
+	for o := range d.holdings[w] {
+		if o.runs > 0 && !o.inStore && !slices.ContainsFunc(o.holders, func(h *fleet.Worker) bool { return h != w && !h.Draining() }) {
+			sole = append(sole, o)
+		}
+	}
+	return sole
+}
+
+// CountSole counts the outputs that a draining worker has yet to hand over.
+func (d *Outputs) CountSole(w *fleet.Worker) int {
+	if !w.Draining() {
+		return 0
+	}
+	return len(d.sole(w))
+}
+
+// Handover returns the next outputs that a worker should upload. The file store keeps each
+// from the moment that it arrives.
+func (d *Outputs) Handover(w *fleet.Worker) (m protocol.Handover) {
+	first := paging.NewShortlist(handoverSums, func(a, b *output) int { return strings.Compare(a.sum, b.sum) })
+	for _, o := range d.sole(w) {
+		first.Add(o)
+	}
+	for _, o := range first.Sorted() {
+		d.keepInStore(o)
+		m.Sums = append(m.Sums, o.sum)
+	}
+	return m
+}
+
+// Tick asks the draining workers for their outputs. It is work of each beat.
+func (d *Outputs) Tick() {
+	for w := range d.fleet.Draining() {
+		if !w.Can(fleet.Files) {
+			continue
+		}
+		if m := d.Handover(w); len(m.Sums) > 0 {
+			w.Send(m)
+		}
+	}
+}
+
+func (d *Outputs) keepInStore(o *output) {
+	if o.referenced {
+		return
+	}
+	o.referenced = true
+	if d.Files.Keep(o.sum) {
+		d.Stored(o.sum)
+	}
+}
+
+// Stored notes that the file store has a file, which may be an output.
+func (d *Outputs) Stored(sum string) {
+	switch o := d.bySum[sum]; {
+	case o == nil || o.runs == 0 || o.inStore:
+	case !o.referenced:
+		d.keepInStore(o)
+	default:
+		o.inStore = true
+		d.found(o)
+	}
+}

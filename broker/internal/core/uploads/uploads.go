@@ -1,0 +1,95 @@
+// Package uploads owns the references that runs have to the file store, which keeps a file
+// for as long as it has any. The bytes never come here.
+package uploads
+
+import (
+	"strings"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core/env"
+	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// Uploads is those references.
+type Uploads struct {
+	*env.Env
+	byRun map[*jobs.Run][]string
+}
+
+// New returns Uploads with no references.
+func New(e *env.Env, table *jobs.Table) *Uploads {
+	u := &Uploads{Env: e, byRun: map[*jobs.Run][]string{}}
+	table.OnGone(u.release)
+	return u
+}
+
+func sumsOf(named protocol.Options) (sums []string) {
+	for _, file := range named.Files {
+		sums = append(sums, strings.Clone(file.Sum))
+	}
+	if named.Stdin != "" {
+		sums = append(sums, strings.Clone(named.Stdin))
+	}
+	return sums
+}
+
+// Claim refers to a new job's files, or refuses the job if one is not stored. Give the result
+// to [Uploads.Assign] once the job has its run. Asking first would not do, since the file could go in between.
+func (u *Uploads) Claim(named protocol.Options) (sums []string, err error) {
+	sums = sumsOf(named)
+	for i, sum := range sums {
+		if !u.Files.Keep(sum) {
+			u.releaseAll(sums[:i+1])
+			return nil, u.missing(sum)
+		}
+	}
+	return sums, nil
+}
+
+func (u *Uploads) missing(sum string) error {
+	switch why := u.Files.Refusal(); {
+	case why != "":
+		return refusal.New(refusal.ErrInvalid, "The job has files, but %s.", why)
+	case !u.Files.Listed():
+		return refusal.New(refusal.ErrUnavailable, "The broker has not listed its file store yet.")
+	}
+	return refusal.New(refusal.ErrMissingFile, "The file store does not have %s%s. Upload it with evalbroker put; a file that no job needs goes after files.retention.",
+		protocol.SumPrefix, sum)
+}
+
+// Assign gives a run the references from [Uploads.Claim].
+func (u *Uploads) Assign(r *jobs.Run, sums []string) {
+	if len(sums) > 0 {
+		u.byRun[r] = sums
+	}
+}
+
+// Restore refers to a stored run's files, whether they are there or not.
+func (u *Uploads) Restore(r *jobs.Run, named protocol.Options) {
+	sums := sumsOf(named)
+	for _, sum := range sums {
+		u.Files.Keep(sum)
+	}
+	u.Assign(r, sums)
+}
+
+// Finished lets go of the files of a run whose outcome is stored, unless it may be run again for its output.
+func (u *Uploads) Finished(r *jobs.Run) {
+	if !r.Spec().Rebuild {
+		u.release(r)
+	}
+}
+
+func (u *Uploads) release(r *jobs.Run) {
+	if sums, has := u.byRun[r]; has {
+		delete(u.byRun, r)
+		u.releaseAll(sums)
+	}
+}
+
+func (u *Uploads) releaseAll(sums []string) {
+	for _, sum := range sums {
+		u.Files.Release(sum)
+	}
+}
