@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/files"
+	"github.com/evalbroker/evalbroker/broker/internal/files/port"
 	"github.com/evalbroker/evalbroker/broker/internal/report"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/broker/internal/store/postgres"
@@ -44,6 +46,7 @@ func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 	if err != nil {
 		return fmt.Errorf("loading the store: %w", err)
 	}
+	l.core.SetFiles(fileIndex{b.files.Store, b.files.port})
 	l.core.Recover(time.Now())
 	b.binding.Lock()
 	defer b.binding.Unlock()
@@ -53,6 +56,7 @@ func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 	l.core.SetNetwork(l.network())
 	l.intake.core = l.core
 	l.inbox.wake = l.sockets.Wake
+	b.files.OnStored = func(sum string) { l.inbox.post(func() { l.core.FileStored(sum) }) }
 	l.term, _ = s.(*postgres.Term)
 	o := l.core.Overview()
 	b.log.Info().Int("queued", o.Queued).Int("running", o.Running).Int("reports", o.Reports).Dur("took", time.Since(began)).Msg("store loaded")
@@ -60,8 +64,17 @@ func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 	return nil
 }
 
+// A fileIndex is the file store as the core sees it.
+type fileIndex struct {
+	*files.Store
+	*port.Port
+}
+
 func (l *loop) network() core.Network {
-	n := core.Network{AddressOf: func(peer string) string { return l.sockets.Address(transport.Workers, peer) }}
+	n := core.Network{
+		AddressOf:     func(peer string) string { return l.sockets.Address(transport.Workers, peer) },
+		ClientAddress: func(peer string) string { return l.sockets.Address(transport.Clients, peer) },
+	}
 	if clients, err := url.Parse(l.sockets.Endpoints().Clients); err == nil {
 		n.ClientsPort, _ = strconv.Atoi(clients.Port())
 	}

@@ -66,7 +66,7 @@ func (s *stage) play(words []string) {
 		s.expect(verb, args[1:])
 		return
 	case slices.Contains([]string{"job", "worker", "overview", "stored"}, verb):
-		s.inspect(verb, args)
+		s.inspect(verb, s.expand(args))
 		return
 	}
 	s.expectSilence()
@@ -117,6 +117,13 @@ func (s *stage) direct(verb string, args []string) {
 		if slices.ContainsFunc(lines, func(line string) bool { return s.fits(line, args[0]) }) != (verb == "logged") {
 			s.fatalf("the log is\n%s", &s.log)
 		}
+	case "upload":
+		s.files.stored = append(s.files.stored, args[0])
+		s.core.FileStored(args[0])
+	case "referenced":
+		if got := strconv.Itoa(s.files.references[args[0]]); got != args[1] {
+			s.fatalf("it has %s references", got)
+		}
 	case "wind-down":
 		s.core.WindDown()
 	case "crash":
@@ -134,12 +141,16 @@ func (s *stage) duration(text string) time.Duration {
 	return d
 }
 
-var variable = regexp.MustCompile(`\$[a-z]\w*`)
+var (
+	variable = regexp.MustCompile(`\$[a-z]\w*`)
+	checksum = regexp.MustCompile(`§[0-9]`)
+)
 
 // expand fills in the words that are remembered.
 func (s *stage) expand(words []string) []string {
 	filled := make([]string, len(words))
 	for i, w := range words {
+		w = checksum.ReplaceAllStringFunc(w, func(digit string) string { return strings.Repeat(digit[len("§"):], 64) })
 		filled[i] = variable.ReplaceAllStringFunc(w, func(name string) string {
 			if value, known := s.words[name]; known {
 				return value

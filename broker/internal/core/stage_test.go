@@ -31,6 +31,7 @@ type stage struct {
 	store   store.Store
 	writing []store.Record
 	failing bool
+	files   fileStore
 
 	log          strings.Builder
 	inboxes      map[string][][]string
@@ -72,8 +73,13 @@ func (s *stage) start() {
 	s.now = s.now.Add(time.Second)
 	s.core, s.writing, s.pinging = core.New(s.cfg, zerolog.New(&s.log), s.now), nil, nil
 	s.check(s.store.Load(s.t.Context(), s.core.Restore))
+	s.files.references = map[string]int{}
+	s.core.SetFiles(&s.files)
 	s.core.Recover(s.now)
-	s.core.SetNetwork(core.Network{AddressOf: func(peer string) string { return "host:" + peer }})
+	s.core.SetNetwork(core.Network{
+		AddressOf:     func(peer string) string { return "host:" + peer },
+		ClientAddress: func(peer string) string { return map[string]string{"cn": "host:cn"}[peer] },
+	})
 }
 
 func (s *stage) receive(party string, frames []string) {
