@@ -75,7 +75,7 @@ func parseJobLines(data []byte, defaults jobSpec) (jobs []jobLine, problems []er
 		line, counted = line+bytes.Count(data[counted:start], []byte("\n")), start
 		var object json.RawMessage
 		if err := decoder.Decode(&object); err != nil {
-			return nil, append(problems, fmt.Errorf("line %d: not a JSON object: %w", line, withWholeCharacter(err, rest)))
+			return nil, append(problems, fmt.Errorf("line %d: not a JSON object: %w", line, explainSyntax(err, rest)))
 		}
 		job, err := parseJobLine(object, defaults)
 		if first, twice := firstLine[job.ID]; twice {
@@ -91,13 +91,24 @@ func parseJobLines(data []byte, defaults jobSpec) (jobs []jobLine, problems []er
 	return nil, append(problems, fmt.Errorf("gave up after line %d", line))
 }
 
-// withWholeCharacter rewords a syntax error at a character such as a curly quote, of
-// which encoding/json shows only the first byte.
-func withWholeCharacter(err error, text []byte) error {
-	if at, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok && at.Error() == err.Error() {
-		if r, size := utf8.DecodeRune(text[at.Offset-1:]); size > 1 {
-			return fmt.Errorf("invalid character %q (%U); JSON takes only straight quotes and plain spaces", r, r)
-		}
+// explainSyntax names the usual causes of a syntax error in the text of a JSON value.
+func explainSyntax(err error, text []byte) error {
+	at, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage)))
+	if !ok || at.Error() != err.Error() {
+		return err
+	}
+	before, rest := bytes.TrimSpace(text[:at.Offset-1]), text[at.Offset-1:]
+	switch r, size := utf8.DecodeRune(rest); {
+	case size > 1: // encoding/json shows only the first byte.
+		return fmt.Errorf("invalid character %q (%U); JSON takes only straight quotes and plain spaces", r, r)
+	case r == '#' || r == '/':
+		return fmt.Errorf("%w; JSON has no comments", err)
+	case r == '`':
+		return fmt.Errorf("%w; remove the Markdown fence", err)
+	case (r == '}' || r == ']') && bytes.HasSuffix(before, []byte(",")):
+		return fmt.Errorf("%w; remove the comma before it", err)
+	case bytes.HasPrefix(rest, []byte("NaN")) || bytes.HasPrefix(rest, []byte("Infinity")):
+		return fmt.Errorf("%w; JSON has no NaN or Infinity", err)
 	}
 	return err
 }

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/client"
 )
@@ -46,7 +48,7 @@ func newLocalFiles() *localFiles {
 func (l *localFiles) add(path string) (standIn string, err error) {
 	file, id, err := inspect(path)
 	if err != nil {
-		return "", pathError(err)
+		return "", pathError(path, err)
 	}
 	if l.standIns[id] == "" {
 		l.standIns[id] = hex.EncodeToString([]byte(rand.Text() + rand.Text())[:sha256.Size])
@@ -114,12 +116,25 @@ func (l *localFiles) close() {
 	}
 }
 
-// pathError leaves out the name of the system call.
-func pathError(err error) error {
+// pathError leaves out the name of the system call. It names the cause if the file exists
+// under another spelling, as happens to a job file from Windows or macOS.
+func pathError(path string, err error) error {
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("%s: %w", failed.Path, failed.Err)
+		err = fmt.Errorf("%s: %w", path, failed.Err)
+	}
+	switch {
+	case !errors.Is(err, fs.ErrNotExist):
+	case exists(strings.ReplaceAll(path, `\`, "/")):
+		return fmt.Errorf(`%w; write / in place of \`, err)
+	case exists(norm.NFC.String(path)), exists(norm.NFD.String(path)):
+		return fmt.Errorf("%w; a name that looks the same has its accents in another Unicode form (NFC or NFD)", err)
 	}
 	return err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // An origin is where the values of options come from: the command line, or a job file.
@@ -154,7 +169,7 @@ func (o origin) namedFile(text string) (string, error) {
 	}
 	standIn, err := o.files.add(o.path(path))
 	if err != nil {
-		if _, whole := os.Stat(o.path(text)); named && whole == nil {
+		if named && exists(o.path(text)) {
 			return "", fmt.Errorf("%w; a path with = in it needs a name in front, as in data=%s", err, text)
 		}
 		return "", err

@@ -92,7 +92,7 @@ func (b *forgetfulBroker) SubmitAndWait(ctx context.Context, jobs []client.Job, 
 // enterSampleFolder makes a working directory whose files each hold a short word.
 func enterSampleFolder(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for name, content := range map[string]string{"a.c": "top", "jobs/a.c": "near", "jobs/t/1.in": "one", "k=v.csv": "kv", "big": "huge"} {
+	for name, content := range map[string]string{"a.c": "top", "jobs/a.c": "near", "jobs/t/1.in": "one", "k=v.csv": "kv", "big": "huge", "jobs/ž": "z"} {
 		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, []byte(content), 0o600)); err != nil {
 			t.Fatal(err)
 		}
@@ -146,6 +146,11 @@ func TestABadFileSendsNoJob(t *testing.T) {
 	enterSampleFolder(t)
 	for keys, want := range map[string]string{
 		`"file": ["b.c"]`:              "line 2: file: jobs/b.c: no such file",
+		`"file": ["t\\1.in"]`:          `write / in place of \`,
+		`"file": ["z\u030c"]`:          "another Unicode form",
+		`"priority": NaN`:              "JSON has no NaN",
+		`"priority": 1,`:               "remove the comma",
+		`// "priority": 1`:             "JSON has no comments",
 		`"file": ["x="]`:               "want PATH, NAME=PATH or NAME=sha256:HEX",
 		`"file": ["-"]`:                "want PATH, NAME=PATH or NAME=sha256:HEX",
 		`"file": ["../k=v.csv"]`:       "needs a name in front, as in data=../k=v.csv",
