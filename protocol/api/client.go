@@ -42,10 +42,10 @@ func (c *Client) leader(ctx context.Context) (string, error) {
 	answers := make(chan answer, len(c.URLs))
 	for _, base := range c.URLs {
 		go func() {
-			body, err := c.send(ctx, http.MethodGet, base, "/leader", nil)
+			resp, err := c.send(ctx, http.MethodGet, base, "/leader", nil)
 			if err == nil {
-				_, err = io.Copy(io.Discard, io.LimitReader(body, maxErrorBytes))
-				_ = body.Close()
+				_, err = io.Copy(io.Discard, io.LimitReader(resp.Body, maxErrorBytes))
+				_ = resp.Body.Close()
 			}
 			answers <- answer{base, err}
 		}()
@@ -63,13 +63,26 @@ func (c *Client) leader(ctx context.Context) (string, error) {
 
 const maxErrorBytes = 64 << 10
 
-func (c *Client) send(ctx context.Context, method, base, path string, body []byte) (io.ReadCloser, error) {
-	req, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(base, "/")+path, bytes.NewReader(body))
+// A body is the content of a request.
+type body struct {
+	content     io.Reader
+	size        int64 // -1 if it is not known
+	contentType string
+}
+
+// send returns the broker's answer if that is a success. The request's body may be nil.
+func (c *Client) send(ctx context.Context, method, base, path string, in *body) (*http.Response, error) {
+	var content io.Reader
+	if in != nil {
+		content = in.content
+	}
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(base, "/")+path, content)
 	if err != nil {
 		return nil, err
 	}
-	if body != nil {
-		req.Header.Set("Content-Type", "application/json")
+	if in != nil {
+		req.ContentLength = in.size
+		req.Header.Set("Content-Type", in.contentType)
 	}
 	if c.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.Token)
@@ -80,7 +93,7 @@ func (c *Client) send(ctx context.Context, method, base, path string, body []byt
 	}
 	isPage := strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html")
 	if resp.StatusCode < http.StatusMultipleChoices && !isPage {
-		return resp.Body, nil
+		return resp, nil
 	}
 	defer resp.Body.Close()
 	return nil, failure(req, resp)
@@ -106,28 +119,43 @@ func failure(req *http.Request, resp *http.Response) error {
 	return refusal
 }
 
-// open sends a request to the leader, and returns the body of its answer.
-func (c *Client) open(ctx context.Context, method, path string, in any) (io.ReadCloser, error) {
+// exchange sends a request to the leader.
+func (c *Client) exchange(ctx context.Context, method, path string, in *body) (*http.Response, error) {
 	base, err := c.leader(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var body []byte
+	return c.send(ctx, method, base, "/api/v1"+path, in)
+}
+
+// open sends a value as JSON, or nothing for nil, and returns the body of the answer.
+func (c *Client) open(ctx context.Context, method, path string, in any) (io.ReadCloser, error) {
+	var request *body
 	if in != nil {
-		if body, err = json.Marshal(in); err != nil {
+		data, err := json.Marshal(in)
+		if err != nil {
 			return nil, err
 		}
+		request = &body{bytes.NewReader(data), int64(len(data)), "application/json"}
 	}
-	return c.send(ctx, method, base, "/api/v1"+path, body)
+	resp, err := c.exchange(ctx, method, path, request)
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
 }
 
 func call[T any](ctx context.Context, c *Client, method, path string, in any) (out T, err error) {
-	body, err := c.open(ctx, method, path, in)
+	answer, err := c.open(ctx, method, path, in)
 	if err != nil {
 		return out, err
 	}
-	defer body.Close()
-	if err := json.NewDecoder(body).Decode(&out); err != nil {
+	defer answer.Close()
+	return decodeAnswer[T](answer, method, path)
+}
+
+func decodeAnswer[T any](answer io.Reader, method, path string) (out T, err error) {
+	if err := json.NewDecoder(answer).Decode(&out); err != nil {
 		return out, fmt.Errorf("reading the answer to %s %s: %w", method, path, err)
 	}
 	return out, nil

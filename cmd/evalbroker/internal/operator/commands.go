@@ -8,7 +8,7 @@ import (
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		statusCommand(), classesCommand(), tenantsCommand(), eventsCommand(),
-		jobsCommand(), jobCommand(), cancelCommand(), retryCommand(), priorityCommand(),
+		jobsCommand(), jobCommand(), logsCommand(), cancelCommand(), retryCommand(), priorityCommand(),
 		workersCommand(), drainCommand(), resumeCommand(),
 		pauseCommand(), freezeCommand(), unfreezeCommand(),
 		reportsCommand(), replayCommand(), discardCommand(),

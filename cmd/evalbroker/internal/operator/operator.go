@@ -162,7 +162,7 @@ func withExitCode(err error) error {
 		return cli.Exit(exitDenied, fmt.Errorf("%w\nSet EVALBROKER_HTTP_TOKEN or --token-file", err))
 	case http.StatusForbidden:
 		return cli.Exit(exitDenied, err)
-	case http.StatusNotFound:
+	case http.StatusNotFound, http.StatusGone:
 		return cli.Exit(exitNotFound, err)
 	case http.StatusConflict, http.StatusTooManyRequests:
 		return cli.Exit(exitConflict, err)
