@@ -20,3 +20,13 @@ func (s *Status) Encoded() string {
 	_, value := new(Encoder).Encode(s)
 	return value
 }
+
+// WithoutPayload returns the same request with an empty payload.
+func (q Request) WithoutPayload() Request {
+	r, _, _, _ := q.open()
+	r.SkipList()
+	r.SkipList()
+	before := q[:len(q)-len(r.Rest())]
+	r.SkipList()
+	return before + "\x00" + Request(r.Rest())
+}

@@ -1,0 +1,53 @@
+package archive
+
+import (
+	"context"
+	"slices"
+)
+
+// Find returns the latest run of each ID, whole, in no order. Forgotten gives the setting,
+// such as history.max_age, that took an ID away. An ID that is in neither is unknown.
+func (a *Archive) Find(ctx context.Context, ids []string) (found []Run, forgotten map[string]string, err error) {
+	return a.find(ctx, wholeSQL, ids)
+}
+
+// FindShort is [Archive.Find] without progress, large payloads and large results.
+func (a *Archive) FindShort(ctx context.Context, ids []string) (found []Run, forgotten map[string]string, err error) {
+	return a.find(ctx, shortSQL, ids)
+}
+
+func (a *Archive) find(ctx context.Context, columnsSQL string, ids []string) (found []Run, forgotten map[string]string, err error) {
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	err = a.engine.read(ctx, func(s session) error {
+		for part := range slices.Chunk(ids, listLength) {
+			var keys []any
+			for _, id := range part {
+				keys = append(keys, idKey(id))
+			}
+			runs, err := readRuns(s, columnsSQL+` FROM evalbroker_runs WHERE seq IN (
+				SELECT (SELECT seq FROM evalbroker_runs WHERE id = wanted.column1 ORDER BY id DESC, seq DESC LIMIT 1)
+				FROM (VALUES `+repeated("(CAST(? AS BLOB))", len(keys))+`) AS wanted)`, keys...)
+			if err != nil {
+				return err
+			}
+			found = append(found, runs...)
+		}
+		known := map[string]bool{}
+		for i := range found {
+			known[found[i].Request.ID()] = true
+		}
+		forgotten, err = whyForgotten(s, slices.DeleteFunc(ids, func(id string) bool { return known[id] }))
+		return err
+	})
+	return found, forgotten, err
+}
+
+// Runs returns up to limit of the newest runs of one ID, newest first, without their progress,
+// large payloads and large results.
+func (a *Archive) Runs(ctx context.Context, id string, limit int) (runs []Run, err error) {
+	err = a.engine.read(ctx, func(s session) (err error) {
+		runs, err = readRuns(s, shortSQL+` FROM evalbroker_runs WHERE id = ? ORDER BY id DESC, seq DESC LIMIT ?`, idKey(id), limit)
+		return err
+	})
+	return runs, err
+}
