@@ -1,57 +1,58 @@
-// Package runner runs a command for each job of a worker. It owns the job's
-// processes, environment and descriptors, and knows nothing of the broker.
-//
-// Every command is started by a keeper: a copy of this program that outlives a
-// killed worker just long enough to kill all that the job has started. A keeper
-// serves one job after another, so a job costs only its own process.
+// Package runner runs a command for each job of a worker. It turns a job into an order for
+// package keeper, and the command's end into an outcome. It knows nothing of the broker.
 package runner
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
+	"time"
 
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/keeper"
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/sandbox"
+	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/worker"
 )
 
-const (
-	exitInternal = 75 // EX_TEMPFAIL
-	unitsPrefix  = "EVALBROKER_UNITS_"
-)
+// Config says how every job is run.
+type Config struct {
+	Command []string
+	Env     []string         // [Inherited], or [Clean] with a sandbox
+	GPUs    []string         // if set, what CUDA calls each of the gpu units 0, 1 and so on
+	Scratch bool             // every job starts in a fresh directory
+	Sandbox *sandbox.Sandbox // nil for none; it needs [worker.Config.MountsReadOnly]
+
+	Defaults, Ceilings protocol.Limits
+	Cgroup             string        // empty for none
+	KillGrace          time.Duration // for a job that names none
+}
 
 // A Runner runs one command, for any number of jobs at once.
 type Runner struct {
+	config   Config
 	program  *program
-	command  []string
+	keepers  *keeper.Pool
 	shutdown shutdown
-
-	mu   sync.Mutex
-	idle []*keeper
 }
 
 // New finds the program of a command, as a shell would.
-func New(command []string) (*Runner, error) {
-	program, err := findProgram(command)
+func New(config Config) (*Runner, error) {
+	program, err := findProgram(config.Command)
 	if err != nil {
 		return nil, fmt.Errorf("cannot run the command: %w", err)
 	}
-	return &Runner{program: program, command: command}, nil
+	return &Runner{config: config, program: program, keepers: keeper.NewPool(Inherited())}, nil
 }
 
 // Close ends the keepers. No job may be running.
-func (r *Runner) Close() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, k := range r.idle {
-		k.close()
-	}
-	r.idle = nil
-}
+func (r *Runner) Close() { r.keepers.Close() }
+
+// EndGrace has every job that is cancelled, now or later, killed at once.
+func (r *Runner) EndGrace() { r.keepers.EndGrace() }
 
 // Handle is a [worker.Handler].
 func (r *Runner) Handle(ctx context.Context, job *worker.Job) (string, error) {
@@ -59,50 +60,77 @@ func (r *Runner) Handle(ctx context.Context, job *worker.Job) (string, error) {
 	if err != nil {
 		return "", worker.Trouble(err)
 	}
-	inputs, err := job.InputDir()
+	place, err := r.makePlace(job)
+	defer place.remove()
 	if err != nil {
 		return "", err
 	}
-	output, err := job.OutputDir()
+	order, err := r.order(job, site, place)
 	if err != nil {
-		return "", err
+		return "", worker.Trouble(err)
 	}
-	env := []string{"EVALBROKER_JOB_ID=" + job.ID, "EVALBROKER_INPUTS=" + inputs, "EVALBROKER_OUTPUT=" + output}
-	for name, units := range job.Units {
-		env = append(env, unitsPrefix+strings.ToUpper(name)+"="+strings.Join(units, ","))
-	}
-	// With a server key, the job would speak CURVE, which this port does not.
-	if len(job.Brokers) > 0 && os.Getenv("EVALBROKER_BROKER") == "" && os.Getenv("EVALBROKER_SERVER_KEY") == "" {
-		env = append(env, "EVALBROKER_BROKER="+strings.Join(job.Brokers, ","))
-	}
-	// The byte past the limit shows the worker that the result was cut.
-	order := order{Path: site.path, Dir: site.dir, Args: slices.Concat(r.command, job.Payload), Env: env, StdoutBytes: job.ResultBytes + 1}
-	if slices.ContainsFunc(slices.Concat(job.Payload, env), func(text string) bool { return strings.Contains(text, "\x00") }) {
+	if slices.ContainsFunc(slices.Concat(job.Payload, order.Env), func(text string) bool { return strings.Contains(text, "\x00") }) {
 		return "", errors.New("the job's ID or payload has a NUL byte, which a command cannot be given")
 	}
-	end, err := r.run(ctx, order, func(line string) {
-		step := parseStep(line)
-		job.Progress(step[0], step[1:]...)
+	// The byte past the limit shows the worker that the result was cut.
+	result := head{limit: job.ResultBytes + 1}
+	end := &ending{limits: order.Limits, asked: job.Limits}
+	end.Exit, err = r.keepers.Run(ctx, order, keeper.Output{
+		Stdout: io.MultiWriter(&result, job.Stdout()), Stderr: io.MultiWriter(&end.stderr, job.Stderr()),
+		Progress: func(line string) {
+			step := parseStep(line)
+			job.Progress(step[0], step[1:]...)
+		},
 	})
 	if err != nil {
 		return "", worker.Trouble(err)
 	}
+	job.SetUsage(end.usage())
 	failure := end.failure()
 	if failure == nil {
-		return end.Stdout, nil
+		// A job that obeys SIGTERM may exit 0 with half of its work done.
+		return string(result.kept), ctx.Err()
 	}
 	if fault := r.excuse(ctx, site, end); fault != nil {
 		return "", worker.Trouble(fmt.Errorf("%w; the job ended with: %w", fault, failure))
 	}
-	return end.Stdout, failure
+	return string(result.kept), failure
+}
+
+// order says how a job's command is started.
+func (r *Runner) order(job *worker.Job, s site, p *place) (keeper.Order, error) {
+	o := keeper.Order{
+		Path: s.path, Args: slices.Concat(r.config.Command, job.Payload), Dir: s.dir, Env: r.variables(job, p), Stdin: job.Stdin(),
+		Limits: r.limitsOf(job.Limits), Cgroup: r.config.Cgroup, Grace: r.config.KillGrace,
+	}
+	if job.KillGrace != 0 {
+		o.Grace = job.KillGrace
+	}
+	if o.Limits.Disk != 0 {
+		o.Folders = p.writable()
+	}
+	if p.work == "" {
+		return o, nil
+	}
+	command, files, err := r.program.anchor(s, r.config.Command)
+	if err != nil {
+		return o, err
+	}
+	o.Path, o.Args, o.Dir = command[0], slices.Concat(command, job.Payload), p.work
+	if r.config.Sandbox == nil {
+		return o, nil
+	}
+	binds, err := p.binds(job.Mounts())
+	r.confine(&o, sandbox.Job{Programs: files, Binds: binds, Dir: p.seen(p.work)})
+	return o, err
 }
 
 // excuse returns the fault of the worker's surroundings that made a command fail, or nil.
-func (r *Runner) excuse(ctx context.Context, site site, end *exit) error {
+func (r *Runner) excuse(ctx context.Context, site site, end *ending) error {
 	if end.Errno == syscall.ENOEXEC {
 		r.program.noteBroken(site)
 	}
-	if end.Errno != 0 || ctx.Err() != nil {
+	if end.Errno != 0 || end.Limit != "" || ctx.Err() != nil {
 		return nil // The failure itself says whose fault it is.
 	}
 	if r.shutdown.explains(ctx, end) {
@@ -111,66 +139,26 @@ func (r *Runner) excuse(ctx context.Context, site site, end *exit) error {
 	if err := r.program.disturbance(site); err != nil {
 		return err
 	}
-	if exhaustion.MatchString(end.Stderr) {
-		return r.tryProcess(ctx)
+	if end.NoSandbox {
+		return r.Check(ctx)
+	}
+	if exhaustion.Match(end.stderr.kept) {
+		return r.keepers.TryProcess(ctx)
 	}
 	return nil
 }
 
-func (r *Runner) run(ctx context.Context, o order, progress func(line string)) (*exit, error) {
-	k, err := r.hire(o)
-	if err != nil {
-		return nil, fmt.Errorf("starting the job's keeper: %w", err)
+// Check is a [worker.Config.Check]. It says why no job could run now.
+func (r *Runner) Check(ctx context.Context) error {
+	if err := r.program.check(); err != nil {
+		return err
 	}
-	keep := context.AfterFunc(ctx, k.dismiss)
-	end, err := k.await(progress)
-	if keep() && err == nil && !end.Survivors {
-		r.mu.Lock()
-		r.idle = append(r.idle, k)
-		r.mu.Unlock()
-	} else {
-		k.close()
-	}
-	return end, err
-}
-
-// hire gives an order to an idle keeper that is still alive, or else to a new one.
-func (r *Runner) hire(o order) (*keeper, error) {
-	for k := r.takeIdle(); k != nil; k = r.takeIdle() {
-		if k.orders.Encode(o) == nil {
-			return k, nil
+	if r.config.Sandbox != nil || r.config.Cgroup != "" {
+		if err := r.tryConfinement(ctx); err != nil {
+			return err
 		}
-		k.close()
 	}
-	k, err := startKeeper(inherited())
-	if err != nil {
-		return nil, err
-	}
-	if err := k.orders.Encode(o); err != nil {
-		k.close()
-		return nil, err
-	}
-	return k, nil
-}
-
-func (r *Runner) takeIdle() *keeper {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.idle) == 0 {
-		return nil
-	}
-	k := r.idle[len(r.idle)-1]
-	r.idle = r.idle[:len(r.idle)-1]
-	return k
-}
-
-// inherited leaves out what describes another job, as when a worker runs inside one.
-func inherited() []string {
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return strings.HasPrefix(name, unitsPrefix) || name == "EVALBROKER_JOB_ID" || name == "EVALBROKER_INPUTS" || name == "EVALBROKER_OUTPUT" ||
-			variable == "EVALBROKER_BROKER=" // it would hide the one that Handle adds
-	})
+	return r.keepers.TryProcess(ctx)
 }
 
 // parseStep keeps a line as one step, unless it is a ReCodEx TASK NAME STATE.
@@ -180,26 +168,4 @@ func parseStep(line string) []string {
 		return []string{"TASK", strings.Join(words[1:last], " "), words[last]}
 	}
 	return []string{line}
-}
-
-func (e *exit) failure() error {
-	switch {
-	case e.Errno == syscall.E2BIG:
-		return errors.New("the payload is too long for this system's command line; pass large data as a file")
-	case e.Errno != 0:
-		return worker.Trouble(startError(e.Errno))
-	case e.Status.Exited() && e.Status.ExitStatus() == 0:
-		return nil
-	}
-	message := fmt.Sprintf("exit status %d", e.Status.ExitStatus())
-	if e.Status.Signaled() {
-		message = fmt.Sprintf("killed by signal %d (%v)", e.Status.Signal(), e.Status.Signal())
-	}
-	if tail := strings.TrimSpace(strings.ToValidUTF8(e.Stderr, "\ufffd")); tail != "" {
-		message += ": " + tail
-	}
-	if e.Status.ExitStatus() == exitInternal {
-		return worker.Internal(errors.New(message))
-	}
-	return errors.New(message)
 }

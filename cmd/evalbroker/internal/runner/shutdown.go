@@ -6,12 +6,12 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/keeper"
 )
 
 // shutdownSpread is how far apart a shutdown's signals may reach a job and its worker.
 const shutdownSpread = 2 * time.Second
-
-var shutdownSignals = []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP}
 
 // A shutdown tells a job that a shutdown has ended from one that has signalled itself.
 // The difference is whether the worker gets a signal too.
@@ -36,13 +36,13 @@ func (r *Runner) Signalled(stopping bool) {
 }
 
 // explains says whether a shutdown made a command fail. It may wait for the worker's signal.
-func (s *shutdown) explains(ctx context.Context, end *exit) bool {
+func (s *shutdown) explains(ctx context.Context, end *ending) bool {
 	// A shell exits with 128 and the number of the signal that ended its child.
 	signal := syscall.Signal(end.Status.ExitStatus() - 128)
 	if end.Status.Signaled() {
 		signal = end.Status.Signal()
 	}
-	if !slices.Contains(shutdownSignals, signal) && !end.KeeperSignalled {
+	if !slices.Contains(keeper.ShutdownSignals, signal) && !end.KeeperSignalled {
 		return false
 	}
 	s.mu.Lock()

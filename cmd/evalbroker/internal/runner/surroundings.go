@@ -2,13 +2,13 @@ package runner
 
 import (
 	"bufio"
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -17,10 +17,11 @@ import (
 // A program is the worker's command and the directory in which it runs. A deploy may
 // replace either at any time, so both are looked up for each job.
 type program struct {
-	name   string   // as it was given
-	path   string   // where it was at the start
-	script string   // its first operand, if that was a file, as in `python3 train.py`
-	dirs   []string // the worker's directory at the start, without and with symbolic links
+	name     string   // as it was given
+	path     string   // where it was at the start
+	script   string   // its first operand, if that was a file, as in `python3 train.py`
+	scriptAt int      // its place in the command
+	dirs     []string // the worker's directory at the start, without and with symbolic links
 
 	mu     sync.Mutex
 	broken os.FileInfo // a file that the system could not execute
@@ -44,12 +45,12 @@ func findProgram(command []string) (*program, error) {
 			p.dirs = append(p.dirs, dir)
 		}
 	}
-	for _, arg := range command[1:] {
+	for i, arg := range command[1:] {
 		if strings.HasPrefix(arg, "-") {
 			continue
 		}
 		if info, err := os.Stat(arg); err == nil && info.Mode().IsRegular() {
-			p.script = arg
+			p.script, p.scriptAt = arg, i+1
 		}
 		break
 	}
@@ -97,6 +98,26 @@ func (s site) resolveName(name string) string {
 		return name
 	}
 	return s.resolve(name)
+}
+
+// anchor returns the command as it must be for a job that starts in another directory, and
+// the files that it names: the program, and then its script.
+func (p *program) anchor(s site, command []string) (anchored, files []string, err error) {
+	anchored = slices.Clone(command)
+	for _, name := range []string{s.path, p.script} {
+		if name == "" {
+			continue
+		}
+		path, err := filepath.Abs(s.resolve(name))
+		if err != nil {
+			return nil, nil, err
+		}
+		files = append(files, path)
+	}
+	if anchored[0] = files[0]; p.script != "" {
+		anchored[p.scriptAt] = files[1]
+	}
+	return anchored, files, nil
 }
 
 // disturbance says what has happened to the site of a job that failed, if anything has.
@@ -172,33 +193,6 @@ func startError(errno syscall.Errno) error {
 		return fmt.Errorf("starting the command: %w; a script needs a first line of #! and an installed program, with no BOM or CRLF", errno)
 	}
 	return fmt.Errorf("starting the command: %w", errno)
-}
-
-// Check is a [worker.Config.Check]. It says why no job could run now.
-func (r *Runner) Check(ctx context.Context) error {
-	if err := r.program.check(); err != nil {
-		return err
-	}
-	return r.tryProcess(ctx)
-}
-
-// tryProcess has a keeper start another, which has no orders and exits at once. That takes
-// the descriptors, processes and memory that starting a job does.
-func (r *Runner) tryProcess(ctx context.Context) error {
-	path, err := executable()
-	if err != nil {
-		return err
-	}
-	end, err := r.run(ctx, order{Path: path, Args: []string{keeperName}}, func(string) {})
-	switch {
-	case err != nil:
-		return err
-	case end.Errno != 0:
-		return fmt.Errorf("starting a process: %w", end.Errno)
-	case end.Status != 0:
-		return errors.New("starting a process: it died at once; the machine may be out of memory or threads")
-	}
-	return nil
 }
 
 // exhaustion matches what shells and the C library print when the machine has run out.

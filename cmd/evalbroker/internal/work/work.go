@@ -26,10 +26,12 @@ import (
 )
 
 type workerFlags struct {
-	connect  connect.Flags
-	capacity capacityFlags
-	config   worker.Config
-	logLevel string
+	connect   connect.Flags
+	capacity  capacityFlags
+	jobs      jobFlags
+	cacheSize string
+	config    worker.Config
+	logLevel  string
 }
 
 // Command returns the worker command.
@@ -43,16 +45,21 @@ func Command() *cobra.Command {
 
 Standard output is the job's result, and each line on descriptor 3 is progress. Exit status 0
 is success, 75 has the job tried again, and any other fails it. The command sees
-EVALBROKER_JOB_ID, EVALBROKER_INPUTS, EVALBROKER_OUTPUT, EVALBROKER_UNITS_<NAME> and, for
-nested jobs, EVALBROKER_BROKER.
+EVALBROKER_JOB_ID, EVALBROKER_ATTEMPT, EVALBROKER_INPUTS, EVALBROKER_OUTPUT,
+EVALBROKER_UNITS_<NAME> and, for nested jobs, EVALBROKER_BROKER.
+
+A job can do whatever the worker can, unless you give --sandbox. It then has no network, a
+clean environment, and read-only system folders, and sees nothing else of the machine.
 
 On SIGTERM or SIGINT the worker finishes its jobs and leaves. A second signal kills them.`,
 		Example: `  evalbroker worker --header env=c --slots 4 -- ./grade.sh
-  evalbroker worker --slots 8 --resource cpu=8 --units gpu=0,1 -- python3 train.py`,
+  evalbroker worker --slots 8 --resource cpu=8 --units gpu=0,1 -- python3 train.py
+  evalbroker worker --sandbox --limit memory=256MiB --max-limit cpu=10s -- ./grade.sh`,
 		RunE: f.run,
 	}
 	f.connect.Register(cmd, connect.WorkersPort)
 	f.capacity.register(cmd)
+	f.jobs.register(cmd)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // What follows COMMAND is its own, even with no --.
 	flags.StringVar(&f.config.Name, "name", "", "`name` that is unique in the fleet (default: the host's, with a lasting suffix)")
@@ -61,6 +68,8 @@ On SIGTERM or SIGINT the worker finishes its jobs and leaves. A second signal ki
 	flags.StringVar(&f.config.WorkDir, "work-dir", "", "`folder` for jobs' files and outputs (default: one in the user's state directory)")
 	flags.StringVar(&f.config.TransferBind, "transfer-bind", "", "`host[:port]` at which to serve outputs (default: the local address that reaches the broker)")
 	flags.StringVar(&f.config.TransferAddress, "transfer-address", "", "`host[:port]` at which others reach that listener, if it differs")
+	flags.StringVar(&f.cacheSize, "cache-size", "10GiB", "`size` of the files and inputs that are kept for later jobs")
+	flags.DurationVar(&f.config.IdleTimeout, "idle-timeout", 0, "leave after this `time` with no job (default: never)")
 	flags.StringVar(&f.logLevel, "log-level", "info", "`level`: debug, info, warn, err or off")
 	return cmd
 }
@@ -75,18 +84,23 @@ func (f *workerFlags) run(cmd *cobra.Command, command []string) (err error) {
 	if f.config.Capacity, err = f.capacity.read(); err != nil {
 		return cli.UsageError("%w", err)
 	}
+	if f.config.CacheBytes, err = parseSize(f.cacheSize); err != nil {
+		return cli.UsageError("--cache-size %q: %w", f.cacheSize, err)
+	}
+	if f.config.IdleTimeout < 0 {
+		return cli.UsageError("--idle-timeout %v: want a time such as 10m", f.config.IdleTimeout)
+	}
 	log, flush, err := logging.New(config.Logger{Level: f.logLevel}, config.Default().Limits.LogLines, cmd.ErrOrStderr())
 	if err != nil {
 		return cli.UsageError("--log-level: %q is not debug, info, warn, err or off", f.logLevel)
 	}
 	defer flush()
 	f.config.Log = log
-	jobs, err := runner.New(command)
+	jobs, err := f.newRunner(cmd, command)
 	if err != nil {
 		return err
 	}
 	defer jobs.Close()
-	f.config.Check = jobs.Check
 
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
@@ -154,6 +168,7 @@ func (f *workerFlags) obey(ctx context.Context, signals <-chan os.Signal, w *wor
 				w.Stop()
 			case stopping:
 				f.config.Log.Warn().Msg("killing the running jobs, which the broker will run again")
+				jobs.EndGrace()
 				kill()
 			default:
 				stopping = true

@@ -1,4 +1,4 @@
-package runner
+package keeper
 
 import (
 	"bufio"
@@ -6,12 +6,12 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
 
 const (
-	tailBytes = 2048    // of standard error
 	lineBytes = 1024    // of one line of progress
 	pipeBytes = 1 << 20 // the most that a pipe can be made to hold without privileges
 )
@@ -48,21 +48,19 @@ func (s *stream) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// head reads to the end, so that the writer never blocks, and keeps the start.
-func head(from io.Reader, limit int64) string {
-	kept, _ := io.ReadAll(io.LimitReader(from, limit))
-	_, _ = io.Copy(io.Discard, from)
-	return string(kept)
-}
+var chunks = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
-func tail(from io.Reader) string {
-	var kept []byte
-	for buffer := make([]byte, 2*tailBytes); ; {
-		n, err := from.Read(buffer)
-		kept = append(kept, buffer[:n]...)
-		kept = kept[max(0, len(kept)-tailBytes):]
+// eachChunk passes on what arrives, at once. A chunk is good only during the call.
+func eachChunk(from io.Reader, use func(chunk []byte)) {
+	buffer := chunks.Get().(*[64 << 10]byte)
+	defer chunks.Put(buffer)
+	for {
+		n, err := from.Read(buffer[:])
+		if n > 0 {
+			use(buffer[:n])
+		}
 		if err != nil {
-			return string(kept)
+			return
 		}
 	}
 }

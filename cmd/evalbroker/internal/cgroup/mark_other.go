@@ -1,0 +1,5 @@
+//go:build !linux
+
+package cgroup
+
+func hasMark(string, string) bool { return false }

@@ -1,0 +1,228 @@
+package keeper
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cgroup"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+const (
+	// A limiter measures this often, unless that would take more than its share of a core.
+	watchInterval = 10 * time.Millisecond
+	watchShare    = 10 // one part in so many
+	longestPause  = time.Second
+
+	bubblewrapProcesses = 2
+)
+
+// A limiter holds one command to its limits, and reports what it has used. A command with
+// no limits is not watched, and has no cgroup.
+type limiter struct {
+	command *command
+	group   *cgroup.Group // nil without one
+	disk    diskMeter
+	done    chan struct{}
+	watcher sync.WaitGroup
+
+	mu       sync.Mutex
+	cpu      time.Duration
+	memory   int64  // the most that was seen
+	exceeded string // the first limit that was
+}
+
+// newLimiter arranges for the command to start in its cgroup, if it is to have one.
+func newLimiter(c *command, attributes *syscall.SysProcAttr) (l *limiter, err error) {
+	l = &limiter{command: c, done: make(chan struct{})}
+	if c.Limits.Disk != 0 {
+		l.disk = newDiskMeter(c.Folders)
+	}
+	if c.Cgroup == "" || c.Limits == (protocol.Limits{}) {
+		return l, nil
+	}
+	processes := c.Limits.Processes
+	if processes != 0 && c.Sandbox != nil {
+		processes += bubblewrapProcesses
+	}
+	if l.group, err = cgroup.Create(c.Cgroup, c.Limits.Memory, processes); err != nil {
+		return nil, fmt.Errorf("making the job's cgroup: %w", err)
+	}
+	attributes.UseCgroupFD, attributes.CgroupFD = true, l.group.Descriptor()
+	return l, nil
+}
+
+// begin is given the command's first process. In a sandbox, that has not run yet.
+func (l *limiter) begin(pid int) {
+	l.setRlimits(pid)
+	limits := l.command.Limits
+	if limits.Disk != 0 {
+		l.watcher.Go(func() { l.watch(l.measureDisk) })
+	}
+	if limits != (protocol.Limits{}) {
+		l.watcher.Go(func() { l.watch(func() { l.measure(0) }) })
+	}
+}
+
+// setRlimits bounds what can happen between two measurements. Each rlimit lies just past its
+// limit, so that a command that reaches it is seen to have gone over.
+//
+// Memory has none: RLIMIT_AS counts addresses, of which Java, Go, CUDA and sanitizers reserve
+// far more than they use.
+func (l *limiter) setRlimits(pid int) {
+	set := func(resource int, value int64) {
+		// This fails if the process has ended, or has a lower limit already.
+		_ = unix.Prlimit(pid, resource, &unix.Rlimit{Cur: uint64(value), Max: uint64(value)}, nil)
+	}
+	limits, sandboxed := l.command.Limits, l.command.Sandbox != nil
+	if limits.CPU != 0 {
+		set(unix.RLIMIT_CPU, int64(limits.CPU/time.Second)+2)
+	}
+	if limits.Disk != 0 {
+		set(unix.RLIMIT_FSIZE, l.disk.largestFile+limits.Disk+1)
+	}
+	if sandboxed {
+		set(unix.RLIMIT_CORE, 0)
+	}
+	if sandboxed && limits.Processes != 0 && l.group == nil && countsProcessesBySandbox() {
+		set(unix.RLIMIT_NPROC, int64(limits.Processes)+2) // PID 1 counts too.
+	}
+}
+
+// countsProcessesBySandbox says whether RLIMIT_NPROC is about one user namespace. Before
+// Linux 5.14 it is about all of the user's processes.
+var countsProcessesBySandbox = sync.OnceValue(func() bool {
+	var name unix.Utsname
+	var major, minor int
+	_ = unix.Uname(&name)
+	_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
+	return major > 5 || major == 5 && minor >= 14
+})
+
+func (l *limiter) watch(measure func()) {
+	for pause := watchInterval; ; {
+		select {
+		case <-l.done:
+			return
+		case <-time.After(pause):
+		}
+		start := time.Now()
+		measure()
+		pause = min(max(watchInterval, watchShare*time.Since(start)), longestPause)
+	}
+}
+
+// exceed kills the command.
+func (l *limiter) exceed(limit string) {
+	l.mu.Lock()
+	l.exceeded = cmp.Or(l.exceeded, limit)
+	l.mu.Unlock()
+	l.command.kill()
+}
+
+// note records a measurement of CPU time and memory.
+func (l *limiter) note(cpu time.Duration, memory int64) {
+	l.cpu, l.memory = max(l.cpu, cpu), max(l.memory, memory)
+	limits := l.command.Limits
+	if limits.Memory != 0 && l.group == nil && l.memory > limits.Memory {
+		l.exceed(protocol.LimitMemory)
+	}
+	if limits.CPU != 0 && l.cpu > limits.CPU {
+		l.exceed(protocol.LimitCPU)
+	}
+}
+
+// measure looks at the command's processes. ended is the number of them that ran beside
+// those until a moment ago.
+func (l *limiter) measure(ended int) {
+	if l.group != nil {
+		l.measureGroup()
+		return
+	}
+	ancestor, reaped := l.command.state()
+	processes := descendants(ancestor)
+	cpu, threads, resident := reaped.cpu, ended, int64(0)
+	for _, p := range processes {
+		cpu, threads, resident = cpu+p.cpu, threads+p.threads, resident+p.resident
+	}
+	if most := l.command.Limits.Processes; most != 0 && threads > most {
+		l.exceed(protocol.LimitProcesses)
+	}
+	var inFiles int64
+	if l.command.Limits.Memory != 0 {
+		inFiles = l.tmpfsBytes()
+	}
+	memory := resident + inFiles
+	if memory > l.memory && (len(processes) > 1 || inFiles > 0) {
+		memory = sharedOut(processes, inFiles)
+	}
+	l.note(cpu, memory)
+}
+
+func (l *limiter) measureGroup() {
+	used := l.group.Usage()
+	if used.OutOfMemory {
+		l.exceed(protocol.LimitMemory)
+	}
+	if used.OutOfProcesses {
+		l.exceed(protocol.LimitProcesses)
+	}
+	l.note(used.CPU, used.PeakMemory)
+}
+
+func (l *limiter) measureDisk() {
+	if l.disk.growth()+l.tmpfsBytes() > l.command.Limits.Disk {
+		l.exceed(protocol.LimitDisk)
+	}
+}
+
+// tmpfsBytes is the size of the files that a sandbox keeps in memory.
+func (l *limiter) tmpfsBytes() (size int64) {
+	ancestor, _ := l.command.state()
+	if ancestor == os.Getpid() {
+		return 0
+	}
+	for _, folder := range l.command.Sandbox.Tmpfs {
+		var fs unix.Statfs_t
+		if unix.Statfs(procPath(ancestor, "root"+folder), &fs) == nil {
+			size += int64(fs.Blocks-fs.Bfree) * int64(os.Getpagesize())
+		}
+	}
+	return size
+}
+
+// finish takes a last look, when the first process has ended and before the others are killed.
+func (l *limiter) finish() {
+	close(l.done)
+	l.watcher.Wait()
+	// What still runs in a sandbox dies with it, and is never waited for.
+	if l.command.Limits != (protocol.Limits{}) || l.command.Sandbox != nil {
+		l.measure(1)
+	}
+	if l.command.Limits.Disk != 0 {
+		l.measureDisk()
+	}
+}
+
+// close reports on a command whose processes are gone. One that went over a limit between
+// two measurements has gone over it all the same.
+func (l *limiter) close(end *Exit) {
+	_, reaped := l.command.state()
+	if l.group != nil {
+		l.measureGroup()
+		l.group.Remove()
+	}
+	// A process starts as a copy of the keeper, and the kernel's peak for it includes that.
+	inherited := l.command.Sandbox == nil && l.command.Limits.Memory != 0 && reaped.memory <= keeperMemory()
+	if inherited || l.group != nil && l.memory != 0 {
+		reaped.memory = 0
+	}
+	l.note(reaped.cpu, reaped.memory)
+	end.CPU, end.PeakMemory, end.Limit = l.cpu, l.memory, l.exceeded
+}

@@ -1,0 +1,51 @@
+//go:build !linux
+
+package keeper
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"syscall"
+
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+// These systems do not hand orphans to a keeper, so only a command's process group is
+// killed. They have no limits and no sandbox.
+
+// EnforcesLimits says whether an [Order] may have limits on this system.
+const EnforcesLimits = false
+
+var maxrssUnit = map[bool]int64{true: 1, false: 1 << 10}[runtime.GOOS == "darwin"]
+
+func executable() (string, error) { return os.Executable() }
+func adoptOrphans() error         { return nil }
+func descendants(int) []process   { return nil }
+func children(int) []int          { return nil }
+
+func commandAttributes(bool) (*syscall.SysProcAttr, error) {
+	return &syscall.SysProcAttr{Setpgid: true}, nil
+}
+
+func (c *command) trace(int, func(int)) (syscall.WaitStatus, bool, error) {
+	return 0, true, errors.ErrUnsupported
+}
+
+// A limiter only reports what the command has used.
+type limiter struct{ command *command }
+
+func newLimiter(c *command, _ *syscall.SysProcAttr) (*limiter, error) {
+	if c.Limits != (protocol.Limits{}) || c.Sandbox != nil {
+		return nil, errors.New("limits and the sandbox need Linux")
+	}
+	return &limiter{c}, nil
+}
+
+func (l *limiter) begin(int) {}
+func (l *limiter) finish()   {}
+
+func (l *limiter) close(end *Exit) {
+	_, used := l.command.state()
+	end.CPU, end.PeakMemory = used.cpu, used.memory
+}
