@@ -48,6 +48,7 @@ func (c *command) run(attributes *syscall.ProcAttr, started func(group int)) (en
 	if err != nil {
 		end.Errno = syscall.EIO
 		errors.As(err, &end.Errno)
+		limits.finish() // Its cgroup may have had too little memory.
 		return end, nil
 	}
 	if c.Sandbox == nil {

@@ -37,7 +37,7 @@ func (m diskMeter) tally() tally {
 	t := tally{linked: map[uint64]bool{}}
 	for _, folder := range m.folders {
 		if info, err := os.Lstat(folder); err == nil && isClosed(info) {
-			_ = os.Chmod(folder, info.Mode()|0o500)
+			_ = os.Chmod(folder, info.Mode()|0o700)
 		}
 		// A Root keeps the command from leading the walk elsewhere with a link.
 		if root, err := os.OpenRoot(folder); err == nil {
@@ -60,7 +60,7 @@ func (t *tally) add(root *os.Root, dir string) {
 		t.bytes += t.sizeOf(info)
 		if name := path.Join(dir, info.Name()); info.IsDir() {
 			if isClosed(info) {
-				_ = root.Chmod(name, info.Mode()|0o500)
+				_ = root.Chmod(name, info.Mode()|0o700)
 			}
 			t.add(root, name)
 		}

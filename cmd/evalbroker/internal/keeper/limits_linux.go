@@ -28,14 +28,16 @@ const (
 type limiter struct {
 	command *command
 	group   *cgroup.Group // nil without one
+	setUp   time.Duration // the CPU time that bubblewrap has used in the cgroup
 	disk    diskMeter
 	done    chan struct{}
 	watcher sync.WaitGroup
 
+	cpu    time.Duration
+	memory int64 // the most that was seen
+
 	mu       sync.Mutex
-	cpu      time.Duration
-	memory   int64  // the most that was seen
-	exceeded string // the first limit that was
+	exceeded string // the first limit that the command went over
 }
 
 // newLimiter arranges for the command to start in its cgroup, if it is to have one.
@@ -61,6 +63,9 @@ func newLimiter(c *command, attributes *syscall.SysProcAttr) (l *limiter, err er
 // begin is given the command's first process. In a sandbox, that has not run yet.
 func (l *limiter) begin(pid int) {
 	l.setRlimits(pid)
+	if l.group != nil && l.command.Sandbox != nil {
+		l.setUp = l.group.Usage().CPU
+	}
 	limits := l.command.Limits
 	if limits.Disk != 0 {
 		l.watcher.Go(func() { l.watch(l.measureDisk) })
@@ -173,7 +178,7 @@ func (l *limiter) measureGroup() {
 	if used.OutOfProcesses {
 		l.exceed(protocol.LimitProcesses)
 	}
-	l.note(used.CPU, used.PeakMemory)
+	l.note(used.CPU-l.setUp, used.PeakMemory)
 }
 
 func (l *limiter) measureDisk() {
@@ -215,7 +220,6 @@ func (l *limiter) finish() {
 func (l *limiter) close(end *Exit) {
 	_, reaped := l.command.state()
 	if l.group != nil {
-		l.measureGroup()
 		l.group.Remove()
 	}
 	// A process starts as a copy of the keeper, and the kernel's peak for it includes that.
