@@ -19,20 +19,25 @@ import (
 // from the 100th such job on. Each gets its folders and starts a process, as under
 // evalbroker worker. The times are medians, from the broker's run to that start and to the done.
 func BenchmarkCachedInput(b *testing.B) {
-	const size, files, warmUp = 200_000_000, 20, 99
+	b.Run("lent", func(b *testing.B) { benchmarkCachedInput(b, worker.Config{}) })
+	b.Run("shared", func(b *testing.B) { benchmarkCachedInput(b, worker.Config{MountsReadOnly: true}) })
+}
+
+func benchmarkCachedInput(b *testing.B, config worker.Config) {
+	const size, warmUp = 200_000_000, 99
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	fill := func(dir string) {
+	fill := func(dir string, files int) {
 		for i, part := range slices.Collect(slices.Chunk(data, size/files)) {
 			must(b, os.WriteFile(filepath.Join(dir, strconv.Itoa(i)), part, 0o600))
 		}
 	}
 	started := make(chan time.Time, 1)
-	r, store := startWithStore(b, worker.Config{}, func(ctx context.Context, job *worker.Job) (string, error) {
+	r, store := startWithStore(b, config, func(ctx context.Context, job *worker.Job) (string, error) {
 		_, inputsErr := job.InputDir()
 		output, outputErr := job.OutputDir()
 		if must(b, inputsErr, outputErr); job.ID == "build" {
-			fill(output)
+			fill(output, 20)
 		}
 		command := exec.CommandContext(ctx, "true")
 		must(b, command.Start())
@@ -50,13 +55,16 @@ func BenchmarkCachedInput(b *testing.B) {
 		}
 		return (<-started).Sub(began), time.Since(began), done.Output
 	}
-	folder := b.TempDir()
-	fill(folder)
+	folder := func(files int) protocol.Setting {
+		dir := b.TempDir()
+		fill(dir, files)
+		return protocol.Setting{Files: []protocol.File{{Name: "data", Sum: addFolder(b, store, dir)}}}
+	}
 	_, _, output := timed(protocol.Run{ID: "build"})
 	for _, run := range []protocol.Run{
 		{ID: "file", Setting: protocol.Setting{Files: []protocol.File{{Name: "data", Sum: store.Add(data)}}}},
-		{ID: "folder", Setting: protocol.Setting{Files: []protocol.File{{Name: "data", Sum: addFolder(b, store, folder)}}}},
-		{ID: "output", Inputs: []protocol.Input{{ID: "build", Output: output}}},
+		{ID: "output of 20 files", Inputs: []protocol.Input{{ID: "build", Output: output}}},
+		{ID: "folder of 1000 files", Setting: folder(1000)},
 	} {
 		b.Run(run.ID, func(b *testing.B) {
 			for range warmUp {

@@ -29,7 +29,8 @@ func openFiles(dir *workDir, broker *broker, config Config) (*files, error) {
 	if err != nil {
 		return nil, err
 	}
-	scratch, err := openScratch(dir, cache.ReportLosses)
+	copies := shelf.New(dir.shelf, config.CacheBytes)
+	scratch, err := openScratch(dir, func() { cache.ReportLosses(); copies.Doubt() })
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +40,7 @@ func openFiles(dir *workDir, broker *broker, config Config) (*files, error) {
 	}
 	return &files{
 		scratch: scratch, broker: broker, cache: cache, server: server,
-		shelf: shelf.New(dir.shelf, config.CacheBytes), mountsReadOnly: config.MountsReadOnly,
+		shelf: copies, mountsReadOnly: config.MountsReadOnly,
 	}, err
 }
 

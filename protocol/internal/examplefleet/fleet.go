@@ -5,6 +5,8 @@ package examplefleet
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -18,7 +20,8 @@ import (
 )
 
 // A Fleet has one worker, named shouter and with the header env=shout, whose
-// result is its payload in capitals.
+// result is its payload in capitals. If a job brings files, the result is the file that
+// its payload names, in capitals.
 type Fleet struct {
 	broker.Endpoints
 	Stop func()
@@ -33,14 +36,24 @@ func Start() Fleet {
 	b, err := broker.New(cfg, zerolog.Nop())
 	must(err)
 	at := b.Endpoints()
-	w, err := worker.New(worker.Config{Brokers: []string{at.Workers}, Name: "shouter", Headers: []string{"env=shout"}},
-		func(_ context.Context, job *worker.Job) (string, error) {
-			return strings.ToUpper(strings.Join(job.Payload, " ")), nil
-		})
+	w, err := worker.New(worker.Config{Brokers: []string{at.Workers}, Name: "shouter", Headers: []string{"env=shout"}}, shout)
 	must(err)
 	stopBroker, stopWorker := run(b.Run), run(w.Run)
 	awaitWorker(&api.Client{URLs: []string{at.HTTP}})
 	return Fleet{at, func() { stopWorker(); stopBroker() }}
+}
+
+func shout(_ context.Context, job *worker.Job) (string, error) {
+	text := strings.Join(job.Payload, " ")
+	if !job.HasFiles() {
+		return strings.ToUpper(text), nil
+	}
+	dir, err := job.Dir()
+	if err != nil {
+		return "", err
+	}
+	content, err := os.ReadFile(filepath.Join(dir, text))
+	return strings.ToUpper(string(content)), err
 }
 
 func run(part func(context.Context) error) (stop func()) {

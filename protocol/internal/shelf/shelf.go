@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/evalbroker/evalbroker/protocol/internal/transfer"
 )
@@ -40,7 +41,11 @@ type item struct {
 	shared bool          // its users only read it
 	gone   bool          // it is lent no more, and is deleted after its last use
 	place  *list.Element // in idle
+	walked time.Time     // when it was last found whole; zero after a use that could have changed it
 }
+
+// trustedFor is how long a copy that is only read goes without a walk through all its entries.
+const trustedFor = 10 * time.Second
 
 // A Loan is the use of a copy, until [Loan.Return].
 type Loan struct {
@@ -136,15 +141,36 @@ func (l *Loan) Return() {
 // job left behind, can reach a copy on the shelf too.
 func (s *Shelf) take(key string, shared bool) *item {
 	for {
-		it := s.claim(key, shared)
-		if it == nil || it.state.matches(it.home) {
+		it, walk := s.claim(key, shared)
+		if it == nil || it.state.rootMatches(it.home) && (!walk || it.state.matches(it.home)) {
+			s.noteWalk(it, walk && shared)
 			return it
 		}
 		s.release(it, false)
 	}
 }
 
-func (s *Shelf) claim(key string, shared bool) *item {
+func (s *Shelf) noteWalk(it *item, trust bool) {
+	if trust {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		it.walked = time.Now()
+	}
+}
+
+// Doubt has each copy walked before its next use, as after a cleaner has been about.
+func (s *Shelf) Doubt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, copies := range s.copies {
+		for _, it := range copies {
+			it.walked = time.Time{}
+		}
+	}
+}
+
+// claim also says whether the copy is due for a walk.
+func (s *Shelf) claim(key string, shared bool) (_ *item, walk bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, it := range s.copies[key] {
@@ -154,10 +180,12 @@ func (s *Shelf) claim(key string, shared bool) *item {
 		} else if !shared || !it.shared {
 			continue
 		}
-		it.users++
-		return it
+		if it.users++; !shared {
+			it.walked = time.Time{}
+		}
+		return it, time.Since(it.walked) > trustedFor
 	}
-	return nil
+	return nil, false
 }
 
 // add makes a copy that is in use. On a full disk, it clears the shelf and tries once more.

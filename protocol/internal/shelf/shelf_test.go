@@ -142,6 +142,22 @@ func TestReadersShareOneCopy(t *testing.T) {
 	r.want(2, 0)
 }
 
+func TestASharedCopyIsWalkedAgainAfterACleaner(t *testing.T) {
+	r := newRig(t, 1<<20)
+	share := func() string {
+		loan, err := r.Share(t.Context(), "folder", r.maker("folder"))
+		must(t, err)
+		loan.Return()
+		return fileOf("folder", loan.Path)
+	}
+	share()
+	must(t, os.Remove(share()))
+	r.Doubt()
+	_, err := os.Stat(share())
+	must(t, err)
+	r.want(2, 1)
+}
+
 func TestTheLongestUnusedCopyGoesFirst(t *testing.T) {
 	r := newRig(t, 2*3*blockBytes) // two folders
 	for _, key := range []string{"a", "b", "a", "c", "a"} {

@@ -76,9 +76,11 @@ func survey(root string, prepare func(path string) error) (s state) {
 }
 
 // matches looks at the root first, which spares the walk through what a job has put in its place.
-func (s *state) matches(path string) bool {
+func (s *state) matches(path string) bool { return s.rootMatches(path) && survey(path, nil) == *s }
+
+func (s *state) rootMatches(path string) bool {
 	root, err := stampOf(path)
-	return s.known && err == nil && root == s.root && survey(path, nil) == *s
+	return s.known && err == nil && root == s.root
 }
 
 // move renames a copy, and notes the ctime that this gives it.
