@@ -6,9 +6,12 @@
 # The dashboard is at http://127.0.0.1:9659, and its token is "local" unless
 # EVALBROKER_HTTP_TOKEN is set. Set it, and POSTGRES_PASSWORD, before you publish a port further.
 #
-# Two brokers on PostgreSQL behind HAProxy, and a worker, on ports 19657 to 19660:
+# Two brokers on PostgreSQL behind HAProxy, and a worker, on ports 19657 to 19661:
 #
 #   docker compose --profile ha up --build ha-worker
+#
+# These two take files only if EVALBROKER_FILES_URL names an S3 bucket, with its keys in
+# AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
 
 name: evalbroker
 
@@ -25,6 +28,7 @@ x-broker-environment: &broker-environment
   EVALBROKER_EVENTS_ADDRESS: "*"
   EVALBROKER_HTTP_ADDRESS: "*"
   EVALBROKER_HTTP_TOKEN: ${EVALBROKER_HTTP_TOKEN:-local}
+  EVALBROKER_FILES_PORT: "9661"
   EVALBROKER_MONITOR_PORT: "0" # there is no ReCodEx monitor
 
 x-ha-broker: &ha-broker
@@ -36,6 +40,10 @@ x-ha-broker: &ha-broker
     EVALBROKER_STORE_ENGINE: postgres
     EVALBROKER_STORE_URL: postgres://evalbroker@postgres/evalbroker
     PGPASSWORD: ${POSTGRES_PASSWORD:-local}
+    EVALBROKER_FILES_URL: ${EVALBROKER_FILES_URL:-}
+    EVALBROKER_FILES_PORT: "19661" # Peers are told this number, so it is the same on the host.
+    AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:-}
+    AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:-}
   depends_on:
     postgres: {condition: service_healthy}
 
@@ -50,6 +58,7 @@ services:
       - 127.0.0.1:9658:9658 # clients
       - 127.0.0.1:9659:9659 # HTTP
       - 127.0.0.1:9660:9660 # events
+      - 127.0.0.1:9661:9661 # files and logs
     healthcheck:
       test: [CMD, evalbroker, status]
       interval: 5s
@@ -93,13 +102,14 @@ services:
     image: haproxy:3.0
     profiles: [ha]
     restart: unless-stopped
-    environment: {LISTEN_ADDRESS: 0.0.0.0, FOLLOW_DNS: "1"}
+    environment: {LISTEN_ADDRESS: 0.0.0.0, FOLLOW_DNS: "1", FILES_PORT: "19661"}
     volumes: ["./deploy/haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro"]
     ports:
       - 127.0.0.1:19657:9657
       - 127.0.0.1:19658:9658
       - 127.0.0.1:19659:9659
       - 127.0.0.1:19660:9660
+      - 127.0.0.1:19661:19661
     depends_on: [broker-a, broker-b]
 
   ha-worker:

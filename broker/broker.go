@@ -26,7 +26,7 @@ type Broker struct {
 	browser *browser.Server      // nil if it is off
 	shared  *postgres.DB         // nil unless brokers take turns at leading
 	loop    atomic.Pointer[loop] // nil on a standby
-	files   *fileService         // of the latest term; set before its loop is
+	files   *fileService         // of the latest term; other goroutines use the loop's
 	binding sync.Mutex           // from the first bind until loop is set, so that a broker with open ports leads
 	dropped func() uint64        // messages, by all the sockets so far
 	life    life
@@ -58,7 +58,7 @@ func New(cfg config.Config, log zerolog.Logger) (*Broker, error) {
 		}
 		return b, nil
 	}
-	own, err := openStore(cfg.Store)
+	own, err := openStore(ctx, StorePlace{cfg.Store, cfg.Files})
 	if err != nil {
 		return nil, err
 	}

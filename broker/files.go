@@ -2,8 +2,10 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"path/filepath"
 	"strings"
@@ -13,37 +15,33 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/admin"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/files"
+	"github.com/evalbroker/evalbroker/broker/internal/files/archive"
 	"github.com/evalbroker/evalbroker/broker/internal/files/logs"
 	"github.com/evalbroker/evalbroker/broker/internal/files/port"
 	"github.com/evalbroker/evalbroker/broker/internal/files/shelf"
+	"github.com/evalbroker/evalbroker/broker/internal/store"
+	"github.com/evalbroker/evalbroker/broker/internal/store/bolt"
 	"github.com/evalbroker/evalbroker/broker/internal/transport"
 	"github.com/evalbroker/evalbroker/config"
 	"github.com/evalbroker/evalbroker/protocol"
-)
-
-// The folders of files and logs, in store.path and under files.url.
-const (
-	filesFolder = "files"
-	logsFolder  = "logs"
 )
 
 // A fileService is the file store, the log store and their port, for one term as the leader.
 // It is opened before the jobs are recovered, and started before the loop runs.
 type fileService struct {
 	*files.Store
+	shelf     shelf.Shelf // of the files; nil if the broker takes none
 	logs      *logs.Store
 	port      *port.Port
 	temporary *shelf.Temporary // nil with the disk engine
 }
 
-func openFiles(cfg config.Config, leads func() bool, log zerolog.Logger) (f *fileService, err error) {
-	var fileShelf, logBucket shelf.Shelf
-	if cfg.Files.URL != "" {
-		if fileShelf, logBucket, err = openBucket(cfg.Files); err != nil {
-			return nil, err
-		}
+func openFiles(cfg config.Config, leads func() bool, log zerolog.Logger) (*fileService, error) {
+	lasting, err := StorePlace{cfg.Store, cfg.Files}.shelves()
+	if err != nil {
+		return nil, err
 	}
-	f = &fileService{}
+	f := &fileService{shelf: lasting[archive.Files]}
 	dir := cfg.Store.Path
 	if cfg.Store.Engine != config.EngineDisk {
 		if f.temporary, err = shelf.NewTemporary(); err != nil {
@@ -51,26 +49,30 @@ func openFiles(cfg config.Config, leads func() bool, log zerolog.Logger) (f *fil
 		}
 		dir = f.temporary.Path()
 	}
-	if fileShelf == nil && cfg.Store.Engine != config.EnginePostgres {
-		fileShelf = shelf.Folder(filepath.Join(dir, filesFolder))
+	if f.shelf == nil && cfg.Store.Engine == config.EngineMemory {
+		f.shelf = shelf.Folder(filepath.Join(dir, archive.Files))
 	}
-	f.logs = logs.Open(logs.Options{
-		Logs: cfg.Logs, Folder: shelf.Folder(filepath.Join(dir, logsFolder)), Bucket: logBucket,
-		JobAge: cfg.History.MaxAge, Leads: leads, Log: log,
-	})
-	f.Store = files.Open(fileShelf, cfg.Files, leads, log)
+	options := logs.Options{Logs: cfg.Logs, Folder: shelf.Folder(filepath.Join(dir, archive.Logs)), JobAge: cfg.History.MaxAge, Leads: leads, Log: log}
+	if cfg.Files.URL != "" {
+		options.Bucket = lasting[archive.Logs]
+	}
+	f.logs = logs.Open(options)
+	f.Store = files.Open(f.shelf, cfg.Files, leads, log)
 	if f.port, err = port.New(cfg, f.Store, f.logs, log); err != nil {
 		return nil, errors.Join(err, f.close())
 	}
 	return f, nil
 }
 
-func openBucket(cfg config.Files) (files, logs shelf.Shelf, err error) {
-	if files, err = shelf.NewBucket(cfg, filesFolder); err != nil {
-		return nil, nil, err
+// backUp writes the records, and then the files and logs. No file goes meanwhile, so
+// the backup has every one that its records refer to.
+func (f *fileService) backUp(ctx context.Context, records store.Store, w io.Writer) error {
+	release := f.Hold()
+	defer release()
+	if err := bolt.WriteBackup(ctx, records, w); err != nil {
+		return err
 	}
-	logs, err = shelf.NewBucket(cfg, logsFolder)
-	return files, logs, err
+	return archive.WriteAppendix(w, archive.Join(archive.FromShelf(ctx, f.shelf, archive.Files), archive.FromLogs(ctx, f.logs)))
 }
 
 // start binds the port beside the ZeroMQ sockets, and lets files go that no job refers to.

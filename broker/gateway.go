@@ -6,7 +6,6 @@ import (
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
-	"github.com/evalbroker/evalbroker/broker/internal/store/bolt"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -94,5 +93,5 @@ func (g gateway) Backup(ctx context.Context, w io.Writer) error {
 	if l == nil {
 		return errNotLeading
 	}
-	return bolt.WriteBackup(ctx, l.store, w)
+	return l.files.backUp(ctx, l.store, w)
 }

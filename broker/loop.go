@@ -26,6 +26,7 @@ type loop struct {
 	core    *core.Core
 	sockets *transport.Sockets
 	store   store.Store
+	files   *fileService
 	writer  *writer
 	reports *report.Sender // nil with no frontend, and while stopping
 	inbox   inbox
@@ -41,7 +42,7 @@ type loop struct {
 // installLoop loads the store, binds the ports, and makes the result the broker's loop.
 func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 	began := time.Now()
-	l := &loop{Broker: b, store: s, core: core.New(b.cfg, b.log, began), stopped: make(chan struct{})}
+	l := &loop{Broker: b, store: s, files: b.files, core: core.New(b.cfg, b.log, began), stopped: make(chan struct{})}
 	err := s.Load(ctx, l.core.Restore)
 	if err != nil {
 		return fmt.Errorf("loading the store: %w", err)

@@ -123,7 +123,7 @@ func (l *logReader) read(ctx context.Context) (logs.Piece, error) {
 	case !errors.Is(err, logs.ErrNoLog):
 		return piece, err
 	case l.attempt.Log.Uploaded:
-		return piece, httpError(http.StatusGone, "the log is gone: it was evicted, or the broker that had it kept logs in a temporary folder (see files.url)")
+		return piece, httpError(http.StatusGone, "the log is not here: its worker has not delivered it, it was evicted, or a broker with no files.url had it before a restart")
 	}
 	return piece, nil
 }

@@ -28,6 +28,8 @@ func startSite(t testing.TB, yaml, databaseOfA, databaseOfB string) *site {
 	t.Helper()
 	s := &site{t: t, frontend: StartFrontend(t)}
 	s.proxy = NewBroker(t, yaml+s.frontend.YAML())
+	filesPort := fmt.Sprint("FILES_PORT=", FreePort(t))
+	s.proxy.Env = append(s.proxy.Env, "EVALBROKER_"+filesPort)
 	s.a, s.b = s.brokerAt("127.0.0.2", databaseOfA), s.brokerAt("127.0.0.3", databaseOfB)
 	path, err := exec.LookPath("haproxy")
 	if err != nil {
@@ -37,7 +39,7 @@ func startSite(t testing.TB, yaml, databaseOfA, databaseOfB string) *site {
 	if _, err := exec.LookPath(path); err != nil {
 		t.Fatalf("these tests need HAProxy; install the haproxy package: %v", err)
 	}
-	cmd.Env = []string{"BROKER_A=127.0.0.2", "BROKER_B=127.0.0.3"}
+	cmd.Env = []string{"BROKER_A=127.0.0.2", "BROKER_B=127.0.0.3", filesPort}
 	for name, address := range map[string]string{"WORKERS": s.proxy.Workers, "CLIENTS": s.proxy.Clients, "HTTP": s.proxy.URL, "EVENTS": s.proxy.Events} {
 		u, err := url.Parse(address)
 		must(t, err)

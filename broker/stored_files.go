@@ -1,0 +1,123 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/evalbroker/evalbroker/broker/internal/files/archive"
+	"github.com/evalbroker/evalbroker/broker/internal/files/shelf"
+	"github.com/evalbroker/evalbroker/broker/internal/store"
+	"github.com/evalbroker/evalbroker/broker/internal/store/bolt"
+	"github.com/evalbroker/evalbroker/config"
+)
+
+// shelves are where a store's files and logs last, by their folder. A postgres store with no bucket has none.
+type shelves map[string]shelf.Shelf
+
+func (p StorePlace) shelves() (shelves, error) {
+	found := shelves{}
+	for _, folder := range []string{archive.Files, archive.Logs} {
+		switch {
+		case p.Files.URL != "":
+			bucket, err := shelf.NewBucket(p.Files, folder)
+			if err != nil {
+				return nil, err
+			}
+			found[folder] = bucket
+		case p.Store.Engine == config.EngineDisk:
+			found[folder] = shelf.Folder(filepath.Join(p.Store.Path, folder))
+		}
+	}
+	return found, nil
+}
+
+// eachItem visits the files and logs of a stopped store, with those of a backup that no broker has opened yet.
+func (p StorePlace) eachItem(ctx context.Context, visit func(archive.Item) error) error {
+	from, err := p.shelves()
+	if err != nil {
+		return err
+	}
+	shelved := archive.Join(archive.FromShelf(ctx, from[archive.Files], archive.Files), archive.FromShelf(ctx, from[archive.Logs], archive.Logs))
+	if err := shelved(visit); err != nil || p.Store.Engine != config.EngineDisk {
+		return err
+	}
+	return bolt.Rest(p.Store.Path, func(rest *io.SectionReader) (bool, error) {
+		if appendix := archive.FromAppendix(rest); appendix != nil {
+			return false, appendix(visit)
+		}
+		return false, nil
+	})
+}
+
+// unpackBackup moves the files and logs out of a restored backup, before the store is opened.
+// If it is interrupted, the next start does it again.
+func unpackBackup(ctx context.Context, at StorePlace) error {
+	to, err := at.shelves()
+	if err != nil {
+		return err
+	}
+	return bolt.Rest(at.Store.Path, func(rest *io.SectionReader) (bool, error) {
+		appendix := archive.FromAppendix(rest)
+		if appendix == nil {
+			return false, nil
+		}
+		err := appendix(func(item archive.Item) error { return item.CopyTo(ctx, to[item.Folder]) })
+		if archive.IsDamage(err) || errors.Is(err, archive.ErrBrokenBackup) {
+			err = store.Damaged(err.Error())
+		}
+		if err != nil {
+			return false, fmt.Errorf("restoring the files of the backup in %s: %w", at.Store.Path, err)
+		}
+		return true, nil
+	})
+}
+
+// readFiles checks the files and logs, and copies them if there is a target.
+func (r *storeReader) readFiles(ctx context.Context) (err error) {
+	var to shelves
+	if r.target != nil {
+		if to, err = r.target.shelves(); err != nil {
+			return err
+		}
+		if r.at.Files.URL != "" && r.at.Files.URL == r.target.Files.URL {
+			return nil // The two stores share their bucket.
+		}
+	}
+	err = r.at.eachItem(ctx, func(item archive.Item) error {
+		if r.target != nil && to[item.Folder] == nil {
+			if item.Folder == archive.Logs {
+				r.summary.LogsLeft++
+				return nil
+			}
+			return errors.New("the store has files, which the postgres engine keeps in an S3 bucket; name one for the copy with --to-files")
+		}
+		err := item.CopyTo(ctx, to[item.Folder])
+		switch {
+		case archive.IsDamage(err):
+			return r.damaged(err.Error())
+		case err != nil:
+			return err
+		case item.Folder == archive.Files:
+			r.summary.Files++
+		default:
+			r.summary.Logs++
+		}
+		return nil
+	})
+	if errors.Is(err, archive.ErrBrokenBackup) {
+		return r.damaged(err.Error())
+	}
+	return err
+}
+
+// damaged notes a finding, and returns an error if the reader does not tolerate any.
+func (r *storeReader) damaged(finding string) error {
+	r.summary.Damage = append(r.summary.Damage, finding)
+	if r.tolerant {
+		return nil
+	}
+	return store.Damaged(finding)
+}
