@@ -122,13 +122,13 @@ linters:
             - {pkg: os, desc: the state machine does no I/O}
             - {pkg: sync, desc: one goroutine owns the state machine}
         adapters:
-          files: ["**/broker/internal/{admin,browser,report,store,transport}/**", "!$test"]
+          files: ["**/broker/internal/{admin,browser,files,report,store,transport}/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/evalbroker/evalbroker/broker$, desc: package broker wires the adapters}
             - {pkg: github.com/evalbroker/evalbroker/broker/internal/sched, desc: the queues are core's alone}
         adapters-but-admin:
-          files: ["**/broker/internal/{browser,report,store,transport}/**", "!$test"]
+          files: ["**/broker/internal/{browser,files,report,store,transport}/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/evalbroker/evalbroker/broker/internal/core, desc: only the loop and admin call core}

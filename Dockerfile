@@ -21,6 +21,6 @@ VOLUME /var/lib/evalbroker
 # The broker reads a config.yml that is mounted here.
 WORKDIR /etc/evalbroker
 # Workers, clients, HTTP and events. Each is on 127.0.0.1 until its address is set.
-EXPOSE 9657 9658 9659 9660
+EXPOSE 9657 9658 9659 9660 9661
 ENTRYPOINT ["evalbroker"]
 CMD ["serve"]

@@ -42,7 +42,7 @@ func usingStore(t *testing.T, at config.Store, use func(store.Store)) {
 			s, err = db.Lead(t.Context())
 		}
 	} else {
-		s, err = openStore(at)
+		s, err = openStore(t.Context(), StorePlace{Store: at})
 	}
 	if err != nil {
 		t.Fatal(err)

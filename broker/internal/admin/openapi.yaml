@@ -516,6 +516,8 @@ components:
         headers: {type: array, items: {type: string}}
         payload: {type: array, items: {type: string}}
         result: {type: string}
+        batch: {type: string}
+        result_gone: {type: string, description: Why the history no longer has its result.}
         result_cut: {type: boolean, description: 'The result was longer than limits.result_bytes, and this is its start.'}
         files: {type: array, items: {$ref: '#/components/schemas/File'}, description: What it finds in its working directory.}
         output: {$ref: '#/components/schemas/Output'}
@@ -608,6 +610,10 @@ components:
         exit_code: {type: integer, minimum: 0, maximum: 255, description: Of the latest attempt.}
         signal: {type: integer, minimum: 1, maximum: 127, description: Of the latest attempt.}
         ended_by: {$ref: '#/components/schemas/Limit'}
+        batch: {type: string}
+        since: {type: string, format: date-time, description: "Of a finished job's outcome, or a live job's arrival."}
+        until: {type: string, format: date-time}
+        after: {type: string, description: The ID of a job that it comes after.}
     Submission:
       type: object
       additionalProperties:

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -66,7 +67,7 @@ func (p *Port) address(of side, peer string) string {
 	default:
 		host = of.bound.String()
 	}
-	return net.JoinHostPort(host, strconv.Itoa(p.number))
+	return net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(p.number))
 }
 
 // facing returns this machine's address on the route to a peer, or else its name.
