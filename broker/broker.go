@@ -132,7 +132,7 @@ func (b *Broker) beginTerm(ctx context.Context, s store.Store) (err error) {
 		close(l.stopped)
 		return errors.Join(err, l.sockets.Close())
 	}
-	b.admin.UseStores(&admin.Stores{Files: b.files.Store, Logs: b.files.logs, Attempt: attemptLog})
+	b.admin.UseStores(&admin.Stores{Files: b.files.Store, Logs: b.files.logs})
 	return nil
 }
 

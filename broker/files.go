@@ -12,8 +12,6 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/evalbroker/evalbroker/broker/internal/admin"
-	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/files"
 	"github.com/evalbroker/evalbroker/broker/internal/files/archive"
 	"github.com/evalbroker/evalbroker/broker/internal/files/logs"
@@ -104,9 +102,4 @@ func (f *fileService) close() error {
 		return f.temporary.Remove()
 	}
 	return nil
-}
-
-// attemptLog finds an attempt for the route of logs.
-func attemptLog(*core.Core, string, int) (admin.AttemptLog, error) {
-	return admin.AttemptLog{}, errors.New("the core does not name the logs of attempts yet")
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/files"
 	"github.com/evalbroker/evalbroker/broker/internal/files/logs"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -16,8 +15,6 @@ import (
 type Stores struct {
 	Files *files.Store
 	Logs  *logs.Store
-	// Attempt runs on the loop. It finds an attempt by its number, or with 0 the latest.
-	Attempt func(c *core.Core, id string, number int) (AttemptLog, error)
 }
 
 // UseStores names the stores of a term that begins, or nil when it has ended.

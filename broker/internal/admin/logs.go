@@ -11,27 +11,20 @@ import (
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/core/views"
 	"github.com/evalbroker/evalbroker/broker/internal/files/logs"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
 const (
 	logPoll = 200 * time.Millisecond
-	// lastLines is how long the rest of a log is awaited after its attempt has ended. A cancelled
-	// job's worker goes on sending until the job is killed.
+	// lastLines is how long the rest of a log is awaited after its attempt has ended. On a
+	// slow link, the worker's result arrives before the end of its log.
 	lastLines = 10 * time.Second
 
 	gapNote        = "\n[evalbroker: %d bytes are left out here; a long log keeps its start and its end (logs.max_bytes)]\n"
 	unfinishedNote = "\n[evalbroker: the log may be cut here; its worker did not send the end]\n"
 )
-
-// An AttemptLog is what the core knows of an attempt's log.
-type AttemptLog struct {
-	Number  int
-	Token   protocol.Token
-	Running bool
-	Log     protocol.Log
-}
 
 // A logReader is one request's place in one stream.
 type logReader struct {
@@ -41,7 +34,7 @@ type logReader struct {
 	stream  logs.Stream
 	follow  bool
 	offset  int64
-	attempt AttemptLog
+	attempt views.AttemptLog
 }
 
 func parseLogQuery(r *http.Request) (*logReader, error) {
@@ -60,7 +53,7 @@ func parseLogQuery(r *http.Request) (*logReader, error) {
 	case followErr != nil:
 		return nil, invalid("follow: want true or false, not %.80q", q.Get("follow"))
 	}
-	return &logReader{id: named(r, "id"), stream: stream, follow: follow, offset: int64(offset), attempt: AttemptLog{Number: int(number)}}, nil
+	return &logReader{id: named(r, "id"), stream: stream, follow: follow, offset: int64(offset), attempt: views.AttemptLog{Number: int(number)}}, nil
 }
 
 func (s *Server) showLog(w http.ResponseWriter, r *http.Request) (err error) {
@@ -101,9 +94,9 @@ func (s *Server) showLog(w http.ResponseWriter, r *http.Request) (err error) {
 	return nil
 }
 
-func (l *logReader) lookUp(ctx context.Context) (AttemptLog, error) {
-	id, number, find := l.id, l.attempt.Number, l.stores.Attempt
-	return view(ctx, l.server, func(c *core.Core) (AttemptLog, error) { return find(c, id, number) })
+func (l *logReader) lookUp(ctx context.Context) (views.AttemptLog, error) {
+	id, number := l.id, l.attempt.Number
+	return view(ctx, l.server, func(c *core.Core) (views.AttemptLog, error) { return c.AttemptLog(id, number) })
 }
 
 // read returns the piece at the reader's offset, from the job's record or else from the log store.
