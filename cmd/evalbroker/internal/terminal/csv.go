@@ -1,0 +1,49 @@
+package terminal
+
+import (
+	"encoding/csv"
+	"io"
+	"strconv"
+	"strings"
+)
+
+// A CSV writes rows that are safe to open in a spreadsheet: a cell that would be read as a
+// formula gets a ' in front. On a terminal, cells are cleaned too.
+type CSV struct {
+	out   *csv.Writer
+	clean bool
+}
+
+// NewCSV starts the output. The caller calls [CSV.Flush] after the last row.
+func NewCSV(out io.Writer) *CSV { return &CSV{csv.NewWriter(out), Is(out)} }
+
+// Row writes one row.
+func (c *CSV) Row(cells ...string) error {
+	safe := make([]string, len(cells))
+	for i, cell := range cells {
+		if c.clean {
+			cell = Clean(cell)
+		}
+		if isFormula(cell) {
+			cell = "'" + cell
+		}
+		safe[i] = cell
+	}
+	return c.out.Write(safe)
+}
+
+// Flush writes what is buffered.
+func (c *CSV) Flush() error {
+	c.out.Flush()
+	return c.out.Error()
+}
+
+// isFormula lets a plain number with a sign pass.
+func isFormula(cell string) bool {
+	text := strings.TrimSpace(cell)
+	if strings.IndexAny(text, "=+-@＝＋－＠") != 0 {
+		return false
+	}
+	_, err := strconv.ParseFloat(text, 64)
+	return err != nil || strings.Trim(text, "+-.0123456789eE") != ""
+}
