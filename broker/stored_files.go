@@ -101,6 +101,7 @@ func (r *storeReader) readFiles(ctx context.Context) (err error) {
 		case err != nil:
 			return err
 		case item.Folder == archive.Files:
+			r.needed.found[item.Name] = true
 			r.summary.Files++
 		default:
 			r.summary.Logs++
@@ -108,7 +109,12 @@ func (r *storeReader) readFiles(ctx context.Context) (err error) {
 		return nil
 	})
 	if errors.Is(err, archive.ErrBrokenBackup) {
-		return r.damaged(err.Error())
+		err = r.damaged(err.Error())
+	}
+	for _, finding := range r.needed.missing() {
+		if err == nil {
+			err = r.damaged(finding)
+		}
 	}
 	return err
 }

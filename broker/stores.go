@@ -96,6 +96,7 @@ type storeReader struct {
 	at       StorePlace
 	target   *StorePlace // nil for a check
 	tolerant bool        // of damage
+	needed   neededFiles
 	summary  StoreSummary
 	err      error
 }
@@ -117,6 +118,7 @@ func (r *storeReader) copy(ctx context.Context) (StoreSummary, error) {
 
 // Load leaves out a status whose request is lost, since it is of no job.
 func (r *storeReader) Load(ctx context.Context, visit func(store.Record) error) error {
+	r.needed = newNeededFiles()
 	var requests []uint64
 	var orphans []string
 	var targetErr error
@@ -134,6 +136,7 @@ func (r *storeReader) Load(ctx context.Context, visit func(store.Record) error) 
 			r.summary.Reports++
 		default:
 		}
+		r.needed.note(record)
 		r.summary.Records++
 		targetErr = visit(record)
 		return targetErr

@@ -27,6 +27,7 @@ func TestHTTPEveryOperation(t *testing.T) {
 	h := newHTTPRig(t, b)
 
 	h.jobOperations(f)
+	h.fileOperations()
 	h.fleetOperations()
 	h.reportOperations(f)
 

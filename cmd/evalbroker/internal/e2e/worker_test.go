@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -202,13 +201,12 @@ func TestWorkerRefusesToStart(t *testing.T) {
 	}
 }
 
-// peakMegabytes is the most memory that the worker has had resident.
-func (w *scriptedWorker) peakMegabytes() float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", w.Pid()))
-	must(w.t, err)
+// peakMegabytes is the most memory that the process has had resident, or 0 once it has exited.
+func (p *Process) peakMegabytes() float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	kibibytes, err := strconv.ParseFloat(strings.Fields(rest)[0], 64)
-	must(w.t, err)
+	var kibibytes float64
+	_, _ = fmt.Sscan(rest, &kibibytes)
 	return kibibytes * 1024 / 1e6
 }
 
