@@ -546,7 +546,7 @@ components:
         message: {type: string}
         units: {type: object, additionalProperties: {type: array, items: {type: string}}}
         number: {type: integer, description: From 1.}
-        address: {type: string, description: Of its worker.}
+        address: {type: string, description: 'Of its worker, if several ReCodEx workers had that name.'}
         exit_code: {type: integer, description: 'Absent if a signal ended it, or its worker does not say.'}
         signal: {type: integer}
         cpu_seconds: {type: number}

@@ -3,6 +3,7 @@
 /** @typedef {Record<string, string | number | string[] | null | undefined>} Query */
 
 const readTimeout = 10_000;
+const logTimeout = 60_000;
 
 /** A request that the broker refused. The status is 0 if no answer came. */
 export class ApiError extends Error {
@@ -56,19 +57,34 @@ export async function isStandby() {
   return response?.status === 503;
 }
 
+/**
+ * Fetches a log from an offset, and tells the offset after it.
+ * @type {(path: string, offset: number) => Promise<{data: ArrayBuffer, next: number}>}
+ */
+export async function getLog(path, offset) {
+  const { headers, data } = await exchange(`${path}&offset=${offset}`, { signal: AbortSignal.timeout(logTimeout) });
+  const next = headers.get("Evalbroker-Log-Offset");
+  if (next === null) throw new ApiError(0, "The log came without its offset, which a proxy may have removed.");
+  return { data, next: Number(next) };
+}
+
 /** @type {(path: string, init: RequestInit) => Promise<any>} */
-async function request(path, init) {
-  let response, text;
+const request = async (path, init) => (await exchange(path, init)).body;
+
+/** @type {(path: string, init: RequestInit) => Promise<{headers: Headers, data: ArrayBuffer, body: any}>} */
+async function exchange(path, init) {
+  let response, data;
   try {
     response = await fetch(`api/v1/${path}`, { ...init, cache: "no-store" });
-    text = await response.text();
+    data = await response.arrayBuffer();
   } catch {
     throw new ApiError(0, "The broker does not answer.");
   }
-  // What is not JSON comes from a proxy in between, or has no body.
-  const body = response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : null;
+  // What is not JSON is a log, comes from a proxy in between, or has no body.
+  const { headers } = response;
+  const body = headers.get("Content-Type")?.includes("json") ? JSON.parse(new TextDecoder().decode(data)) : null;
   if (!response.ok) throw new ApiError(response.status, body?.error ?? `The answer was HTTP ${response.status}.`);
-  return body;
+  return { headers, data, body };
 }
 
 /** @param {unknown} error */

@@ -54,6 +54,8 @@
  * @property {string[]} [headers]
  * @property {string[]} [payload]
  * @property {string} [result]
+ * @property {boolean} [result_cut]
+ * @property {{name: string, sha256: string}[]} [files]
  * @property {{sha256: string, size: number}} [output]
  * @property {string[]} [holders]
  * @property {Step[]} [progress]
@@ -72,12 +74,31 @@
  * @property {boolean} counted
  * @property {string} [message]
  * @property {Record<string, string[]>} [units]
+ * @property {number} number
+ * @property {string} [address]
+ * @property {number} [exit_code]
+ * @property {number} [signal]
+ * @property {number} [cpu_seconds]
+ * @property {number} [peak_memory]
+ * @property {string} [limit]
  */
 
 /** @typedef {{reason: string, position?: number, estimated_start: string | null, workers?: Record<string, number>}} Waiting */
 /** @typedef {{time: string, step: string[] | null}} Step */
 /** @typedef {{id: string, state: string}} Link */
-/** @typedef {{state?: string, id?: string, tenant?: string, class?: string, worker?: string, headers?: string[]}} Filter */
+
+/**
+ * @typedef {object} Filter
+ * @property {string} [state]
+ * @property {string} [id]
+ * @property {string} [tenant]
+ * @property {string} [class]
+ * @property {string} [worker]
+ * @property {string[]} [headers]
+ * @property {number} [exit_code]
+ * @property {number} [signal]
+ * @property {string} [ended_by]
+ */
 
 /**
  * @typedef {object} Worker
@@ -98,6 +119,9 @@
  * @property {Record<string, string>} [resources]
  * @property {Record<string, string>} [used]
  * @property {string[]} [reservations]
+ * @property {string} [address]
+ * @property {string[]} [features]
+ * @property {number} [sole_outputs]
  */
 
 /**

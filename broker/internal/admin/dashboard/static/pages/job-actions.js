@@ -76,14 +76,14 @@ export function changePriority({ id, priority }) {
 
 /** @type {(filter: Filter, jobs: string) => Child} */
 function scope(filter, jobs) {
-  const terms = Object.entries(filter).flatMap(([name, value]) => (value?.length ? [`${name}: ${value}`] : []));
+  const terms = Object.entries(filter).flatMap(([name, value]) => (value === undefined ? [] : [`${name}: ${value}`]));
   return terms.length
     ? [`This covers every ${jobs} that matches, on all pages.`, chips(terms)]
     : h("strong", {}, `No filter is set, so this covers every ${jobs}.`);
 }
 
 /**
- * The broker refuses an empty filter, lest it be a mistake. Here the operator was asked.
+ * The broker refuses an empty filter, which may be a mistake. Here the operator has confirmed it.
  * @param {Filter} filter
  */
 const explicit = (filter) => ({ ...filter, id: filter.id ?? "*" });

@@ -20,6 +20,7 @@ import {
   workerLink,
 } from "../ui/widgets.js";
 import { cancel, changePriority, isLive, retry } from "./job-actions.js";
+import { logsCard } from "./job-logs.js";
 
 /** @import { Job, Link, Step, Waiting } from "../bodies.js" */
 /** @import { Child } from "../dom.js" */
@@ -28,6 +29,7 @@ import { cancel, changePriority, isLive, retry } from "./job-actions.js";
 /** @type {Page} */
 export async function jobPage(params) {
   const job = /** @type {Job} */ (await get(pathOf("jobs", params.get("id") ?? "")));
+  const logs = await logsCard(job, params.get("attempt"));
   return () => [
     heading(
       job.id,
@@ -51,7 +53,8 @@ export async function jobPage(params) {
         job.message && card("Message", null, text(job.message)),
         card("Timeline", muted(plural(job.attempts?.length ?? 0, "attempt")), timeline(job)),
         job.progress && card("Progress", muted(plural(job.progress.length, "step")), progress(job.progress)),
-        job.result && card("Result", null, text(job.result)),
+        (job.result || job.result_cut) && card("Result", null, job.result_cut && cutNotice(), text(job.result ?? "")),
+        logs(),
       ),
       h(
         "div.stack",
@@ -60,6 +63,7 @@ export async function jobPage(params) {
         related("Waits for", job.after),
         related("Nested jobs that it awaits", job.awaits),
         related("Jobs that wait for it", job.dependants),
+        files(job),
         output(job),
         job.payload && card("Payload", muted(plural(job.payload.length, "frame")), job.payload.map(text)),
       ),
@@ -69,6 +73,16 @@ export async function jobPage(params) {
 
 /** @param {string} content */
 const text = (content) => h("pre", {}, content);
+
+const cutNotice = () =>
+  h(
+    "p.hint",
+    {},
+    h("strong", {}, "This is only the start of the result"),
+    ", which was longer than limits.result_bytes. The logs show more, and a job can leave large data in ",
+    h("code", {}, "$EVALBROKER_OUTPUT"),
+    ".",
+  );
 
 /** @param {Waiting} waiting */
 function whyItWaits({ reason, position, estimated_start: start, workers = {} }) {
@@ -123,6 +137,20 @@ function related(title, links) {
 }
 
 /** @param {Job} job */
+function files({ files }) {
+  if (!files) return null;
+  const items = files.map(({ name, sha256 }) =>
+    h(
+      "li",
+      { key: name },
+      h("a.clip.mono", { href: `api/v1/files/${encodeURIComponent(sha256)}`, download: name, title: name }, name),
+      h("span.mono.muted", { title: `sha256:${sha256}` }, sha256.slice(0, 12)),
+    ),
+  );
+  return card("Files", muted(plural(files.length, "file")), h("ul.links.scroll", {}, items));
+}
+
+/** @param {Job} job */
 function output({ output, holders }) {
   if (!output) return null;
   return card(
@@ -133,12 +161,6 @@ function output({ output, holders }) {
       "SHA-256": h("span.mono", {}, output.sha256),
       "Held by": holders?.map(workerLink) ?? muted("no connected worker"),
     }),
-    h(
-      "p.hint",
-      {},
-      "The files stay on the workers. Download them with ",
-      h("code", {}, "evalbroker fetch ID DIR"),
-      ".",
-    ),
+    h("p.hint", {}, "Download the files with ", h("code", {}, "evalbroker fetch ID DIR"), "."),
   );
 }

@@ -22,16 +22,21 @@ import { cancel, cancelAll, isLive, retry, retryAll, submitButton } from "./job-
 
 /** @import { Job } from "../bodies.js" */
 /** @import { Page } from "../route.js" */
+/** @import { Field } from "../ui/dialog.js" */
 /** @import { Column } from "../ui/table.js" */
 
 const states = ["queued", "running", "succeeded", "failed", "cancelled"];
 
+/** @type {Field[]} */
 const filters = [
   { name: "id", label: "ID", placeholder: "student_*" },
   { name: "tenant", label: "Tenant" },
   { name: "class", label: "Class" },
   { name: "worker", label: "Worker" },
   { name: "header", label: "Header", placeholder: "env=c" },
+  { name: "ended_by", label: "Ended by", choices: ["timeout", "memory", "cpu", "processes", "disk"] },
+  { name: "exit_code", label: "Exit code", type: "number" },
+  { name: "signal", label: "Signal", type: "number" },
 ];
 
 /** @type {Column<Job>} */
@@ -68,8 +73,13 @@ export async function jobsPage(params, { queued, running }) {
   const query = Object.fromEntries(names.map((name) => [name, params.get(name) || undefined]));
   const { jobs, next } = await get("jobs", { ...query, limit: pageSize, cursor: cursorOf(params) });
 
-  const { header, ...rest } = query;
-  const filter = { ...rest, headers: header ? [header] : undefined };
+  const { header, exit_code: code, signal, ...rest } = query;
+  const filter = {
+    ...rest,
+    headers: header ? [header] : undefined,
+    exit_code: code ? Number(code) : undefined,
+    signal: signal ? Number(signal) : undefined,
+  };
   const live = isLive(query.state ?? "");
   const nothing = next ? "No job matches so far. The next page searches further." : "No job matches.";
   return () => [

@@ -101,15 +101,20 @@ export function fleetTable(workers) {
 }
 
 /** @param {Worker} worker */
-function identity({ name, hwgroup, protocol }) {
-  return [workerLink(name), note([hwgroup, protocol === "recodex" && "ReCodEx"].filter(Boolean).join(" · "))];
+function identity({ name, hwgroup, protocol, address, features }) {
+  return [
+    workerLink(name),
+    note([hwgroup, protocol === "recodex" && "ReCodEx", address].filter(Boolean).join(" · ")),
+    note(features?.join(", ")),
+  ];
 }
 
 /** @param {Worker} worker */
-function standing({ state, reason, until, reservations }) {
+function standing({ state, reason, until, reservations, sole_outputs: outputs }) {
   return [
     badge(state),
     note(reason),
+    outputs ? note(`handing over ${plural(outputs, "output")}`) : null,
     until && note(`tried again ${relative(until)}`),
     reservations?.map((name) => h("span.note", {}, link(`reserved: ${name}`, "reservations", {}))),
   ];

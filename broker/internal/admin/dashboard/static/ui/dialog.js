@@ -18,6 +18,7 @@ import { button } from "./widgets.js";
  * @property {string} [hint]
  * @property {"text" | "number" | "password" | "lines"} [type]
  * @property {boolean} [required]
+ * @property {string[]} [choices] makes it a menu of these, and of "any" for no value
  */
 
 /**
@@ -31,9 +32,15 @@ import { button } from "./widgets.js";
  */
 
 /** @param {Field} field */
-export function field({ label, hint, type = "text", ...rest }) {
+export function field({ label, hint, type = "text", choices, ...rest }) {
   const props = { ...rest, autocomplete: type === "password" ? "current-password" : "off", spellcheck: "false" };
-  const control = type === "lines" ? h("textarea", { ...props, rows: 3 }) : h("input", { ...props, type });
+  let control = type === "lines" ? h("textarea", { ...props, rows: 3 }) : h("input", { ...props, type });
+  if (choices) {
+    const options = ["", ...choices].map((value) =>
+      h("option", { value, selected: value === (rest.value ?? "") }, value || "any"),
+    );
+    control = h("select", { name: rest.name, value: rest.value }, options);
+  }
   return h("label.field", {}, h("span", {}, label), control, hint && h("small", {}, hint));
 }
 

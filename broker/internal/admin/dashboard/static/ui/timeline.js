@@ -1,7 +1,7 @@
 // A job's life as bars on one time scale: its attempts, and the waits before and between them.
 
 import { h } from "../dom.js";
-import { between, duration, timeOfDay } from "../format.js";
+import { between, bytes, duration, timeOfDay } from "../format.js";
 import { badge, chips, muted, toneOf, workerLink } from "./widgets.js";
 
 /** @import { Attempt, Job } from "../bodies.js" */
@@ -47,9 +47,24 @@ export function timeline(job) {
 }
 
 /** @param {Attempt} attempt */
-function remarks({ status, counted, message, units = {} }) {
+function figures({ limit, signal, exit_code: code, cpu_seconds: cpu = 0, peak_memory: memory, address }) {
+  const exit = signal ? `signal ${signal}` : code !== undefined && `exit code ${code}`;
+  const parts = [
+    limit && (limit === "timeout" ? "ended by its timeout" : `ended by its ${limit} limit`),
+    exit,
+    exit && `CPU time ${duration(cpu)}`,
+    memory && `peak memory ${bytes(memory)}`,
+    address && `worker at ${address}`,
+  ];
+  return parts.filter(Boolean).join(" · ");
+}
+
+/** @param {Attempt} attempt */
+function remarks(attempt) {
+  const { status, counted, message, units = {} } = attempt;
   const excused = !counted && ["internal_error", "lost", "returned"].includes(status);
   const parts = [
+    figures(attempt) && h("p", {}, figures(attempt)),
     message && h("p", {}, message),
     excused && h("p", {}, "This attempt does not count against the job."),
     chips(Object.entries(units).map(([name, given]) => `${name}=${given.join(",")}`)),

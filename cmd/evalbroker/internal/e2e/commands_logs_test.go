@@ -1,0 +1,55 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+)
+
+// awaitOutput waits until a process has written a text, to either stream.
+func awaitOutput(t *testing.T, p *Process, text string) {
+	t.Helper()
+	Eventually(t, "the output "+text, func() bool { return strings.Contains(p.Stdout()+p.Stderr(), text) })
+}
+
+func TestLogsFollowAJobThroughARestartAndARetry(t *testing.T) {
+	t.Parallel()
+	s := operatorShell{StartBroker(t, patientStore), t}
+	s.StartWorker("w")
+	s.run("pause", 0)
+	gate, open := newGate(t)
+	submitOverHTTP(t, s.Broker, "j", `printf 'start \033%s\n' $EVALBROKER_ATTEMPT; echo warning >&2; `+gate+
+		`; echo end; [ $EVALBROKER_ATTEMPT = 2 ] || exit 75`)
+	all, second := Start(t, s.Command("logs", "j", "--follow")), Start(t, s.Command("logs", "j", "-f", "--attempt", "2"))
+	awaitOutput(t, all, "waiting for it to start")
+	awaitOutput(t, second, "waiting for it to start")
+	s.run("resume", 0)
+	awaitOutput(t, all, "start \x1b1\n")
+
+	s.Kill()
+	awaitOutput(t, all, "waiting for the broker")
+	s.Start()
+	open()
+	expectExit(t, all.Wait(), 0, "start \x1b1\nend\nstart \x1b2\nend\n", "attempt 1 has ended; following attempt 2")
+	expectExit(t, second.Wait(), 0, "start \x1b2\nend\n", "")
+
+	expectExit(t, s.Run("logs", "j"), 0, "start \x1b2\nend\n", "")
+	expectExit(t, s.Run("logs", "j", "--follow"), 0, "start \x1b2\nend\n", "")
+	expectExit(t, s.Run("logs", "j", "--stderr", "--attempt", "1"), 0, "warning\n", "")
+	s.run("logs j --attempt 3", 3)
+	s.run("logs j --attempt 3 --follow", 3, "no attempt 3")
+	s.run("logs j --attempt 0", 2, "count from 1")
+	s.run("logs none --follow", 3, "none")
+}
+
+func TestLogsFollowAJobWhileItIsStopped(t *testing.T) {
+	t.Parallel()
+	s := operatorShell{StartBroker(t, patientStore), t}
+	s.StartWorker("w")
+	submitOverHTTP(t, s.Broker, "j", `trap 'echo goodbye; exit' TERM; echo hello; sleep 60 & wait`)
+	submitOverHTTP(t, s.Broker, "next", "true", "meta.after=j")
+	follower := Start(t, s.Command("logs", "j", "--follow"))
+	awaitOutput(t, follower, "hello")
+	s.run("cancel j", 0)
+	expectExit(t, follower.Wait(), 0, "hello\ngoodbye\n", "")
+	expectExit(t, s.Run("logs", "next", "--follow"), 0, "", "never started")
+}
