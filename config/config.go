@@ -167,6 +167,7 @@ type Limits struct {
 	Workers      int
 	Reservations int
 	NestingDepth int
+	PlanJobs     int   // that one plan replays; 0 for no bound
 	Waiters      int   // clients that wait for an outcome
 	Subscribers  int   // on each of the events socket, the event stream and the WebSocket
 	SendQueue    int   // messages kept for one peer that does not read

@@ -50,6 +50,7 @@ func Default() Config {
 			Workers:      50_000,
 			Reservations: 10_000,
 			NestingDepth: 8,
+			PlanJobs:     250_000,
 			Waiters:      100_000,
 			Subscribers:  1000,
 			SendQueue:    10_000,

@@ -120,6 +120,7 @@ func (l *Limits) settings() []setting {
 		{"limits.workers", count(&l.Workers)},
 		{"limits.reservations", count(&l.Reservations)},
 		{"limits.nesting_depth", count(&l.NestingDepth)},
+		{"limits.plan_jobs", number(&l.PlanJobs, 0, many)},
 		{"limits.waiters", count(&l.Waiters)},
 		{"limits.subscribers", count(&l.Subscribers)},
 		{"limits.send_queue", count(&l.SendQueue)},
