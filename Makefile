@@ -27,7 +27,7 @@ SEEDS    ?= 10000
 # Without a C compiler at its first run, go would turn cgo off and hide why zmq4 does not build.
 export CGO_ENABLED := 1
 
-.PHONY: build run demo test compat lint soak bench fuzz package clean help deps
+.PHONY: build run demo test test-cgroups compat lint soak bench fuzz package clean help deps
 .NOTPARALLEL:
 
 build: deps ## Build bin/evalbroker
@@ -42,6 +42,10 @@ demo: build ## Run jobs on a small fleet, and kill a worker on the way
 test: ## Run every test, with the race detector
 	@$(NEED) build test
 	go test -race -timeout 30m $(ARGS) ./...
+
+test-cgroups: ## Test limits with real cgroups, in a virtual machine
+	@$(NEED) build vm
+	sh cmd/evalbroker/internal/keeper/testdata/vm.sh bin/vm
 
 compat: deps $(APIDIFF) $(RELEASED) ## Check that programs written against the release keep working
 	go test -count=1 -v ./cmd/evalbroker/testdata/compat $(ARGS) \
@@ -81,7 +85,7 @@ clean: ## Remove what make built
 	rm -rf bin dist $(DASHBOARD)/node_modules
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 deps:
 	@$(NEED) build

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the system packages that are missing for each purpose named:
 #
-#   install-deps.sh [build] [test] [lint]
+#   install-deps.sh [build] [test] [vm] [lint]
 #
 # It installs on Debian and Ubuntu, and names the packages elsewhere.
 set -eu
@@ -29,14 +29,20 @@ find_missing() {
 			have_postgres || lacks postgresql postgresql-server postgresql
 			have pgbouncer || lacks pgbouncer pgbouncer pgbouncer
 			have haproxy || lacks haproxy haproxy haproxy
+			[ "$(uname)" != Linux ] || have bwrap || lacks bubblewrap bubblewrap ''
 			have chromium || lacks chromium chromium chromium
 			have promtool || lacks promtool prometheus prometheus
+			;;
+		vm)
+			have qemu-system-x86_64 || lacks qemu-system-x86 qemu-system-x86 qemu
+			have cpio || lacks cpio cpio cpio
+			have bwrap || lacks bubblewrap bubblewrap ''
 			;;
 		lint)
 			have npm || lacks npm npm node
 			;;
 		*)
-			echo "usage: $0 [build] [test] [lint]" >&2
+			echo "usage: $0 [build] [test] [vm] [lint]" >&2
 			exit 2
 			;;
 		esac

@@ -15,6 +15,9 @@ contents:
   # The folder will hold secrets, so only the broker's group may enter it.
   - {dst: /etc/evalbroker, type: dir, file_info: {mode: 0750, group: evalbroker}}
   - {src: deploy/config.yml, dst: /etc/evalbroker/config.yml, type: config|noreplace, file_info: {mode: 0640, group: evalbroker}}
+  - {src: deploy/evalbroker-worker.service, dst: /usr/lib/systemd/system/evalbroker-worker.service, file_info: {mode: 0644}}
+  - {dst: /etc/evalbroker-worker, type: dir, file_info: {mode: 0750, group: evalbroker-worker}}
+  - {src: deploy/worker.env, dst: /etc/evalbroker-worker/worker.env, type: config|noreplace, file_info: {mode: 0640, group: evalbroker-worker}}
   - {src: dist/files/completion.bash, dst: /usr/share/bash-completion/completions/evalbroker}
   - {src: dist/files/completion.fish, dst: /usr/share/fish/vendor_completions.d/evalbroker.fish}
   - {src: dist/files/completion.zsh, dst: /usr/share/zsh/vendor-completions/_evalbroker, packager: deb}
@@ -33,8 +36,9 @@ scripts:
 overrides:
   deb:
     depends: ["libc6 (>= ${GLIBC})", "libzmq5 (>= ${LIBZMQ_FROM})", "libzmq5 (<< ${LIBZMQ_BELOW}~)", passwd]
-    recommends: [ca-certificates]
+    recommends: [ca-certificates, "bubblewrap (>= 0.8)"]
   rpm:
     depends: ["libc.so.6(GLIBC_${GLIBC})(64bit)", "libzmq.so.5()(64bit)", /usr/sbin/useradd]
+    recommends: ["bubblewrap >= 0.8"]
     # The library's package is zeromq on Fedora and RHEL, and libzmq5 on SUSE.
     conflicts: ["zeromq < ${LIBZMQ_FROM}", "zeromq >= ${LIBZMQ_BELOW}", "libzmq5 < ${LIBZMQ_FROM}", "libzmq5 >= ${LIBZMQ_BELOW}"]

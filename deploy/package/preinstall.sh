@@ -1,5 +1,7 @@
 #!/bin/sh
 set -e
-getent group evalbroker >/dev/null || groupadd --system evalbroker
-getent passwd evalbroker >/dev/null ||
-	useradd --system --gid evalbroker --no-create-home --home-dir /var/lib/evalbroker --shell /usr/sbin/nologin evalbroker
+for user in evalbroker evalbroker-worker; do
+	getent group $user >/dev/null || groupadd --system $user
+	getent passwd $user >/dev/null ||
+		useradd --system --gid $user --no-create-home --home-dir /var/lib/$user --shell /usr/sbin/nologin $user
+done
