@@ -215,6 +215,7 @@ func TestWorkerRefusesASandboxOrLimitsThatCannotWork(t *testing.T) {
 		"install bubblewrap":       {"--sandbox", "/bin/true"},
 		"need --sandbox":           {"--sandbox-network", "true"},
 		"--sandbox-read: stat":     {"--sandbox", "--sandbox-read", "missing", "true"},
+		"has a /tmp of its own":    {"--sandbox", "--sandbox-read", "/tmp/", "true"},
 		"no such device":           {"--sandbox", "--sandbox-device", "/dev/missing*", "true"},
 		"a secret of the broker's": {"--sandbox", "--sandbox-env", "EVALBROKER_STORE_URL=x", "true"},
 		"that the worker has":      {"--sandbox", "--sandbox-env", "NOT_SET", "true"},

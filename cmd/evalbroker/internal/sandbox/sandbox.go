@@ -17,6 +17,9 @@ import (
 // Tmpfs lists the writable folders of every sandbox. They take memory.
 var Tmpfs = []string{"/tmp", "/dev/shm"}
 
+// ownFolders cannot be replaced by the machine's.
+var ownFolders = append([]string{"/", "/proc", "/dev", "/job"}, Tmpfs...)
+
 // These are visible where they exist. Of /etc there is only what compilers and runtimes need,
 // since the rest holds the machine's secrets.
 var (
@@ -48,6 +51,7 @@ type Sandbox struct {
 	network    bool
 	visible    []string // parents first
 	hidden     []string
+	devices    []string
 }
 
 // A Bind puts a file or folder of the machine into one sandbox.
@@ -108,10 +112,15 @@ func (s *Sandbox) add(bubblewrap string, config Config) (err error) {
 	}
 	s.bubblewrap = absolute(bubblewrap)
 	for _, device := range config.Devices {
-		s.fixed = append(s.fixed, "--dev-bind", absolute(device), absolute(device))
+		s.devices = append(s.devices, absolute(device))
 	}
 	for _, path := range config.Read {
 		s.visible = append(s.visible, absolute(path))
+	}
+	for _, path := range slices.Concat(s.visible, s.devices) {
+		if slices.Contains(ownFolders, path) {
+			return fmt.Errorf("it has a %s of its own; add only the files or folders in there that jobs need", path)
+		}
 	}
 	for _, path := range slices.Concat(hiddenFolders, config.Hide) {
 		s.hidden = append(s.hidden, absolute(path))
@@ -140,6 +149,9 @@ func (s *Sandbox) Command(job Job) (path string, args []string) {
 	}
 	for _, path := range job.Programs {
 		v.showProgram(path)
+	}
+	for _, device := range s.devices {
+		v.add("--dev-bind", device, device)
 	}
 	for _, bind := range job.Binds {
 		if bind.Writable {
