@@ -93,7 +93,8 @@ type Store struct {
 type History struct {
 	MaxAge   time.Duration
 	MaxJobs  int
-	MaxBytes int64
+	MaxBytes int64 // of disk
+	MinFree  int64 // the bytes that it leaves free on a local disk
 }
 
 // HTTP is the listener of the API, the dashboard and the metrics.

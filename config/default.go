@@ -25,7 +25,7 @@ func Default() Config {
 		Notifier: Notifier{Timeout: 30 * time.Second, Concurrency: 16, OutageLimit: 15 * time.Minute},
 		Logger:   Logger{Level: "info", MaxSize: 1 << 20, Rotations: 3},
 		Store:    Store{Engine: EngineDisk, Path: stateDirectory(), MaxLag: 800 * time.Millisecond, Lease: 3 * time.Second},
-		History:  History{MaxAge: 7 * 24 * time.Hour, MaxJobs: 100_000, MaxBytes: 256 << 20},
+		History:  History{MaxAge: 30 * 24 * time.Hour, MaxJobs: 10_000_000, MaxBytes: 20 << 30, MinFree: 1 << 30},
 		HTTP:     HTTP{Address: loopback, Port: 9659},
 		Scheduling: Scheduling{
 			ReserveAfter:    5 * time.Second,

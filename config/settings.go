@@ -58,6 +58,7 @@ func (c *Config) settings() []setting {
 			{"history.max_age", duration(&c.History.MaxAge, 0)},
 			{"history.max_jobs", number(&c.History.MaxJobs, 0, many)},
 			{"history.max_bytes", size(&c.History.MaxBytes, 0)},
+			{"history.min_free", size(&c.History.MinFree, 0)},
 
 			{"http.address", host(&c.HTTP.Address, checkLocalHost)},
 			{"http.port", port(&c.HTTP.Port)},

@@ -38,8 +38,10 @@ type Run struct {
 
 // An engine runs SQL that is written for SQLite.
 type engine interface {
-	// read runs short queries, which need not see one state.
+	// read runs a few short queries on one state.
 	read(ctx context.Context, f func(session) error) error
+	// snapshot runs f on one state, and does not run it if the tables were never made.
+	snapshot(ctx context.Context, f func(session) error) error
 	// write runs f as one transaction, which is durable when it returns nil.
 	write(ctx context.Context, f func(session) error) error
 	// space says what the archive takes of a local disk. It is zero if there is none.

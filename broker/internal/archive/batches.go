@@ -38,8 +38,17 @@ func (a *Archive) Batch(ctx context.Context, name string) (*Batch, error) {
 
 // BatchesNamed returns those of the named batches that the archive has.
 func (a *Archive) BatchesNamed(ctx context.Context, names []string) (found map[string]*Batch, err error) {
-	found = map[string]*Batch{}
-	err = a.engine.read(ctx, func(s session) error { return loadBatches(s, names, found) })
+	var stored []string
+	for _, name := range names {
+		stored = append(stored, shortName(name))
+	}
+	found, loaded := map[string]*Batch{}, map[string]*Batch{}
+	err = a.engine.read(ctx, func(s session) error { return loadBatches(s, stored, loaded) })
+	for i, name := range names {
+		if b := loaded[stored[i]]; b != nil {
+			found[name] = b
+		}
+	}
 	return found, err
 }
 
@@ -116,6 +125,7 @@ func (l *ledger) settleBatches() error {
 			return err
 		}
 	}
+	clear(l.batches)
 	return nil
 }
 
@@ -194,7 +204,7 @@ func (l *ledger) members(runs []Run) (map[place]member, error) {
 	note := func() error {
 		at := place{string(batch), string(key)}
 		if seq > members[at].seq {
-			members[at] = member{seq, state, ranIn(seq, status)}
+			members[at] = member{seq, state, ran(statusIn(seq, status))}
 		}
 		return nil
 	}
@@ -214,13 +224,3 @@ func (l *ledger) members(runs []Run) (map[place]member, error) {
 
 // stateSQL is a run's outcome, as a [records.State].
 const stateSQL = `coalesce(failure, 2)`
-
-// ranIn is [ran] of a stored status, or 0 if that is damaged.
-func ranIn(seq uint64, sealed []byte) time.Duration {
-	text, _ := unseal(seq, sealed)
-	status, err := records.DecodeStatus(text)
-	if err != nil {
-		return 0
-	}
-	return ran(status)
-}

@@ -18,24 +18,38 @@ func (a *Archive) Put(ctx context.Context, finished []records.Finished) error {
 	if len(finished) == 0 {
 		return nil
 	}
+	runs, err := decodeRuns(finished)
+	if err != nil {
+		return err
+	}
+	for i := range runs {
+		a.untenantedFrom = min(a.untenantedFrom, runs[i].Outcome.Finished.UnixMicro())
+	}
+	return a.write(ctx, func(l *ledger) error { return l.put(runs) })
+}
+
+// decodeRuns returns the runs sorted.
+func decodeRuns(finished []records.Finished) ([]Run, error) {
 	runs := make([]Run, len(finished))
 	for i, f := range finished {
 		outcome, err := records.DecodeStatus(f.Status)
 		if err != nil || !outcome.State.Final() {
-			return fmt.Errorf("the job %.80q has no outcome to archive", f.Request.ID())
+			return nil, fmt.Errorf("the job %.80q has no outcome to archive", f.Request.ID())
 		}
+		f.Tenant, f.Batch = shortName(f.Tenant), shortName(f.Batch)
 		runs[i] = Run{Finished: f, Outcome: outcome}
 	}
-	runs = inOrder(runs)
-	return a.write(ctx, func(l *ledger) error {
-		if err := l.countMembers(runs); err != nil {
-			return err
-		}
-		if err := l.takeOverRepeats(runs); err != nil {
-			return err
-		}
-		return l.add(runs)
-	})
+	return inOrder(runs), nil
+}
+
+func (l *ledger) put(runs []Run) error {
+	if err := l.countMembers(runs); err != nil {
+		return err
+	}
+	if err := l.takeOverRepeats(runs); err != nil {
+		return err
+	}
+	return l.add(runs)
 }
 
 func bySeq(r Run, seq uint64) int { return cmp.Compare(r.Seq, seq) }

@@ -78,7 +78,7 @@ func (q Query) plan() plan {
 		p.indexed = p.indexed.and("seq IN (SELECT seq FROM evalbroker_ties WHERE earlier = ?)", idKey(q.After))
 	}
 	if q.Batch != "" {
-		p.narrow("batch", []byte(q.Batch))
+		p.narrow("batch", []byte(shortName(q.Batch)))
 	}
 	switch q.State {
 	case "":
@@ -90,7 +90,7 @@ func (q Query) plan() plan {
 		p.narrow("failure", int64(records.Cancelled))
 	}
 	if q.Tenant != "" {
-		p.narrow("tenant", []byte(q.Tenant))
+		p.narrow("tenant", []byte(shortName(q.Tenant)))
 	}
 	if q.Class != "" {
 		p.sifted = p.sifted.and("class = ?", []byte(q.Class))

@@ -13,7 +13,6 @@ import (
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
-	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -86,6 +85,16 @@ func idKey(id string) []byte {
 
 const keyPrefix = 256
 
+// shortName bounds the name of a tenant or a batch in the same way, but leaves it readable. A name
+// that it has bounded stays as it is.
+func shortName(name string) string {
+	const longest = 1024
+	if len(name) <= longest {
+		return name
+	}
+	return fmt.Sprintf("%s…%x", clip.To(name, longest/2), sha256.Sum256([]byte(name)))
+}
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // seal appends a checksum that also ties the value to its run. An empty value is NULL.
@@ -109,7 +118,7 @@ func unseal(seq uint64, b []byte) (string, error) {
 }
 
 func damaged(seq uint64) error {
-	return store.Damaged(fmt.Sprintf("the finished run %d fails its checksum", seq))
+	return damage(fmt.Sprintf("the finished run %d fails its checksum", seq))
 }
 
 // A row is where the columns of a run are scanned to.
@@ -160,11 +169,21 @@ func readRuns(s session, query string, args ...any) (runs []Run, err error) {
 	return runs, err
 }
 
-// ran returns how long a run's attempts took in all.
+// statusIn decodes a stored status, or returns nil if it is damaged.
+func statusIn(seq uint64, sealed []byte) *records.Status {
+	text, _ := unseal(seq, sealed)
+	status, err := records.DecodeStatus(text)
+	if err != nil {
+		return nil
+	}
+	return status
+}
+
+// ran returns how long a run's attempts took in all. The status may be nil.
 func ran(s *records.Status) (total time.Duration) {
-	for i := range s.Attempts {
+	for i := 0; s != nil && i < len(s.Attempts); i++ {
 		if a := &s.Attempts[i]; a.Ended.After(a.Started) {
-			total += a.Ended.Sub(a.Started)
+			total += a.Ended.Sub(a.Started).Truncate(time.Microsecond)
 		}
 	}
 	return total

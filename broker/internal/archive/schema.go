@@ -3,7 +3,8 @@ package archive
 // schemaSQL is part of the store's format. Times are microseconds since 1970, and users' text is
 // bytes. A plain run is in three trees: the table, and the indexes of IDs and of outcomes.
 //
-// The long columns of a run come last, so that SQLite does not read them for a list.
+// The long columns of a run come last, so that SQLite does not read them for a list. An index of
+// SQLite's ends with the table's key by itself. PostgreSQL gets it from the comment in its place.
 const schemaSQL = `
 CREATE TABLE IF NOT EXISTS evalbroker_history (
 	one       INTEGER PRIMARY KEY CHECK (one = 1),

@@ -3,13 +3,11 @@ package archive
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
-	"net/url"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/mattn/go-sqlite3"
@@ -28,71 +26,147 @@ const readers = 4
 type sqliteEngine struct {
 	path            string
 	writer, readers *sql.DB
+	tables          once
 }
 
-// Open opens the archive in a store's directory, and makes it if it is missing. The caller
-// must hold the store's lock.
-func Open(dir string) (*Archive, error) { return openFile(filepath.Join(dir, FileName), "FULL") }
+// The ways to write a file.
+const (
+	lasting  = "_journal_mode=WAL&_synchronous=FULL"
+	passing  = "_journal_mode=WAL&_synchronous=OFF"
+	drafting = "_journal_mode=DELETE&_synchronous=FULL" // one long transaction, which a log would write twice
+)
+
+// Open opens the archive in a store's directory, whose lock the caller holds. It refuses a file
+// that is not an archive. What a full disk keeps it from making is made at a later use.
+func Open(dir string) (*Archive, error) { return openFile(filepath.Join(dir, FileName), lasting) }
 
 // OpenTemporary is [Open] for a directory that goes with the process, and syncs nothing.
 func OpenTemporary(dir string) (*Archive, error) {
-	return openFile(filepath.Join(dir, FileName), "OFF")
+	return openFile(filepath.Join(dir, FileName), passing)
 }
 
-func openFile(path, synchronous string) (*Archive, error) {
+func openFile(path, writing string) (*Archive, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	// SQLite would let everyone read a new file. It gives its log the file's mode.
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
-		err = file.Close()
-	}
-	if err != nil && !errors.Is(err, os.ErrExist) {
-		return nil, err
-	}
 	e := &sqliteEngine{path: path}
-	e.writer = connect(path, "_txlock=immediate&_auto_vacuum=incremental&_journal_mode=WAL&_cache_size=-8192&_synchronous="+synchronous, 1,
+	e.writer = connect(path, "mode=rw&_txlock=immediate&_cache_size=-8192&_auto_vacuum=incremental&"+writing, 1,
 		`PRAGMA journal_size_limit = 16777216; PRAGMA wal_autocheckpoint = 2000`)
-	e.readers = connect(path, "_query_only=true&_cache_size=-2048", readers, "")
-	if err := e.write(context.Background(), func(s session) error { return s.exec(schemaSQL) }); err != nil {
+	e.readers = connect(path, "mode=rw&_query_only=true&_cache_size=-2048", readers, "")
+	err = e.prepare(context.Background())
+	if errors.Is(err, store.ErrDamaged) || errors.Is(err, fs.ErrPermission) {
 		return nil, errors.Join(err, e.close())
 	}
 	return &Archive{engine: e}, nil
 }
 
+// openReadOnly returns nil if there is no such file.
+func openReadOnly(path string) (*Archive, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	options := "mode=ro"
+	if _, err := os.Stat(path + "-wal"); errors.Is(err, fs.ErrNotExist) {
+		options += "&immutable=1" // SQLite then makes no log
+	}
+	db := connect(path, options, 1, "")
+	return &Archive{engine: &sqliteEngine{path: path, writer: db, readers: db}}, nil
+}
+
+func (e *sqliteEngine) prepare(ctx context.Context) error {
+	return e.tables.do(ctx, func() error {
+		// SQLite would let everyone read a new file. It gives its log the file's mode.
+		file, err := os.OpenFile(e.path, os.O_CREATE|os.O_EXCL, 0o600)
+		switch {
+		case err == nil:
+			err = errors.Join(file.Close(), syncDirectory(filepath.Dir(e.path)))
+		case errors.Is(err, fs.ErrExist):
+			err = os.NewSyscallError("access "+e.path, unix.Access(e.path, unix.R_OK|unix.W_OK))
+		}
+		if err != nil {
+			return err
+		}
+		return e.transact(ctx, e.writer, func(s session) error { return s.exec(schemaSQL) })
+	})
+}
+
 func (e *sqliteEngine) read(ctx context.Context, f func(session) error) error {
-	conn, err := e.readers.Conn(ctx)
+	if err := e.prepare(ctx); err != nil {
+		return err
+	}
+	return e.transact(ctx, e.readers, f)
+}
+
+func (e *sqliteEngine) snapshot(ctx context.Context, f func(session) error) error {
+	return e.transact(ctx, e.readers, func(s session) error {
+		var found bool
+		if err := s.each(`SELECT count(*) > 0 FROM sqlite_schema`, nil, []any{&found}, nil); !found {
+			return err
+		}
+		return f(s)
+	})
+}
+
+func (e *sqliteEngine) write(ctx context.Context, f func(session) error) error {
+	if err := e.prepare(ctx); err != nil {
+		return err
+	}
+	return e.transact(ctx, e.writer, f)
+}
+
+func (e *sqliteEngine) transact(ctx context.Context, db *sql.DB, f func(session) error) error {
+	conn, err := db.Conn(ctx)
 	if err != nil {
 		return e.named(err)
 	}
 	defer conn.Close()
-	return e.named(f(sqliteSession{ctx, conn}))
-}
-
-func (e *sqliteEngine) write(ctx context.Context, f func(session) error) error {
-	tx, err := e.writer.BeginTx(context.WithoutCancel(ctx), nil)
+	tx, err := conn.BeginTx(context.Background(), nil)
 	if err != nil {
 		return e.named(err)
 	}
-	if err := f(sqliteSession{ctx, tx}); err != nil {
-		_ = tx.Rollback() // after some errors SQLite has done so already
+	defer tx.Rollback() //nolint:errcheck // it fails after a commit, and after SQLite's own rollback
+	if err := f(sqliteSession{ctx, tx}); err != nil || db == e.readers {
 		return e.named(err)
 	}
 	return e.named(tx.Commit())
 }
 
+// checkPages tells found of the first faults in the file's trees, and of indexes that differ from their tables.
+func (e *sqliteEngine) checkPages(ctx context.Context, found func(finding string) error) error {
+	var finding string
+	err := e.snapshot(ctx, func(s session) error {
+		return s.each(`PRAGMA integrity_check(10)`, nil, []any{&finding}, func() error {
+			if finding == "ok" {
+				return nil
+			}
+			return found(FileName + ": " + strings.Join(strings.Fields(finding), " "))
+		})
+	})
+	if cause, ok := errors.AsType[damage](err); ok {
+		return found(string(cause))
+	}
+	return err
+}
+
+// asDamage marks the errors with which SQLite meets a damaged file.
+func asDamage(err error) error {
+	if cause, ok := errors.AsType[sqlite3.Error](err); ok && (cause.Code == sqlite3.ErrCorrupt || cause.Code == sqlite3.ErrNotADB) {
+		return damage(fmt.Sprintf("%s: %v", FileName, err))
+	}
+	return err
+}
+
 // named says which file an error of SQLite's is about.
 func (e *sqliteEngine) named(err error) error {
-	cause, ours := errors.AsType[sqlite3.Error](err)
-	switch {
-	case !ours:
-		return err
-	case cause.Code == sqlite3.ErrCorrupt, cause.Code == sqlite3.ErrNotADB:
-		return store.Damaged(fmt.Sprintf("%s: %v", FileName, err))
+	if err = asDamage(err); errors.As(err, new(sqlite3.Error)) {
+		return fmt.Errorf("%s: %w", e.path, err)
 	}
-	return fmt.Errorf("%s: %w", e.path, err)
+	return err
 }
 
 // space is what an archive takes of its disk, in bytes.
@@ -119,82 +193,3 @@ func (e *sqliteEngine) shrink(ctx context.Context) error {
 }
 
 func (e *sqliteEngine) close() error { return errors.Join(e.readers.Close(), e.writer.Close()) }
-
-// A sqliteSession looks at its context only between statements. Those are short, and the driver
-// would start a goroutine to watch it in each.
-type sqliteSession struct {
-	ctx context.Context
-	db  interface {
-		ExecContext(context.Context, string, ...any) (sql.Result, error)
-		QueryContext(context.Context, string, ...any) (*sql.Rows, error)
-	}
-}
-
-func (s sqliteSession) exec(query string, args ...any) error {
-	if err := s.ctx.Err(); err != nil {
-		return err
-	}
-	_, err := s.db.ExecContext(context.Background(), query, args...)
-	return err
-}
-
-func (s sqliteSession) each(query string, args, into []any, visit func() error) error {
-	if err := s.ctx.Err(); err != nil {
-		return err
-	}
-	rows, err := s.db.QueryContext(context.Background(), query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		err := rows.Scan(into...)
-		if err == nil && visit != nil {
-			err = visit()
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return rows.Err()
-}
-
-// insert takes rows in groups of a few sizes, so that the driver has each statement compiled already.
-// OR ROLLBACK spares SQLite a journal for undoing one statement.
-func (s sqliteSession) insert(table string, columns []string, values []any) error {
-	for _, rows := range []int{64, 8, 1} {
-		size := rows * len(columns)
-		if len(values) < size {
-			continue
-		}
-		query := `INSERT OR ROLLBACK INTO ` + table + ` (` + strings.Join(columns, ",") + `) VALUES ` + repeated("("+repeated("?", len(columns))+")", rows)
-		whole := len(values) / size * size
-		for group := range slices.Chunk(values[:whole], size) {
-			if err := s.exec(query, group...); err != nil {
-				return err
-			}
-		}
-		values = values[whole:]
-	}
-	return nil
-}
-
-// A connector opens connections to one file, and runs setup on each.
-type connector struct{ name, setup string }
-
-func connect(path, options string, connections int, setup string) *sql.DB {
-	name := url.URL{Scheme: "file", Path: path, RawQuery: "mode=rw&_mutex=no&_stmt_cache_size=24&" + options}
-	db := sql.OpenDB(connector{name.String(), setup})
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
-	return db
-}
-
-func (c connector) Connect(context.Context) (driver.Conn, error) { return c.Driver().Open(c.name) }
-
-func (c connector) Driver() driver.Driver {
-	return &sqlite3.SQLiteDriver{ConnectHook: func(conn *sqlite3.SQLiteConn) error {
-		_, err := conn.Exec(`PRAGMA temp_store = MEMORY;`+c.setup, nil)
-		return err
-	}}
-}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
+	"github.com/evalbroker/evalbroker/config"
 )
 
 // A Reason is the limit for which something was forgotten. The numbers are part of the store's format.
@@ -32,6 +33,25 @@ func (r Reason) String() string {
 // A tombstone says why an ID was forgotten. That of a batch's member also says how it is counted.
 // Tombstones are numbered, and only the newest are kept.
 var tombstoneColumns = []string{"number", "hash", "reason", "batch", "state", "ran"}
+
+// tombstoneBytes is about what one takes on disk.
+const tombstoneBytes = 64
+
+// keptTombstones is how many there may be.
+func keptTombstones(limits config.History) int64 {
+	return min(max(limits.MaxBytes/(32*tombstoneBytes), 10_000), 1_000_000)
+}
+
+// trimTombstones deletes the oldest, and the empty batches that they stand for.
+func (l *ledger) trimTombstones(kept int64) error {
+	if l.forgotten <= kept {
+		return nil
+	}
+	if err := l.exec(`DELETE FROM evalbroker_tombstones WHERE number <= ?`, l.forgotten-kept); err != nil {
+		return err
+	}
+	return l.exec(`DELETE FROM evalbroker_batches WHERE emptied <= ?`, l.forgotten-kept)
+}
 
 // hashOf stands for an ID's key in a tombstone.
 func hashOf(key []byte) uint64 {

@@ -67,10 +67,16 @@ type history struct {
 	followers      map[string][]*follower
 }
 
+// The history settings are meant for a disk, so these bound what is kept in memory.
+const (
+	mostJobs  = 100_000
+	mostBytes = 256 << 20
+)
+
 func newHistory(cfg config.Config) *history {
 	return &history{
-		maxJobs:   cfg.History.MaxJobs,
-		maxBytes:  cfg.History.MaxBytes,
+		maxJobs:   min(cfg.History.MaxJobs, mostJobs),
+		maxBytes:  min(cfg.History.MaxBytes, mostBytes),
 		sendQueue: cfg.Limits.SendQueue,
 		runs:      map[string]*run{},
 		followers: map[string][]*follower{},

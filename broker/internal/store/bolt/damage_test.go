@@ -210,10 +210,10 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	tree, err := openTree(filepath.Join(dir, FileName))
 	must(t, err)
 	must(t, tree.db.Update(func(tx *bbolt.Tx) error {
-		return tx.Bucket(bucketName).Put(headerKey, encodeValue(header{Format: 2}.record()))
+		return tx.Bucket(bucketName).Put(headerKey, encodeValue(header{Format: format + 1}.record()))
 	}))
 	must(t, tree.close())
-	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), "has format 2") {
+	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), "has format 3") {
 		t.Fatalf("Open: %v", err)
 	}
 }

@@ -12,7 +12,7 @@ import (
 const FileName = "store.db"
 
 const (
-	format   = 1
+	format   = 2
 	pageSize = 8 << 10
 	keySize  = 1 + 8 // the kind and the key
 	sumSize  = 4     // the checksum, in front of each value

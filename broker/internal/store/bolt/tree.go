@@ -120,7 +120,8 @@ func (t *tree) apply(changes []change, folded uint64, open bool) error {
 		if err := applyChanges(b, changes, &h.Tally); err != nil {
 			return err
 		}
-		h.Folded, h.Open = folded, open
+		// The first commit after a start comes here, so no record is newer than the format says.
+		h.Format, h.Folded, h.Open = format, folded, open
 		if err := b.Put(headerKey, encodeValue(h.record())); err != nil {
 			return err
 		}

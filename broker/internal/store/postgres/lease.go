@@ -31,7 +31,7 @@ WITH won AS (
 ), was AS (
 	SELECT epoch, serial FROM evalbroker_store WHERE EXISTS (SELECT FROM won) FOR UPDATE
 )
-UPDATE evalbroker_store SET epoch = won.epoch, serial = 0 FROM won, was RETURNING won.epoch, was.epoch, was.serial`
+UPDATE evalbroker_store SET epoch = won.epoch, serial = 0, format = greatest(format, $4) FROM won, was RETURNING won.epoch, was.epoch, was.serial`
 
 // evictSQL ends the sessions that have been writing to the fence or the lease
 // for longer than $1. A client that stops between a statement and its COMMIT keeps
@@ -79,7 +79,7 @@ type win struct {
 	unbroken bool // the records are as this broker's last term left them
 }
 
-// take wins the lease if it is vacant, and moves the fence to the new epoch.
+// take wins the lease if it is vacant, moves the fence to the new epoch, and raises the store's format.
 func (db *DB) take(ctx context.Context, conn *pgx.Conn) (w win, err error) {
 	if err := db.checkVacant(ctx, conn); err != nil {
 		return w, err
@@ -96,7 +96,7 @@ func (db *DB) take(ctx context.Context, conn *pgx.Conn) (w win, err error) {
 	w.asked = time.Now()
 	// Taking the lease waits for no replica. While one is missing, as just after a restart,
 	// each try would time out and still land, and no broker would know that it had won.
-	err = local.query(takeSQL, db.holder, db.lease, db.lastEpoch()).scan(ctx, conn, &w.epoch, &epoch, &serial)
+	err = local.query(takeSQL, db.holder, db.lease, db.lastEpoch(), format).scan(ctx, conn, &w.epoch, &epoch, &serial)
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = inUseError("another host")
 	}

@@ -140,11 +140,11 @@ func startTogether(t *testing.T, url string) {
 
 func newerFormat(t *testing.T, url string) {
 	standby := open(t, url, longLease)
-	pgtest.Exec(t, url, "UPDATE evalbroker_store SET format = 2")
+	pgtest.Exec(t, url, "UPDATE evalbroker_store SET format = 3")
 	_, err := Open(t.Context(), url, longLease, zerolog.Nop())
-	expectError(t, err, "has format 2")
+	expectError(t, err, "has format 3")
 	_, err = standby.Lead(t.Context())
-	expectError(t, err, "has format 2")
+	expectError(t, err, "has format 3")
 }
 
 func damage(t *testing.T, url string) {

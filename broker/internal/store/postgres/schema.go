@@ -11,7 +11,8 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 )
 
-const format = 1
+// format is raised by the broker that takes the lead, so a standby of a newer release disturbs no leader.
+const format = 2
 
 // createSQL goes as one message, which the server runs as one transaction with
 // no further word from the client, so a frozen broker cannot keep the lock. The
@@ -38,7 +39,7 @@ CREATE TABLE IF NOT EXISTS evalbroker_records (
 	value    bytea NOT NULL,
 	PRIMARY KEY (kind, key)
 ) WITH (vacuum_truncate = false);
-INSERT INTO evalbroker_store (format) VALUES (1) ON CONFLICT DO NOTHING;
+INSERT INTO evalbroker_store (format) VALUES (2) ON CONFLICT DO NOTHING;
 INSERT INTO evalbroker_lease DEFAULT VALUES ON CONFLICT DO NOTHING`
 
 var (
@@ -46,7 +47,7 @@ var (
 	errNewer   = errors.New("run a newer evalbroker")
 )
 
-// migrate brings the tables to the current format.
+// migrate makes the tables if they are missing, and refuses a newer format.
 func migrate(ctx context.Context, conn *pgx.Conn) error {
 	if err := checkFormat(ctx, conn); !errors.Is(err, errNoStore) {
 		return err

@@ -148,7 +148,7 @@ func (t *Term) write(ctx context.Context, conn *pgx.Conn, c *columns) error {
 	case err != nil:
 		return err
 	case conn.PgConn().CustomData()[unreplicated] != nil:
-		return errors.New("a commit's wait for a synchronous replica was cancelled")
+		return errUnreplicated
 	case passed:
 		t.landed = t.serial
 		return nil
