@@ -118,7 +118,7 @@ func TestFurtherKeys(t *testing.T) {
 	want.Workers.Grace, want.Workers.Allow = 2*time.Minute, []netip.Prefix{prefix("192.0.2.0/24")}
 	want.Workers.CurvePort, want.Workers.CurveKeys, want.Curve.SecretKey = 9661, []string{publicKey}, secretKey
 	want.Store.Engine, want.Store.URL, want.Store.MaxLag = EnginePostgres, "postgres://grader:hush@db.example/jobs", time.Second/2
-	want.History = History{MaxAge: 720 * time.Hour, MaxJobs: 1e6, MaxBytes: 1.5e9}
+	want.History = History{MaxAge: 720 * time.Hour, MaxJobs: 1e6, MaxBytes: 1.5e9, MinFree: want.History.MinFree}
 	want.HTTP = HTTP{Address: "::", Port: 9659, Token: "0x10", Hosts: []string{"broker.example", "broker.example:8443"}}
 	want.WebSocket = WebSocket{Address: "*", Port: 4567}
 	want.Scheduling.BurstGap, want.Scheduling.QuarantineAfter = 300*time.Millisecond, 0
