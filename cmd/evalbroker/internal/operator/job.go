@@ -66,6 +66,7 @@ func jobSheet(o *operator, job api.Job) sheet {
 		s.field("Held by", job.Holders...)
 	}
 	s.field("Result", strings.Split(job.Result, "\n")...)
+	s.field("Result gone", job.ResultGone)
 	if job.ResultCut {
 		s.field("Result cut", cli.CutResult)
 	}

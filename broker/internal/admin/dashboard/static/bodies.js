@@ -55,6 +55,7 @@
  * @property {string[]} [payload]
  * @property {string} [result]
  * @property {boolean} [result_cut]
+ * @property {string} [result_gone]
  * @property {{name: string, sha256: string}[]} [files]
  * @property {{sha256: string, size: number}} [output]
  * @property {string[]} [holders]

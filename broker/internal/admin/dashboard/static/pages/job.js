@@ -54,6 +54,7 @@ export async function jobPage(params) {
         card("Timeline", muted(plural(job.attempts?.length ?? 0, "attempt")), timeline(job)),
         job.progress && card("Progress", muted(plural(job.progress.length, "step")), progress(job.progress)),
         (job.result || job.result_cut) && card("Result", null, job.result_cut && cutNotice(), text(job.result ?? "")),
+        job.result_gone && card("Result", null, h("p.hint", {}, job.result_gone)),
         logs(),
       ),
       h(
