@@ -61,15 +61,28 @@ func (l *loop) ask(ctx context.Context, work func(c *core.Core, answer func(erro
 	}
 }
 
-func (g gateway) View(ctx context.Context, read func(*core.Core)) error {
+// askAbout is ask for work that needs these jobs in memory.
+func (g gateway) askAbout(ctx context.Context, ids []string, work func(c *core.Core, answer func(error))) error {
 	return g.ask(ctx, func(c *core.Core, answer func(error)) {
+		c.Recall(ids, func(err error) {
+			if err != nil {
+				answer(err)
+			} else {
+				work(c, answer)
+			}
+		})
+	})
+}
+
+func (g gateway) View(ctx context.Context, read func(*core.Core), about ...string) error {
+	return g.askAbout(ctx, about, func(c *core.Core, answer func(error)) {
 		read(c)
 		answer(nil)
 	})
 }
 
-func (g gateway) Change(ctx context.Context, change func(*core.Core) error) error {
-	return g.ask(ctx, func(c *core.Core, answer func(error)) {
+func (g gateway) Change(ctx context.Context, change func(*core.Core) error, about ...string) error {
+	return g.askAbout(ctx, about, func(c *core.Core, answer func(error)) {
 		if err := change(c); err != nil {
 			answer(err)
 		} else {

@@ -179,6 +179,9 @@ func (l *loop) send() {
 			l.reports.Probe(func(up bool) { l.inbox.post(func() { l.core.Probed(up) }) })
 		}
 	}
+	if len(out.Lookup) > 0 { // Nothing is archived yet.
+		l.inbox.post(func() { l.core.Recalled(nil, nil, nil) })
+	}
 	out.Reset()
 	l.sockets.Flush(l.undelivered)
 }

@@ -122,6 +122,7 @@ type Curve struct {
 type Scheduling struct {
 	BurstGap        time.Duration // jobs closer together than this share a tenant; 0 for off
 	DefaultTimeout  time.Duration // for jobs with no timeout of their own; 0 for none
+	WaitForWorker   time.Duration // for jobs with no wait_for_worker of their own; 0 rejects a job that no worker could run
 	ReserveAfter    time.Duration // how long a large job is passed before a worker is kept for it
 	QuarantineAfter int           // jobs in a row that failed on a worker and succeeded elsewhere; 0 for never
 	QuarantineFor   time.Duration // the first quarantine; repeated ones double

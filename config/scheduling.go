@@ -82,6 +82,11 @@ func checkOptions(options []string) error {
 			return err
 		}
 		headers[i] = protocol.MetaPrefix + option
+		if released, _ := protocol.FindOption(headers[i]); released == nil {
+			if later, _ := protocol.FindOption(protocol.OptionPrefix + option); later != nil { // it needs no eb. here
+				headers[i] = protocol.OptionPrefix + option
+			}
+		}
 		switch known, _ := protocol.FindOption(headers[i]); {
 		case known == nil && strings.HasPrefix(headers[i], protocol.OptionPrefix):
 			// ParseOptions refuses it below.

@@ -72,6 +72,7 @@ func (c *Config) settings() []setting {
 
 			{"scheduling.burst_gap", orOff(duration(&c.Scheduling.BurstGap, 0))},
 			{"scheduling.default_timeout", orOff(duration(&c.Scheduling.DefaultTimeout, 0))},
+			{"scheduling.wait_for_worker", orOff(duration(&c.Scheduling.WaitForWorker, 0))},
 			{"scheduling.reserve_after", duration(&c.Scheduling.ReserveAfter, 0)},
 			{"scheduling.quarantine_after", orOff(number(&c.Scheduling.QuarantineAfter, 0, many))},
 			{"scheduling.quarantine_for", duration(&c.Scheduling.QuarantineFor, time.Millisecond)},

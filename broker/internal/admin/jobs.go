@@ -31,7 +31,7 @@ func (s *Server) listJobs(r *http.Request) (api.JobPage, error) {
 
 func (s *Server) showJob(r *http.Request) (api.Job, error) {
 	id := named(r, "id")
-	return view(r.Context(), s, func(c *core.Core) (api.Job, error) { return c.Job(id) })
+	return view(r.Context(), s, func(c *core.Core) (api.Job, error) { return c.Job(id) }, id)
 }
 
 func (s *Server) submit(r *http.Request) (api.Job, error) {
@@ -48,7 +48,7 @@ func (s *Server) submit(r *http.Request) (api.Job, error) {
 // changeJob answers with the job as it is after the commit, since the core shows no state before it is stored.
 func (s *Server) changeJob(r *http.Request, becomes protocol.State, apply func(c *core.Core, id string) error) (api.Job, error) {
 	id := named(r, "id")
-	if err := s.loop.Change(r.Context(), func(c *core.Core) error { return apply(c, id) }); err != nil {
+	if err := s.loop.Change(r.Context(), func(c *core.Core) error { return apply(c, id) }, id); err != nil {
 		return api.Job{}, err
 	}
 	return s.changedJob(r.Context(), id, becomes), nil
@@ -57,7 +57,7 @@ func (s *Server) changeJob(r *http.Request, becomes protocol.State, apply func(c
 // changedJob returns no error, since the change is committed. If the history has dropped the
 // job, or the broker is stopping, it returns only the job's ID and state.
 func (s *Server) changedJob(ctx context.Context, id string, became protocol.State) api.Job {
-	job, err := view(ctx, s, func(c *core.Core) (api.Job, error) { return c.Job(id) })
+	job, err := view(ctx, s, func(c *core.Core) (api.Job, error) { return c.Job(id) }, id)
 	if err != nil {
 		return api.Job{ID: id, State: became, Attempts: []api.Attempt{}}
 	}

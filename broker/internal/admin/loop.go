@@ -10,10 +10,11 @@ import (
 
 // A Loop is the goroutine that owns the core. Callbacks run on it, and must be short.
 type Loop interface {
-	// View fails on a standby, while the broker stops, and when ctx ends.
-	View(ctx context.Context, read func(*core.Core)) error
+	// View fails on a standby, while the broker stops, and when ctx ends. The callback
+	// knows of a job that finished long ago only if about has its ID.
+	View(ctx context.Context, read func(*core.Core), about ...string) error
 	// Change returns the callback's error at once, and otherwise waits for the commit.
-	Change(ctx context.Context, change func(*core.Core) error) error
+	Change(ctx context.Context, change func(*core.Core) error, about ...string) error
 	// Submit returns nil for an accept, and a *refusal.Error for a reject.
 	Submit(ctx context.Context, job protocol.Eval) error
 	Backup(ctx context.Context, w io.Writer) error
@@ -26,7 +27,7 @@ const chunk = 250
 
 // view reads from the core. Readers take turns, so however many there are, a
 // message from a client or a worker waits behind at most one of them.
-func view[T any](ctx context.Context, s *Server, read func(*core.Core) (T, error)) (none T, err error) {
+func view[T any](ctx context.Context, s *Server, read func(*core.Core) (T, error), about ...string) (none T, err error) {
 	if err := enter(ctx, s.viewing); err != nil {
 		return none, err
 	}
@@ -34,19 +35,19 @@ func view[T any](ctx context.Context, s *Server, read func(*core.Core) (T, error
 	// After an error from the loop the callback may still run, so these are off limits.
 	var value T
 	var refusal error
-	if err := s.loop.View(ctx, func(c *core.Core) { value, refusal = read(c) }); err != nil {
+	if err := s.loop.View(ctx, func(c *core.Core) { value, refusal = read(c) }, about...); err != nil {
 		return none, err
 	}
 	return value, refusal
 }
 
 // change returns the callback's value once its change is committed.
-func change[T any](ctx context.Context, s *Server, apply func(*core.Core) (T, error)) (none T, err error) {
+func change[T any](ctx context.Context, s *Server, apply func(*core.Core) (T, error), about ...string) (none T, err error) {
 	var value T
 	if err := s.loop.Change(ctx, func(c *core.Core) (err error) {
 		value, err = apply(c)
 		return err
-	}); err != nil {
+	}, about...); err != nil {
 		return none, err
 	}
 	return value, nil

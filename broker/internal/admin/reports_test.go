@@ -23,7 +23,7 @@ type stillLoop struct {
 	core *core.Core
 }
 
-func (l *stillLoop) View(_ context.Context, read func(*core.Core)) error {
+func (l *stillLoop) View(_ context.Context, read func(*core.Core), _ ...string) error {
 	read(l.core)
 	return nil
 }

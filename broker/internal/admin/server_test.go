@@ -27,9 +27,9 @@ type emptyLoop struct {
 
 var errNoCore = errors.New("this broker is a standby")
 
-func (*emptyLoop) View(context.Context, func(*core.Core)) error { return errNoCore }
+func (*emptyLoop) View(context.Context, func(*core.Core), ...string) error { return errNoCore }
 
-func (l *emptyLoop) Change(context.Context, func(*core.Core) error) error {
+func (l *emptyLoop) Change(context.Context, func(*core.Core) error, ...string) error {
 	l.changes.Add(1)
 	return errNoCore
 }

@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"strconv"
 	"testing"
@@ -65,6 +66,12 @@ func (n *bench) round() {
 				done := []string{"done", m.Frames[1], "OK", "", "token=" + m.Frames[2]}
 				n.started = append(n.started, core.Message{Peer: m.Peer, Frames: done})
 			}
+		}
+		if n.Output().Lookup != nil {
+			n.Recalled(nil, nil, nil)
+		}
+		if n.Output().Archive && n.TakeFinished(math.MaxInt) != nil {
+			n.Archived(nil)
 		}
 		n.Output().Reset()
 	}

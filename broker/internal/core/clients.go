@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/evalbroker/evalbroker/broker/internal/core/history"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 	"github.com/evalbroker/evalbroker/broker/internal/core/verdicts"
@@ -22,29 +23,59 @@ func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
 	case protocol.Eval:
 		c.submit(m, verdicts.Verdict{Peer: peer})
 	case protocol.Freeze, protocol.Unfreeze:
-		c.SetFrozen(m == protocol.Freeze{})
-		c.verdicts.Acknowledge(peer)
+		c.inTurn(peer, func() {
+			c.SetFrozen(m == protocol.Freeze{})
+			c.verdicts.Acknowledge(peer)
+		})
 	case protocol.GetStats:
 		c.env.Out.ToClient(peer, c.Stats().Frames())
 	case protocol.Hello:
 		c.env.Out.ToClient(peer, slices.Concat(c.Stats(), c.ClientLimits(), c.env.Files.ForClient(c.env.Network.ClientHost(peer)).Stats()).Frames())
 	case protocol.GetState:
-		c.env.Out.ToClient(peer, protocol.JobState{ID: m.ID, State: c.JobState(m.ID)}.Frames())
+		c.about(peer, history.Recall{IDs: []string{m.ID}}, func() {
+			c.env.Out.ToClient(peer, protocol.JobState{ID: m.ID, State: c.JobState(m.ID)}.Frames())
+		})
 	case protocol.Wait:
-		c.wait(peer, m)
+		c.about(peer, history.Recall{Whole: []string{m.ID}}, func() { c.wait(peer, m) })
 	case protocol.Renewal:
-		c.renewWait(peer, m)
+		c.about(peer, history.Recall{IDs: []string{m.Wait.ID}}, func() { c.renewWait(peer, m) })
 	case protocol.Locate:
-		c.env.Out.ToClient(peer, c.outputs.Locate(protocol.Locate{ID: m.ID}, nil, c.env.Network.ClientHost(peer)).Frames())
+		c.about(peer, history.Recall{IDs: []string{m.ID}}, func() {
+			c.env.Out.ToClient(peer, c.outputs.Locate(protocol.Locate{ID: m.ID}, nil, c.env.Network.ClientHost(peer)).Frames())
+		})
 	default:
 		c.malformed("client", err)
-		if len(frames) > 1 && frames[0] == "eval" {
-			c.graph.NoteRejected(c.history.Find(frames[1]), peer)
-		}
 		if len(frames) > 0 && frames[0] == "eval" {
-			c.verdicts.Give(verdicts.Verdict{Peer: peer, Err: refusal.Malformed(err)})
+			c.refuseMalformed(peer, frames, err)
 		}
 	}
+}
+
+// inTurn does a client's work after its earlier jobs, which may be waiting for the archive.
+func (c *Core) inTurn(peer string, work func()) {
+	c.history.Recall(history.Recall{Peer: peer, Bytes: 1, Then: func(error) { work() }})
+}
+
+// about answers a client's question once its job is in memory. If the archive cannot be read
+// there is no answer, since "unknown" would be untrue, and the client asks again.
+func (c *Core) about(peer string, job history.Recall, answer func()) {
+	job.Peer, job.Then = peer, func(err error) {
+		if err == nil {
+			answer()
+		}
+	}
+	c.history.Recall(job)
+}
+
+func (c *Core) refuseMalformed(peer string, frames []string, err error) {
+	var id string
+	if len(frames) > 1 {
+		id = frames[1]
+	}
+	c.history.Recall(history.Recall{IDs: []string{id}, Peer: peer, Bytes: 1, Then: func(error) {
+		c.graph.NoteRejected(c.history.Find(id), peer)
+		c.verdicts.Give(verdicts.Verdict{Peer: peer, Err: refusal.Malformed(err)})
+	}})
 }
 
 func errTooLarge(setting string) error {
@@ -81,14 +112,14 @@ func (c *Core) renewWait(peer string, m protocol.Renewal) {
 }
 
 // Owes says whether a client waits for the verdict on an earlier job.
-func (c *Core) Owes(peer string) bool { return c.verdicts.Owes(peer) }
+func (c *Core) Owes(peer string) bool { return c.verdicts.Owes(peer) || c.history.Waits(peer) }
 
 // QueueRoom returns how many more bytes of jobs may be queued.
 func (c *Core) QueueRoom() int64 { return c.admission.Room() }
 
 // RefuseForRoom rejects a client's job that was not kept, since it was beyond [Core.QueueRoom].
 func (c *Core) RefuseForRoom(peer, id string) {
-	v := verdicts.Verdict{Peer: peer, Err: c.admission.NoRoom()}
-	c.noteRejected(id, v)
-	c.verdicts.Give(v)
+	c.inTurn(peer, func() {
+		c.decide(protocol.Eval{ID: id}, false, verdicts.Verdict{Peer: peer, Err: c.admission.NoRoom()})
+	})
 }

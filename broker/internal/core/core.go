@@ -16,6 +16,7 @@ import (
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/admission"
 	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
+	"github.com/evalbroker/evalbroker/broker/internal/core/batches"
 	"github.com/evalbroker/evalbroker/broker/internal/core/claims"
 	"github.com/evalbroker/evalbroker/broker/internal/core/commit"
 	"github.com/evalbroker/evalbroker/broker/internal/core/env"
@@ -26,6 +27,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/outbox"
 	"github.com/evalbroker/evalbroker/broker/internal/core/outputs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/permits"
 	"github.com/evalbroker/evalbroker/broker/internal/core/progress"
 	"github.com/evalbroker/evalbroker/broker/internal/core/queue"
 	"github.com/evalbroker/evalbroker/broker/internal/core/reports"
@@ -64,6 +66,7 @@ type Core struct {
 	specs    *specs.Specs
 	jobs     *jobs.Table
 	history  *history.History
+	batches  *batches.Batches
 	graph    *graph.Graph
 	progress *progress.Progress
 	reports  *reports.Reports
@@ -75,6 +78,7 @@ type Core struct {
 	attempts     *attempts.Book
 	reservations *reservations.Reservations
 	queue        *queue.Queue
+	permits      *permits.Permits
 	gates        *gates.Line
 	retries      *retries.Retries
 	claims       *claims.Claims
@@ -100,17 +104,19 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 	c.specs = specs.New(e, s)
 	c.jobs = jobs.NewTable(e, c.specs)
 	c.graph = graph.New(e, c.jobs, c.gates)
-	c.history = history.New(e, c.jobs, c.graph)
+	c.history = history.New(e, c.jobs, c.specs, c.graph)
+	c.batches = batches.New(c.jobs)
 	c.progress = progress.New(e, c.jobs, c.history)
 	c.reports = reports.New(e, c.history)
 	c.uploads = uploads.New(e, c.jobs)
 
 	c.fleet = fleet.New(e, s, c.reports)
-	c.outputs = outputs.New(e, c.jobs, c.gates, c.graph, c.history, c.fleet)
+	c.outputs = outputs.New(e, c.jobs, c.gates, c.graph, c.history, c.fleet, c.rebuild)
 	c.waits = waits.New(e)
 	c.attempts = attempts.New(e, c.jobs, s, c.fleet, c.waits, c.timeOut)
 	c.reservations = reservations.New(e, c.gates, c.graph, c.fleet, c.attempts)
 	c.queue = queue.New(e, s, c.specs, c.jobs, c.gates, c.fleet, c.attempts)
+	c.permits = permits.New(e, c.jobs, c.gates, c.attempts)
 	c.retries = retries.New(e, c.jobs, c.gates, c.attempts, c.queue, c.outputs.Inputs(), c.progress)
 	c.claims = claims.New(e, claims.Parts{
 		Specs: c.specs, Table: c.jobs, History: c.history, Attempts: c.attempts, Queue: c.queue,
@@ -119,7 +125,10 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 	c.admission = admission.New(e, s, c.specs, c.jobs, c.queue, c.reservations, c.reports)
 
 	// What a queued run waits for, in order.
-	c.gates.Set(c.graph, gates.NewDelay(e.Clock, c.gates), c.outputs.Inputs(), c.reservations, c.queue)
+	c.gates.Set(
+		c.graph, gates.NewDelay(e.Clock, c.gates), c.retries.Backoff(), c.outputs.Inputs(),
+		c.queue.Patience(), c.permits, c.reservations, c.queue,
+	)
 
 	c.verdicts = verdicts.New(e, c.accept, c.withdraw)
 	c.outcomes = commit.NewQueue(e.Commit, commit.Outcomes, c.announce)
@@ -128,6 +137,7 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 	c.Views = views.New(e, views.Parts{
 		Sched: s, Specs: c.specs, Table: c.jobs, History: c.history, Graph: c.graph, Progress: c.progress, Reports: c.reports,
 		Fleet: c.fleet, Outputs: c.outputs, Attempts: c.attempts, Reservations: c.reservations, Retries: c.retries, Claims: c.claims,
+		Queue: c.queue, Batches: c.batches,
 	})
 	return c
 }

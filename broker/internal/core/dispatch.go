@@ -5,7 +5,9 @@ import (
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
+	"github.com/evalbroker/evalbroker/broker/internal/core/gates"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/outputs"
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -46,7 +48,7 @@ func (c *Core) send(a *attempts.Attempt) {
 	if r.Dispatched() {
 		c.env.Tally.Retries++
 	} else {
-		c.env.Tally.FirstAttempt(max(r.Age(c.env.Clock.Wall())-r.Spec().Delay, 0))
+		c.env.Tally.FirstAttempt(max(c.env.Clock.Wall().Sub(gates.NotBefore(r)), 0))
 	}
 	c.attempts.Send(a, c.outputs.Inputs().List(r), c.setting(r))
 	c.env.Log.Debug().Str("job", a.ID).Str("worker", worker).Msg("job started")
@@ -57,8 +59,12 @@ func (c *Core) send(a *attempts.Attempt) {
 func (c *Core) setting(r *jobs.Run) protocol.Setting {
 	spec := r.Spec()
 	s := protocol.Setting{Number: r.Status().Omitted + len(r.Attempts()), Limits: spec.Limits, KillGrace: spec.KillGrace, KeepOutput: spec.KeepOutput}
+	s.Original = outputs.Original(r)
 	if slices.Contains(spec.Zero, "kill_grace") {
 		s.KillGrace = -1
+	}
+	if spec.Dependant {
+		s.Endings = c.graph.Endings(r)
 	}
 	if spec.BringsFiles || spec.Numbered {
 		named := r.Named()

@@ -10,6 +10,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/clock"
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
+	"github.com/evalbroker/evalbroker/broker/internal/core/history"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -43,6 +44,7 @@ func (c *Core) done(peer string, w *fleet.Worker, m protocol.Done) {
 	switch {
 	case entry == nil:
 		c.lateDone(m)
+	case entry.Retried: // the run has gone on without it
 	case m.Status != protocol.StatusInternalError:
 		c.conclude(r, entry, w, m)
 	case c.attempts.EndsCurrent(r, entry, own):
@@ -61,8 +63,13 @@ func (c *Core) done(peer string, w *fleet.Worker, m protocol.Done) {
 // lateDone takes the done of a job that has its outcome already, as after a cancel or a
 // timeout. Its usage, its log and the files that it was asked to keep are still of use.
 func (c *Core) lateDone(m protocol.Done) {
-	r := c.history.Find(m.ID)
-	if r == nil || r.Live() || m.Token == 0 {
+	if m.Token != 0 && (m.Usage.Measured || m.Log != protocol.Log{} || m.Output.Sum != "") {
+		c.history.Recall(history.Recall{Whole: []string{m.ID}, Then: func(error) { c.amend(c.history.Find(m.ID), m) }})
+	}
+}
+
+func (c *Core) amend(r *jobs.Run, m protocol.Done) {
+	if r == nil || r.Live() {
 		return
 	}
 	entry := r.Status().Find(m.Token)
@@ -71,7 +78,7 @@ func (c *Core) lateDone(m protocol.Done) {
 	}
 	noted, kept := entry.Note(m), r.State() != records.Succeeded && c.keepOutput(r, m.Output, false)
 	if noted || kept {
-		c.jobs.Save(r)
+		c.history.Amend(r)
 	}
 }
 
@@ -85,8 +92,16 @@ func (c *Core) keepOutput(r *jobs.Run, output protocol.Output, succeeded bool) b
 	return true
 }
 
-// conclude gives a run the outcome that one of its attempts has reported. The first wins.
+// conclude gives a run the outcome that one of its attempts has reported, unless that is a
+// failure which the job has retries for. The first outcome wins.
 func (c *Core) conclude(r *jobs.Run, entry *records.Attempt, w *fleet.Worker, m protocol.Done) {
+	if w != nil {
+		w.Finished()
+	}
+	retried := c.retries.Failed(r, entry, m)
+	if retried {
+		return
+	}
 	outcome, end := records.Succeeded, records.EndOK
 	if m.Status == protocol.StatusFailed {
 		outcome, end = records.Failed, records.EndFailed
@@ -102,9 +117,6 @@ func (c *Core) conclude(r *jobs.Run, entry *records.Attempt, w *fleet.Worker, m 
 	s.Result = clip.To(m.Result, c.env.Config.Limits.ResultBytes)
 	s.ResultCut = m.Cut || len(s.Result) < len(m.Result)
 	c.keepOutput(r, m.Output, outcome == records.Succeeded)
-	if w != nil {
-		w.Finished()
-	}
 	c.finish(r, outcome, records.EndReturned, m.Message)
 }
 
@@ -114,17 +126,27 @@ func (c *Core) fail(r *jobs.Run, message string) {
 }
 
 func (c *Core) timeOut(r *jobs.Run, limit time.Duration) {
-	c.abort(r, records.Failed, records.EndTimedOut, fmt.Sprintf("The job ran for longer than its timeout of %v.", limit))
+	message := fmt.Sprintf("The job ran for longer than its timeout of %v.", limit)
+	c.cancelChildren(r)
+	retried := c.retries.TimedOut(r, message)
+	if !retried {
+		c.finish(r, records.Failed, records.EndTimedOut, message)
+	}
 }
 
-// abort finishes a run from outside, and cancels the jobs that it waits for or has submitted.
+// cancel finishes a run from outside.
+func (c *Core) cancel(r *jobs.Run, message string) {
+	c.cancelChildren(r)
+	c.finish(r, records.Cancelled, records.EndCancelled, message)
+}
+
+// cancelChildren cancels, later in the round, the jobs that a run waits for or has submitted.
 // The waits alone would not do: a restart loses them, and a client has only so many open.
-func (c *Core) abort(r *jobs.Run, outcome records.State, end records.End, message string) {
+func (c *Core) cancelChildren(r *jobs.Run) {
 	children := append(slices.Collect(c.attempts.Awaited(r, 0)), c.graph.Children(r)...)
-	c.finish(r, outcome, end, message)
 	clock.Each(c.env.Clock, children, func(child *jobs.Run) {
 		if child.Live() {
-			c.abort(child, records.Cancelled, records.EndCancelled, "The job "+clip.Quote(r.ID())+", in which this one is nested, was stopped.")
+			c.cancel(child, "The job "+clip.Quote(r.ID())+", in which this one is nested, was stopped.")
 		}
 	})
 }
@@ -166,6 +188,9 @@ func (c *Core) announce(r *jobs.Run) {
 	c.logOutcome(r)
 	c.env.Out.Emit(protocol.Event{Type: protocol.JobFinished, Job: r.ID(), State: s.State.Name(), Message: s.Message})
 	c.history.Add(r, c.progress.Size(r))
+	if r.Request().Origin() == records.Rebuild {
+		c.outputs.Rebuilds().Ended(r)
+	}
 }
 
 func (c *Core) logOutcome(r *jobs.Run) {

@@ -23,12 +23,12 @@ func (c *Core) Cancel(id, reason string) error {
 	if reason != "" {
 		message = "An operator cancelled the job: " + reason
 	}
-	c.abort(r, records.Cancelled, records.EndCancelled, clip.To(message, c.env.Config.Limits.ResultBytes))
+	c.cancel(r, clip.To(message, c.env.Config.Limits.ResultBytes))
 	return nil
 }
 
-// Retry starts a new run of a finished job. Like every change by an operator, it stays in
-// force if its commit fails.
+// Retry starts a new run of a finished job, with the priority that an operator gave the last.
+// Like every change by an operator, it stays in force if its commit fails.
 func (c *Core) Retry(id string) error {
 	previous, err := c.history.Get(id)
 	switch {
@@ -38,6 +38,10 @@ func (c *Core) Retry(id string) error {
 		return refusal.New(refusal.ErrConflict, "The job %s is %s, and only a finished job can be retried.", clip.Quote(id), previous.Shown().Name())
 	case previous.Found():
 		return refusal.New(refusal.ErrConflict, "The job %s was not submitted to this broker, so its payload is unknown.", clip.Quote(id))
+	case previous.Status().Slim:
+		return refusal.New(refusal.ErrConflict, "The history no longer has the payload of the job %s.", clip.Quote(id))
+	case previous.Request().Origin() == records.Rebuild:
+		return refusal.New(refusal.ErrConflict, "The job %s rebuilds an output, and runs again by itself when that is needed.", clip.Quote(id))
 	}
 	if err := graph.CheckRetry(previous, c.history); err != nil {
 		return err
@@ -48,6 +52,9 @@ func (c *Core) Retry(id string) error {
 	}
 	c.jobs.Promise(r)
 	c.noteAccepted(r, previous)
+	if s := previous.Status(); s.HasPriority && r.Live() {
+		c.prioritize(r, s.Priority)
+	}
 	return nil
 }
 
@@ -63,10 +70,15 @@ func (c *Core) SetPriority(id string, priority int) error {
 	if r.Phase() != jobs.Queued {
 		return refusal.New(refusal.ErrConflict, "The job %s is %s, and only a queued job has a priority.", clip.Quote(id), r.State().Name())
 	}
+	c.prioritize(r, priority)
+	return nil
+}
+
+func (c *Core) prioritize(r *jobs.Run, priority int) {
 	r.Status().HasPriority, r.Status().Priority = true, priority
 	c.jobs.Save(r)
 	c.queue.Reorder(r)
-	return nil
+	c.gates.Resume(r, c.permits)
 }
 
 // SetFrozen makes the broker reject new jobs, or take them again. Queued ones still run.

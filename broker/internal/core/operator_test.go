@@ -17,7 +17,9 @@ func (s *stage) operate(words []string) {
 	if i := slices.Index(words, "!"); i >= 0 {
 		words, refusal = words[:i], words[i+1]
 	}
-	err := s.act(words[0], append(words[1:len(words):len(words)], "", ""))
+	args := append(words[1:len(words):len(words)], "", "")
+	var err error
+	s.recall(args[0], func() { err = s.act(words[0], args) })
 	if refusal == "" {
 		s.check(err)
 	} else if err == nil || !s.fits(err.Error(), refusal) {
@@ -64,7 +66,7 @@ func (s *stage) inspect(what string, args []string) {
 	var err error
 	switch what {
 	case "job":
-		view, err = s.core.Job(args[0])
+		s.recall(args[0], func() { view, err = s.core.Job(args[0]) })
 		args = args[1:]
 	case "worker":
 		var workers []api.Worker
@@ -72,6 +74,10 @@ func (s *stage) inspect(what string, args []string) {
 			view = workers[0]
 		}
 		args = args[1:]
+	case "batch":
+		view, args = s.core.LiveBatch(args[0]), args[1:]
+	case "demand":
+		view, _ = s.core.Demand(10)
 	case "overview":
 		view = s.core.Overview()
 	default:
@@ -96,12 +102,13 @@ func (s *stage) countRecords() map[string]int {
 		store.Control: "control", store.Profile: "profiles", store.Cordon: "marks", store.Reservation: "reservations",
 		store.Request: "requests", store.Status: "statuses", store.Report: "reports",
 	}
-	counts := map[string]int{}
+	counts := map[string]int{"archived": s.archive.Len()}
 	for _, name := range names {
 		counts[name] = 0
 	}
 	s.check(s.store.Load(s.t.Context(), func(r store.Record) error {
 		counts[names[r.Kind]]++
+		counts["kilobytes"] += len(r.Value) >> 10
 		return nil
 	}))
 	return counts

@@ -76,8 +76,15 @@ func (c *Core) Recover(now time.Time) {
 		c.jobs.Move(r, jobs.Finished)
 		c.history.Add(r, 0)
 	}
+	for _, r := range runs { // first, so that they have their permits before any queued run asks for one
+		if r.Phase() == jobs.Running {
+			c.awaitClaim(r)
+		}
+	}
 	for _, r := range runs {
-		c.restart(r)
+		if r.Phase() == jobs.Queued {
+			c.gates.Enter(r)
+		}
 		if err := unreadable[r]; err != nil && r.Live() {
 			c.fail(r, fmt.Sprintf("This version of the broker cannot read the stored job: %v.", err))
 		}
@@ -109,15 +116,12 @@ func (c *Core) relink(r *jobs.Run) error {
 	return err
 }
 
-// restart leaves a run that was running for its worker to claim, and queues any other live one.
-func (c *Core) restart(r *jobs.Run) {
-	if !r.Live() {
-		return
-	}
+// awaitClaim leaves a run that was running for its worker to claim.
+func (c *Core) awaitClaim(r *jobs.Run) {
 	if i := slices.IndexFunc(r.Attempts(), func(a records.Attempt) bool { return a.End == records.EndNone }); i >= 0 {
 		c.claims.Orphan(c.attempts.Presume(r, r.Attempts()[i].Token))
 	} else {
-		c.gates.Enter(r)
+		c.jobs.Move(r, jobs.Queued)
 	}
 }
 

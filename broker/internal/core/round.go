@@ -20,8 +20,10 @@ func (c *Core) Settle() {
 		c.env.Log.Warn().Msg("commits lag behind; new jobs are rejected until they catch up")
 		c.giveUpWaiting(c.env.Commit.TooSlow())
 	}
+	c.history.Settle()
 	timely, placed := c.env.Clock.Run(), c.place()
-	c.behind = !timely || !placed
+	c.behind = !timely || !placed || c.history.MustAsk()
+	c.env.Out.Archive = c.history.ChunkReady()
 	c.env.Commit.ReleaseIfNothingToStore()
 }
 
@@ -59,8 +61,8 @@ func (c *Core) Batch() []store.Record {
 	return c.env.Commit.Begin()
 }
 
-// BatchFull says whether new jobs should wait for the next batch.
-func (c *Core) BatchFull() bool { return c.env.Commit.Full() }
+// BatchFull says whether new jobs should wait, for the next batch or for the archive.
+func (c *Core) BatchFull() bool { return c.env.Commit.Full() || c.history.Behind() }
 
 // Committed tells the result of the commit of the last batch. After a failure, the jobs that
 // are not yet accepted are rejected, and every other change stays for the next try.

@@ -65,7 +65,7 @@ func (s *stage) play(words []string) {
 	case len(args) > 0 && args[0] == "<":
 		s.expect(verb, args[1:])
 		return
-	case slices.Contains([]string{"job", "worker", "overview", "stored"}, verb):
+	case slices.Contains([]string{"job", "worker", "overview", "batch", "demand", "stored"}, verb):
 		s.inspect(verb, s.expand(args))
 		return
 	}
@@ -117,6 +117,8 @@ func (s *stage) direct(verb string, args []string) {
 		if slices.ContainsFunc(lines, func(line string) bool { return s.fits(line, args[0]) }) != (verb == "logged") {
 			s.fatalf("the log is\n%s", &s.log)
 		}
+	case "archive":
+		s.archive.mood = args[0]
 	case "upload":
 		s.files.stored = append(s.files.stored, args[0])
 		s.core.FileStored(args[0])
@@ -151,6 +153,7 @@ func (s *stage) expand(words []string) []string {
 	filled := make([]string, len(words))
 	for i, w := range words {
 		w = checksum.ReplaceAllStringFunc(w, func(digit string) string { return strings.Repeat(digit[len("§"):], 64) })
+		w = strings.ReplaceAll(w, "§long", strings.Repeat("x", 8<<10))
 		filled[i] = variable.ReplaceAllStringFunc(w, func(name string) string {
 			if value, known := s.words[name]; known {
 				return value

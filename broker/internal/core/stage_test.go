@@ -32,6 +32,7 @@ type stage struct {
 	writing []store.Record
 	failing bool
 	files   fileStore
+	archive archive
 
 	log          strings.Builder
 	inboxes      map[string][][]string
@@ -54,6 +55,7 @@ func newStage(t *testing.T, yaml []string) *stage {
 	var err error
 	s.cfg, _, err = config.Load(file)
 	s.check(err)
+	s.archive.Limits = s.cfg.History
 	s.start()
 	s.commit()
 	return s
@@ -73,6 +75,7 @@ func (s *stage) start() {
 	s.now = s.now.Add(time.Second)
 	s.core, s.writing, s.pinging = core.New(s.cfg, zerolog.New(&s.log), s.now), nil, nil
 	s.check(s.store.Load(s.t.Context(), s.core.Restore))
+	s.archive.lookup = nil
 	s.files.references = map[string]int{}
 	s.core.SetFiles(&s.files)
 	s.core.Recover(s.now)
@@ -131,7 +134,9 @@ func (s *stage) deliver() {
 	if out.Probe {
 		s.post("frontend", "probe")
 	}
+	s.archive.lookup = append(s.archive.lookup, out.Lookup...)
 	out.Reset()
+	s.runArchive()
 	for _, m := range undelivered {
 		if m.Token != 0 {
 			s.core.Undelivered(m.Peer, m.Token)

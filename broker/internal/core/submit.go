@@ -3,8 +3,12 @@ package core
 import (
 	"cmp"
 	"errors"
+	"slices"
 
+	"github.com/evalbroker/evalbroker/broker/internal/core/admission"
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
+	"github.com/evalbroker/evalbroker/broker/internal/core/graph"
+	"github.com/evalbroker/evalbroker/broker/internal/core/history"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
@@ -22,16 +26,38 @@ func (c *Core) Submit(eval protocol.Eval, answer func(error)) {
 	c.submit(eval, verdicts.Verdict{Answer: answer})
 }
 
-// submit is where every job starts. It makes a new run, finds that the job repeats a live
-// one, or rejects it.
+// submit is where every job starts. One that concerns finished jobs waits until those are in memory.
 func (c *Core) submit(eval protocol.Eval, v verdicts.Verdict) {
+	past := c.admission.PastOf(eval.ID, eval.Headers)
+	if len(past.After) == 0 && !past.Batch && !past.Once && !c.history.Waits(v.Peer) {
+		c.decide(eval, false, v)
+		return
+	}
+	kept, verdict := protocol.Eval{ID: eval.ID, Headers: slices.Clone(eval.Headers), Payload: slices.Clone(eval.Payload)}, v
+	work := history.Recall{IDs: past.After, Peer: v.Peer, Bytes: admission.Size(eval), Then: func(err error) {
+		verdict.Err = err
+		c.decide(kept, past.Once, verdict)
+	}}
+	if past.Once {
+		work.Whole = []string{eval.ID}
+	} else if past.Batch {
+		work.IDs = append(work.IDs, eval.ID)
+	}
+	c.history.Recall(work)
+}
+
+// decide makes a new run, finds that the job repeats an earlier one, or rejects it.
+func (c *Core) decide(eval protocol.Eval, once bool, v verdicts.Verdict) {
 	switch known := c.history.Find(eval.ID); {
-	case known != nil && known.Phase() != jobs.Finished && !known.Found() && known.Request().Repeats(eval):
+	case v.Err != nil:
+	case known != nil && (once || known.Phase() != jobs.Finished) && known.RepeatedBy(eval):
 		v.Run = known
 		c.graph.NoteRepeated(known, v.Peer)
-	case known == nil || !known.Live():
+	case known == nil || !known.Live() && !once:
 		v.Run, v.Err = c.admit(eval, known, v.Peer, false)
 		v.New, v.Previous = v.Err == nil, known
+	case !known.Live():
+		v.Err = refusal.New(refusal.ErrConflict, "Another job with the ID %s has finished, and this one may not replace it (once).", clip.Quote(eval.ID))
 	default:
 		v.Err = refusal.New(refusal.ErrConflict, "Another job with the ID %s is %s.", clip.Quote(eval.ID), known.State().Name())
 	}
@@ -54,7 +80,7 @@ func (c *Core) noteRejected(id string, v verdicts.Verdict) {
 // is stored, so that one commit serves both its accept and its dispatch.
 // For allLabels, see [records.Request.AllLabels].
 func (c *Core) admit(eval protocol.Eval, previous *jobs.Run, peer string, allLabels bool) (*jobs.Run, error) {
-	if err := c.admission.CheckRoom(eval); err != nil {
+	if err := cmp.Or(c.admission.CheckRoom(eval), c.history.CheckRoom()); err != nil {
 		return nil, err
 	}
 	headers := eval.Headers
@@ -65,8 +91,8 @@ func (c *Core) admit(eval protocol.Eval, previous *jobs.Run, peer string, allLab
 	if err != nil {
 		return nil, refusal.Malformed(err)
 	}
-	ties, err := c.graph.Resolve(named, peer, c.history)
-	if err := cmp.Or(err, c.outputs.Inputs().Check(ties.After)); err != nil {
+	ties, err := c.resolve(named, peer)
+	if err != nil {
 		return nil, err
 	}
 	implied := c.admission.Implied(eval.ID, headers, ties.Parent)
@@ -86,11 +112,26 @@ func (c *Core) admit(eval protocol.Eval, previous *jobs.Run, peer string, allLab
 		origin = records.Resubmitted
 	}
 	r := c.jobs.Add(c.env.Commit.Encoder.Request(origin, c.env.Clock.Wall(), eval, implied, allLabels), spec)
+	c.batches.Replace(r, previous)
+	c.launch(r, ties, files)
+	return r, nil
+}
+
+// resolve finds the runs that a new job names.
+func (c *Core) resolve(named protocol.Options, peer string) (graph.Ties, error) {
+	ties, err := c.graph.Resolve(named, peer, c.history)
+	return ties, cmp.Or(err, c.outputs.Inputs().Check(ties.After))
+}
+
+// launch gives a new run its files and its ties, and sends it to the gates.
+func (c *Core) launch(r *jobs.Run, ties graph.Ties, files []string) {
 	c.uploads.Assign(r, files)
+	for _, before := range ties.After {
+		c.history.Keep(before)
+	}
 	c.graph.Bind(r, ties)
 	c.reservations.Add(r)
 	c.gates.Enter(r)
-	return r, nil
 }
 
 // accept runs once a new run is stored, just before its client is told. From here on, the

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 )
 
@@ -55,6 +56,17 @@ func (s *Scheduler) Stranded() []*Queue {
 	}
 	sortByHead(stranded)
 	return stranded
+}
+
+// Unserved yields, in no order, the queues with jobs for which no capable member takes jobs.
+func (s *Scheduler) Unserved() iter.Seq[*Queue] {
+	return func(yield func(*Queue) bool) {
+		for _, q := range s.queues {
+			if q.head != 0 && !q.anyPool((*Pool).takesJobs) && !yield(q) {
+				return
+			}
+		}
+	}
 }
 
 func sortByHead(queues []*Queue) {

@@ -99,6 +99,9 @@ func (s *Scheduler) RemovePool(p *Pool) {
 // FleetChanges counts the changes that may have left a queued job with no worker to go to.
 func (s *Scheduler) FleetChanges() uint64 { return s.fleetChanges }
 
+// PoolsAdded counts the pools that were ever added.
+func (s *Scheduler) PoolsAdded() int { return s.poolsAdded }
+
 // Pools returns the known pools, oldest first.
 func (s *Scheduler) Pools() []*Pool { return s.pools }
 

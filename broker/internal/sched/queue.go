@@ -162,6 +162,12 @@ func (q *Queue) ready() bool { return q.head != 0 && !q.tenant.Capped() }
 // Head returns the first job, or 0.
 func (q *Queue) Head() uint64 { return q.head }
 
+// Len counts the queue's jobs.
+func (q *Queue) Len() int { return q.jobs.Len() }
+
+// Ask returns what its jobs want of a worker.
+func (q *Queue) Ask() Ask { return q.ask }
+
 // Tenant returns the tenant of the queue's jobs.
 func (q *Queue) Tenant() *Tenant { return q.tenant }
 

@@ -49,13 +49,7 @@ func (a *Admission) CheckRoom(eval protocol.Eval) error {
 	if err := refusal.CheckNames(limits, eval.ID, eval.Headers); err != nil {
 		return err
 	}
-	size := int64(len(eval.ID))
-	for _, list := range [][]string{eval.Headers, eval.Payload} {
-		for _, frame := range list {
-			size += int64(len(frame))
-		}
-	}
-	switch {
+	switch size := int64(Size(eval)); {
 	case size > limits.MessageBytes:
 		return refusal.New(refusal.ErrLimit, "The job has more than %d bytes (limits.message_bytes).", limits.MessageBytes)
 	case len(eval.Headers)+len(eval.Payload) > limits.Frames:
@@ -68,6 +62,17 @@ func (a *Admission) CheckRoom(eval protocol.Eval) error {
 	return a.reports.CheckRoom()
 }
 
+// Size returns the bytes of a job's frames.
+func Size(eval protocol.Eval) int {
+	size := len(eval.ID)
+	for _, list := range [][]string{eval.Headers, eval.Payload} {
+		for _, frame := range list {
+			size += len(frame)
+		}
+	}
+	return size
+}
+
 // Room returns how many more bytes of jobs may be queued.
 func (a *Admission) Room() int64 { return a.Config.Limits.QueuedBytes - a.table.QueuedBytes() }
 
@@ -78,6 +83,12 @@ func (a *Admission) NoRoom() error {
 
 // CheckSpec opens a spec, and says why the broker takes no job with it.
 func (a *Admission) CheckSpec(spec *specs.Spec) error {
+	switch {
+	case len(spec.RetryOn) > 0 && !spec.SetsRetries():
+		return refusal.New(refusal.ErrInvalid, "The job has retry_on, but no retries.")
+	case spec.Concurrency.Most > 0 && spec.Reservation != "":
+		return refusal.New(refusal.ErrInvalid, "A job in a reservation cannot have a concurrency key. Such jobs run one at a time as it is.")
+	}
 	if spec.Queue() == nil {
 		if err := a.openWithinLimits(spec); err != nil {
 			return err
@@ -89,7 +100,7 @@ func (a *Admission) CheckSpec(spec *specs.Spec) error {
 	if spec.Reservation != "" {
 		return a.reservations.Check(spec)
 	}
-	if !spec.Queue().Feasible() {
+	if spec.WaitForWorker == 0 && !spec.Queue().Feasible() {
 		return refusal.New(refusal.ErrNoWorker, "%s", a.specs.WhyInfeasible(spec))
 	}
 	return nil

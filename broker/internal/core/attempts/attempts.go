@@ -29,6 +29,7 @@ type Attempt struct {
 	sentAt  time.Duration
 	sentKey uint64 // the counter of keys at that time, for comparing with an ask
 	timeout *clock.Timer
+	stopped func() // if set, runs when it is taken off its worker
 
 	older, newer *Attempt // on the same worker
 }
@@ -74,6 +75,7 @@ type Book struct {
 	holders  map[*fleet.Worker]*holder
 	timedOut func(r *jobs.Run, limit time.Duration)
 	onLoan   []func(*jobs.Run)
+	outlives func(*jobs.Run) (stopped func())
 	payload  []string
 }
 
@@ -166,8 +168,13 @@ func (b *Book) End(r *jobs.Run, end records.End, message string) {
 	if a.holder != nil {
 		b.sched.Excuse(a.use)
 		b.keepEarlier(a)
+		a.stopped = b.outlives(r)
 	}
 }
+
+// OnOutlive has notice called when a run gives up an attempt that its worker still has. What
+// that returns, unless it is nil, is called when the worker no longer has it.
+func (b *Book) OnOutlive(notice func(*jobs.Run) (stopped func())) { b.outlives = notice }
 
 func (b *Book) earlierOf(r *jobs.Run) *earlier {
 	if b.earlier[r] == nil {

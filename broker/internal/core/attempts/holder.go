@@ -64,6 +64,9 @@ func (b *Book) Free(a *Attempt) {
 	use := a.use
 	a.holder, a.use, a.older, a.newer = nil, nil, nil, nil
 	h.worker.RemoveJob(use)
+	if a.stopped != nil {
+		a.stopped()
+	}
 	b.tidy(h)
 }
 

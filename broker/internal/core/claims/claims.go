@@ -81,7 +81,7 @@ func (cs *Claims) omitted(a *attempts.Attempt, o fleet.Omission) {
 func (cs *Claims) listedAgain(a *attempts.Attempt) {
 	switch w, r := a.Worker(), a.Run(); {
 	case a.Current():
-	case r == nil || !r.Live():
+	case r == nil || !r.Live() || timedOut(a.Entry()):
 		cs.cancelOnceStored(a)
 	case r.Phase() == jobs.Queued: // the run had given it up, and has no other
 		cs.Attempts.Free(a)
@@ -100,7 +100,7 @@ func (cs *Claims) claim(w *fleet.Worker, which protocol.Attempt) {
 		entry = continued(r, w, which.Token)
 	}
 	switch {
-	case r == nil || !r.Live() || !r.Accepted() || entry == nil && !mayBeThisRun(r, w):
+	case r == nil || !r.Live() || !r.Accepted() || timedOut(entry) || entry == nil && !mayBeThisRun(r, w):
 		cs.cancelOnceStored(cs.occupy(w, which, r, entry, nil))
 	case entry != nil && which.Token != 0 && cs.Attempts.Over(r, entry): // the init is older than the done
 	case which.Token != 0 && r.Phase() == jobs.Running && cs.Attempts.Current(r).Token != which.Token:
@@ -109,6 +109,9 @@ func (cs *Claims) claim(w *fleet.Worker, which protocol.Attempt) {
 		cs.adopt(w, r, which, entry)
 	}
 }
+
+// timedOut says whether an attempt, which may be nil, is of no more use though its run is tried again.
+func timedOut(entry *records.Attempt) bool { return entry != nil && entry.End == records.EndTimedOut }
 
 // continued returns the entry of the attempt that a worker is going on with, or nil.
 func continued(r *jobs.Run, w *fleet.Worker, token protocol.Token) *records.Attempt {

@@ -25,11 +25,7 @@ func (cs *Claims) Join(f *fleet.Fleet, r *fleet.Registration) *fleet.Worker {
 	w := f.Join(r)
 	cs.noteNamesake(w)
 	cs.Reconcile(w, r.Init)
-	for _, a := range dropped {
-		if a.Current() {
-			cs.Retries.Lose(a, "The worker "+clip.Quote(a.Entry().Worker)+" started again without the job.", len(dropped) > 1)
-		}
-	}
+	cs.Retries.Crashed(w, dropped)
 	for _, a := range undelivered {
 		cs.Retries.NeverReached(a)
 	}

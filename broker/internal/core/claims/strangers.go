@@ -29,7 +29,7 @@ func (cs *Claims) found(id string) *jobs.Run {
 // job of the broker that this one has just replaced, it makes a run for the done to finish.
 // The job ended while no broker was there, so its worker will not name it again.
 func (cs *Claims) Inherit(id string) {
-	forgottenNone := uint64(cs.History.Runs().Len()) == cs.Tally.Outcomes()
+	forgottenNone := uint64(cs.History.Len()) == cs.Tally.Outcomes()
 	if !cs.Mode.NewStore() || !cs.Clock.InFirstGrace() || !forgottenNone || cs.History.Find(id) != nil {
 		return
 	}

@@ -22,7 +22,7 @@ type Registration struct {
 	Init    protocol.Init
 	peer    string
 	profile *profile
-	conduct standing // from the same process's last connection
+	conduct standing // from its last connection
 }
 
 // Check returns the registration that an init asks for, and makes its profile known. A
@@ -114,9 +114,10 @@ func (f *Fleet) Replace(r *Registration) iter.Seq[Predecessor] {
 			return
 		}
 		same := old.registered.Instance == r.Init.Instance
-		if same {
+		if same || old.Jobs() > 0 { // one that keeps crashing under its jobs must not look new each time
 			r.conduct = old.conduct.standing
-		} else {
+		}
+		if !same {
 			old.Send(protocol.Reject{Reason: "Another process has registered as " + clip.Quote(old.Name()) + "."})
 		}
 		f.remove(old, nil)

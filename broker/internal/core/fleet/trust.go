@@ -65,6 +65,12 @@ func (w *Worker) Trust() sched.Trust {
 	return Doubtful
 }
 
+// FailedOther says whether a run other than this one has failed on the worker since it last finished one.
+func (w *Worker) FailedOther(run uint64) bool {
+	c := &w.conduct
+	return c.failures > 1 || c.failures == 1 && c.lastFailed != run
+}
+
 // Finished notes that the worker has given a job its outcome, which shows that it works.
 func (w *Worker) Finished() {
 	c := &w.conduct

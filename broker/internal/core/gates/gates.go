@@ -25,6 +25,7 @@ type Explainer interface {
 type Line struct {
 	checkpoints []Checkpoint
 	fail        func(r *jobs.Run, message string)
+	onEnter     []func(*jobs.Run)
 }
 
 // NewLine returns a line with no checkpoints yet. A run that can never pass goes to fail.
@@ -33,9 +34,15 @@ func NewLine(fail func(r *jobs.Run, message string)) *Line { return &Line{fail: 
 // Set gives the line its checkpoints.
 func (l *Line) Set(checkpoints ...Checkpoint) { l.checkpoints = checkpoints }
 
+// OnEnter has reset called for a run each time that it starts along the line.
+func (l *Line) OnEnter(reset func(*jobs.Run)) { l.onEnter = append(l.onEnter, reset) }
+
 // Enter sends a queued run along the line from its start.
 func (l *Line) Enter(r *jobs.Run) {
 	r.StopWaiting()
+	for _, reset := range l.onEnter {
+		reset(r)
+	}
 	for _, c := range l.checkpoints {
 		if c.Stops(r) {
 			return

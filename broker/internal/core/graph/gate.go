@@ -32,7 +32,7 @@ func (g *Graph) tell(dependants []*jobs.Run, before *jobs.Run) {
 	clock.Each(g.Clock, dependants, func(r *jobs.Run) {
 		switch {
 		case !r.Live():
-		case before.State() == records.Succeeded:
+		case g.nodes[r].metBy(before):
 			g.meet(r)
 		default:
 			g.line.Fail(r, fmt.Sprintf("The job %s, which this one comes after, %s.", clip.Quote(before.ID()), howItEnded(before)))

@@ -9,6 +9,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/gates"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
+	"github.com/evalbroker/evalbroker/protocol"
 )
 
 // shownDependants bounds the dependants that a job's page lists.
@@ -24,10 +25,11 @@ type Graph struct {
 
 type node struct {
 	after      []*jobs.Run
-	unmet      int         // how many of those have yet to succeed
-	dependants []*jobs.Run // some may have finished
-	needed     int         // how many of those are live
-	refusedTo  string      // the client whose latest job with this ID was rejected
+	unmet      int                // how many of those it still waits for
+	lenient    map[*jobs.Run]bool // those for which any outcome will do
+	dependants []*jobs.Run        // some may have finished
+	needed     int                // how many of those are live
+	refusedTo  string             // the client whose latest job with this ID was rejected
 
 	depth    int         // of nesting
 	children []*jobs.Run // while it is live; some may have finished
@@ -37,6 +39,8 @@ type node struct {
 type Ties struct {
 	Parent *jobs.Run // nil for none
 	After  []*jobs.Run
+
+	lenient map[*jobs.Run]bool // those of After that only after_any names
 }
 
 // New returns a graph with no ties.
@@ -100,10 +104,10 @@ func (g *Graph) Bind(r *jobs.Run, ties Ties) {
 		return
 	}
 	n := g.edit(r)
-	n.after = ties.After
+	n.after, n.lenient = ties.After, ties.lenient
 	for _, before := range ties.After {
 		g.addDependant(before, r)
-		if before.State() == records.Succeeded {
+		if n.metBy(before) {
 			continue
 		}
 		n.unmet++
@@ -111,6 +115,21 @@ func (g *Graph) Bind(r *jobs.Run, ties Ties) {
 			g.tell([]*jobs.Run{r}, before)
 		}
 	}
+}
+
+// metBy says whether a run that this one comes after has ended in a way that lets it go on.
+func (n *node) metBy(before *jobs.Run) bool {
+	return before.State() == records.Succeeded || n.lenient[before] && before.State().Final()
+}
+
+// Endings returns how the runs that a live one comes after have ended, if any outcome of some would do.
+func (g *Graph) Endings(r *jobs.Run) (endings []protocol.Ending) {
+	if n := g.read(r); len(n.lenient) > 0 {
+		for _, before := range n.after {
+			endings = append(endings, protocol.Ending{ID: before.ID(), State: before.State().Name()})
+		}
+	}
+	return endings
 }
 
 func ended(r *jobs.Run) bool { return !r.Live() }
@@ -146,7 +165,7 @@ func (g *Graph) Unbind(r *jobs.Run) {
 	for _, before := range n.after {
 		g.release(before)
 	}
-	n.after, n.children = nil, nil
+	n.after, n.lenient, n.children = nil, nil, nil
 	g.tell(n.dependants, r)
 }
 

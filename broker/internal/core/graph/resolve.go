@@ -12,7 +12,11 @@ import (
 )
 
 // A Finder returns the latest run of an ID, or nil.
-type Finder interface{ Find(id string) *jobs.Run }
+type Finder interface {
+	Find(id string) *jobs.Run
+	// WhyUnknown returns what can be added to a message about an ID with no run.
+	WhyUnknown(id string) string
+}
 
 // Resolve finds the runs that a client's new job names. They all exist before it does, so no
 // cycle can form. A parent that is not live is ignored.
@@ -26,15 +30,15 @@ func (g *Graph) Resolve(named protocol.Options, peer string, runs Finder) (Ties,
 	if depth := g.Depth(ties.Parent); ties.Parent != nil && depth >= g.Config.Limits.NestingDepth {
 		return Ties{}, refusal.New(refusal.ErrLimit, "Jobs are nested %d deep already (limits.nesting_depth).", depth)
 	}
-	for _, id := range distinct(named.After) {
+	for _, id := range Predecessors(named) {
 		before := runs.Find(id)
 		if before == nil {
-			return Ties{}, refusal.New(refusal.ErrUnknownName, "The job comes after %s, which the broker does not know (meta.after).", clip.Quote(id))
+			return Ties{}, refusal.New(refusal.ErrUnknownName, "The job comes after %s, which the broker does not know (meta.after).%s", clip.Quote(id), runs.WhyUnknown(id))
 		}
 		if peer != "" && g.read(before).refusedTo == peer {
 			return Ties{}, refusal.New(refusal.ErrConflict, "The job comes after %s, which was rejected (meta.after).", clip.Quote(id))
 		}
-		ties.After = append(ties.After, before)
+		ties.add(before, named)
 	}
 	return ties, nil
 }
@@ -45,19 +49,32 @@ func Recall(named protocol.Options, runs Finder) Ties {
 	if named.Parent != "" {
 		ties.Parent = runs.Find(named.Parent)
 	}
-	for _, id := range distinct(named.After) {
+	for _, id := range Predecessors(named) {
 		before := runs.Find(id)
 		if before == nil {
 			before = jobs.Lost(id)
 		}
-		ties.After = append(ties.After, before)
+		ties.add(before, named)
 	}
 	return ties
 }
 
-func distinct(ids []string) []string {
+// Predecessors returns the IDs of the jobs that a job comes after, each once.
+func Predecessors(named protocol.Options) []string {
+	ids := slices.Concat(named.After, named.AfterAny)
 	slices.Sort(ids)
 	return slices.Compact(ids)
+}
+
+func (t *Ties) add(before *jobs.Run, named protocol.Options) {
+	t.After = append(t.After, before)
+	if len(named.AfterAny) == 0 || slices.Contains(named.After, before.ID()) {
+		return
+	}
+	if t.lenient == nil {
+		t.lenient = map[*jobs.Run]bool{}
+	}
+	t.lenient[before] = true
 }
 
 // NoteRejected keeps a client whose job was rejected from depending on the earlier run of

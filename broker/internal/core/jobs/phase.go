@@ -19,7 +19,7 @@ const (
 	Unclaimed              // it was running, and its worker has the grace to come back and claim it
 	Finishing              // it has its outcome, which no one is told until it is stored
 	Finished               // its outcome is stored, and it belongs to the history
-	Gone                   // its records are deleted: it was withdrawn, or has left the history
+	Gone                   // its records are deleted: it was withdrawn, or only the archive has it now
 )
 
 func (p Phase) String() string {
@@ -37,7 +37,7 @@ var moves = [...][]Phase{
 	Gone:      {},
 }
 
-// A Durability says whether a run's request is stored. It only ever rises.
+// A Durability says whether a run's request is stored.
 type Durability uint8
 
 // The durabilities.
@@ -45,6 +45,7 @@ const (
 	Unstored Durability = iota // the client waits for its verdict, and a failed commit withdraws the run
 	Promised                   // accepted ahead of its commit, as an operator's retry is
 	Stored
+	Archived // it has left the store, and was recalled from the archive
 )
 
 // check reports a move that no run may make. That is a bug in the core. A test stops at it,

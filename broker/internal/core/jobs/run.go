@@ -46,6 +46,19 @@ func Lost(id string) *Run {
 	return r
 }
 
+// FromArchive returns a finished run that has left the store.
+func FromArchive(seq uint64, request records.Request, status *records.Status, spec *specs.Spec) *Run {
+	r := newRun(seq, request)
+	r.status, r.spec, r.phase, r.durability, r.listed = status, spec, Finished, Archived, status.State
+	return r
+}
+
+// SetRecords gives a finished run its slim form, or its whole one again.
+func (r *Run) SetRecords(request records.Request, status *records.Status) {
+	start, end := request.IDSpan()
+	r.request, r.status, r.idStart, r.idEnd = request, status, uint8(start), uint32(end)
+}
+
 // Seq returns the run's key in the store, which is also its place in the order of arrival.
 func (r *Run) Seq() uint64 { return r.seq }
 
@@ -57,6 +70,12 @@ func (r *Run) Request() records.Request { return r.request }
 
 // Found says whether a worker brought the job along, so that its payload is unknown.
 func (r *Run) Found() bool { return r.request.Origin() == records.Found }
+
+// RepeatedBy says whether an eval with the run's ID asks for the same. If all that is left of
+// the run is its slim form, it is taken to.
+func (r *Run) RepeatedBy(eval protocol.Eval) bool {
+	return !r.Found() && (r.status != nil && r.status.Slim || r.request.Repeats(eval))
+}
 
 // Spec returns the run's parsed headers and options.
 func (r *Run) Spec() *specs.Spec { return r.spec }
@@ -113,6 +132,14 @@ func (r *Run) Failures() int {
 		return 0
 	}
 	return r.status.Failures
+}
+
+// Replaces returns the outcome of the run that this one replaces in its batch, if that is final.
+func (r *Run) Replaces() records.State {
+	if r.status == nil {
+		return records.Queued
+	}
+	return r.status.Replaces
 }
 
 // Dispatched says whether the run may ever have reached a worker.

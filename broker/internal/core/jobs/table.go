@@ -20,7 +20,9 @@ type Table struct {
 	byID            map[string]*Run // the latest run of each ID
 	queued, running Index
 	queuedBytes     int64
-	onGone          []func(*Run)
+
+	onMove, onGone []func(*Run)
+	onCount        []func(r *Run, change int)
 }
 
 // NewTable returns a table with no runs.
@@ -30,6 +32,12 @@ func NewTable(e *env.Env, s *specs.Specs) *Table {
 
 // OnGone has forget called for each run that is gone, so that no package keeps anything of it.
 func (t *Table) OnGone(forget func(*Run)) { t.onGone = append(t.onGone, forget) }
+
+// OnMove has notice called for a run after each change of its phase.
+func (t *Table) OnMove(notice func(*Run)) { t.onMove = append(t.onMove, notice) }
+
+// OnCount has count called with 1 when a run comes to be shown as queued or as running, and with -1 when that ends.
+func (t *Table) OnCount(count func(r *Run, change int)) { t.onCount = append(t.onCount, count) }
 
 // Add makes a queued run, and puts its request in the open batch. The spec must be open.
 func (t *Table) Add(request records.Request, spec *specs.Spec) *Run {
@@ -72,6 +80,13 @@ func (t *Table) QueuedBytes() int64 { return t.queuedBytes }
 // Save puts a run's status in the open batch.
 func (t *Table) Save(r *Run) { t.Commit.Save(r.seq, r.Status()) }
 
+// Store puts both records of a finished run in the open batch, in its whole or its slim form.
+func (t *Table) Store(r *Run, request records.Request, status *records.Status) {
+	r.durability = Stored
+	t.Commit.SaveEncoded(store.Request, r.seq, string(request))
+	t.Commit.Save(r.seq, status)
+}
+
 // SetSpec gives a live run another open spec. It must not be in a scheduler's queue.
 func (t *Table) SetSpec(r *Run, spec *specs.Spec) {
 	t.unlist(r)
@@ -105,6 +120,9 @@ func (t *Table) Move(r *Run, to Phase) {
 		t.remove(r)
 		t.delete(r)
 	}
+	for _, notice := range t.onMove {
+		notice(r)
+	}
 }
 
 func (t *Table) setState(r *Run, state records.State) {
@@ -134,6 +152,9 @@ func (t *Table) delete(r *Run) {
 	for _, forget := range t.onGone {
 		forget(r)
 	}
+	if r.durability == Archived {
+		return
+	}
 	t.Commit.Delete(store.Request, r.seq)
 	if r.status != nil {
 		t.Commit.Delete(store.Status, r.seq)
@@ -145,22 +166,33 @@ func (t *Table) list(r *Run, state records.State) {
 	switch state {
 	case records.Queued:
 		t.queued.Set(r.seq, r)
-		t.queuedBytes += int64(len(r.request))
-		t.specs.CountQueued(r.spec, 1)
 	case records.Running:
 		t.running.Set(r.seq, r)
-		t.specs.CountRunning(r.spec, 1)
 	}
+	t.count(r, 1)
 }
 
 func (t *Table) unlist(r *Run) {
 	switch r.listed {
 	case records.Queued:
 		t.queued.Delete(r.seq)
-		t.queuedBytes -= int64(len(r.request))
-		t.specs.CountQueued(r.spec, -1)
 	case records.Running:
 		t.running.Delete(r.seq)
-		t.specs.CountRunning(r.spec, -1)
+	}
+	t.count(r, -1)
+}
+
+func (t *Table) count(r *Run, change int) {
+	switch r.listed {
+	case records.Queued:
+		t.queuedBytes += int64(change * len(r.request))
+		t.specs.CountQueued(r.spec, change)
+	case records.Running:
+		t.specs.CountRunning(r.spec, change)
+	default:
+		return
+	}
+	for _, count := range t.onCount {
+		count(r, change)
 	}
 }

@@ -16,7 +16,9 @@ type Outbox struct {
 	Progress  [][]string // for the ReCodEx monitor: a job ID, and then a step
 	Events    []protocol.Event
 	Reports   []Report
-	Probe     bool // the frontend is to be checked
+	Probe     bool     // the frontend is to be checked
+	Lookup    []string // job IDs to look for in the archive
+	Archive   bool     // enough finished runs have gathered to be worth a write
 
 	// Watched says whether anyone subscribes to events. If not, none are made.
 	Watched bool
@@ -74,6 +76,7 @@ func (o *Outbox) Emit(e protocol.Event) {
 func (o *Outbox) Reset() {
 	o.ToClients, o.ToWorkers, o.Progress = Emptied(o.ToClients), Emptied(o.ToWorkers), Emptied(o.Progress)
 	o.Events, o.Reports, o.frames, o.Probe = Emptied(o.Events), Emptied(o.Reports), Emptied(o.frames), false
+	o.Lookup, o.Archive = nil, false
 }
 
 // Emptied keeps a slice's room for reuse, unless a burst has made that large.

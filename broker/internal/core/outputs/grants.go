@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -19,6 +20,7 @@ func (d *Outputs) Locate(m protocol.Locate, asker *fleet.Worker, host string) pr
 	answer, o := protocol.Located{Locate: m}, d.bySum[m.Sum]
 	if m.Sum == "" {
 		r, err := d.history.Get(m.ID)
+		rebuilt := err == nil && d.rebuilds.askIfLost(r)
 		switch {
 		case err != nil:
 			answer.Reason = err.Error()
@@ -26,6 +28,8 @@ func (d *Outputs) Locate(m protocol.Locate, asker *fleet.Worker, host string) pr
 			answer.Reason = fmt.Sprintf("The job is %s, and only one that has succeeded has an output.", r.Shown().Name())
 		case r.Status().Output.Sum == "":
 			answer.Reason = "The job left no files."
+		case rebuilt:
+			answer.Reason = "The job's output is lost, and the job " + clip.Quote(rebuildID(r)) + " rebuilds it. Try again when that has finished."
 		case d.of(r) == nil:
 			answer.Reason = "The job's output has expired (outputs.retention)."
 		default:

@@ -24,10 +24,11 @@ type Inputs struct {
 	awaited map[*jobs.Run]*output
 }
 
-// Check refuses a new job that comes after a run whose output has expired.
+// Check refuses a new job that comes after a run whose output has expired, unless that can be rebuilt.
 func (in *Inputs) Check(after []*jobs.Run) error {
 	for _, before := range after {
-		if before.State().Final() && before.Status().Output.Sum != "" && in.outputs.of(before) == nil {
+		revived := in.outputs.rebuilds.revive(before)
+		if !revived && before.State().Final() && before.Status().Output.Sum != "" && in.outputs.of(before) == nil {
 			return refusal.New(refusal.ErrConflict, "The job comes after %s, whose output has expired (outputs.retention).", clip.Quote(before.ID()))
 		}
 	}
@@ -62,7 +63,8 @@ func (in *Inputs) List(r *jobs.Run) (list []protocol.Input) {
 	return list
 }
 
-// Stops implements [gates.Checkpoint]. A run fails once an input has had no holder for the grace.
+// Stops implements [gates.Checkpoint]. A run fails once an input has had no holder for the
+// grace, unless that is being rebuilt.
 func (in *Inputs) Stops(r *jobs.Run) bool {
 	clk, grace := in.outputs.Clock, in.outputs.Config.Workers.Grace
 	for _, i := range in.of(r) {
@@ -70,14 +72,18 @@ func (in *Inputs) Stops(r *jobs.Run) bool {
 			continue
 		}
 		left := i.lostAt + grace - clk.GraceNow()
-		if left <= 0 {
-			in.line.Fail(r, fmt.Sprintf("No worker with the output of %s came back within %v (workers.grace).", clip.Quote(i.from.ID()), grace))
+		rebuilt := in.outputs.rebuilds.ask(i.from)
+		if left <= 0 && !rebuilt {
+			in.line.Fail(r, fmt.Sprintf("No worker with the output of %s came back within %v (workers.grace).%s",
+				clip.Quote(i.from.ID()), grace, in.outputs.retained[i.from].failure))
 			return true
 		}
 		r.WaitAt(in)
 		in.awaited[r] = i.output
 		i.waiting.Add(r)
-		clk.AfterGrace(&i.timer, left, func() { in.resume(i.output) })
+		if !rebuilt {
+			clk.AfterGrace(&i.timer, left, func() { in.resume(i.output) })
+		}
 		return true
 	}
 	return false
@@ -94,7 +100,14 @@ func (in *Inputs) Drop(r *jobs.Run) {
 }
 
 // Why implements [jobs.Gate].
-func (*Inputs) Why(*jobs.Run) string { return "No connected worker holds one of its inputs." }
+func (in *Inputs) Why(r *jobs.Run) string {
+	for _, i := range in.of(r) {
+		if id := rebuildID(i.from); i.output == in.awaited[r] && in.outputs.rebuilds.lost[id] != nil {
+			return fmt.Sprintf("The output of %s is lost, and the job %s rebuilds it.", clip.Quote(i.from.ID()), clip.Quote(id))
+		}
+	}
+	return "No connected worker holds one of its inputs."
+}
 
 // Near returns the workers that hold a run's largest input. Those that hold the most bytes
 // of all its inputs come first.

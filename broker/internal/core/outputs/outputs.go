@@ -36,6 +36,7 @@ type Outputs struct {
 	holdings map[*fleet.Worker]map[*output]time.Duration // since when each worker holds each
 	retained map[*jobs.Run]*retention
 	inputs   *Inputs
+	rebuilds *Rebuilds
 }
 
 type output struct {
@@ -53,17 +54,19 @@ func (o *output) available() bool { return len(o.holders) > 0 || o.inStore }
 
 // A retention keeps a run's output until its timer has fired and no live run comes after it.
 type retention struct {
-	output *output
-	timer  *clock.Timer
+	output  *output
+	timer   *clock.Timer
+	failure string // a space and why the last rebuild failed, if it did
 }
 
-// New returns an empty directory.
-func New(e *env.Env, table *jobs.Table, line *gates.Line, g *graph.Graph, h *history.History, f *fleet.Fleet) *Outputs {
+// New returns an empty directory. A run whose output is lost and may be made again goes to rebuild.
+func New(e *env.Env, table *jobs.Table, line *gates.Line, g *graph.Graph, h *history.History, f *fleet.Fleet, rebuild func(*jobs.Run)) *Outputs {
 	d := &Outputs{
 		Env: e, graph: g, history: h, fleet: f,
 		bySum: map[string]*output{}, holdings: map[*fleet.Worker]map[*output]time.Duration{}, retained: map[*jobs.Run]*retention{},
 	}
 	d.inputs = &Inputs{outputs: d, line: line, awaited: map[*jobs.Run]*output{}}
+	d.rebuilds = &Rebuilds{outputs: d, start: rebuild, lost: map[string]*jobs.Run{}}
 	table.OnGone(d.release)
 	g.OnUnneeded(d.releaseIfDue)
 	f.Watch(fleet.Watcher{Removed: func(w *fleet.Worker) {
@@ -102,7 +105,8 @@ func (d *Outputs) Retain(r *jobs.Run, long time.Duration) {
 		d.Clock.Stop(o.timer)
 	}
 	o.runs++
-	d.retained[r] = &retention{o, d.Clock.After(long, func() { d.releaseIfDue(r) })}
+	d.retained[r] = &retention{output: o, timer: d.Clock.After(min(long, d.Config.History.MaxAge), func() { d.releaseIfDue(r) })}
+	d.history.Hold(r)
 	if d.Files.Has(o.sum) || !d.Files.Listed() {
 		d.keepInStore(o)
 	}
@@ -121,6 +125,7 @@ func (d *Outputs) release(r *jobs.Run) {
 	}
 	d.Clock.Stop(kept.timer)
 	delete(d.retained, r)
+	d.history.Release(r)
 	kept.output.runs--
 	if kept.output.runs == 0 {
 		// Until its dependants' outcomes are stored, a crash could make them run again.
@@ -145,7 +150,7 @@ func (d *Outputs) drop(o *output) {
 
 // Have notes that a worker holds an output.
 func (d *Outputs) Have(w *fleet.Worker, sum string) {
-	if w.Transfer().Address == "" || d.bySum[sum] == nil && len(d.bySum) >= d.history.Runs().Len()+mostUnwanted {
+	if w.Transfer().Address == "" || d.bySum[sum] == nil && len(d.bySum) >= d.history.Len()+mostUnwanted {
 		return
 	}
 	o := d.entry(sum)

@@ -1,5 +1,5 @@
 // Package progress passes jobs' steps on to the monitors, and owns the recent steps that a
-// job's page shows. None is stored.
+// job's page shows. They are stored only in the archive.
 package progress
 
 import (
@@ -32,7 +32,9 @@ type Progress struct {
 // New returns a Progress that has seen no step.
 func New(e *env.Env, table *jobs.Table, h *history.History) *Progress {
 	p := &Progress{Env: e, history: h, steps: map[*jobs.Run]string{}}
-	table.OnGone(func(r *jobs.Run) { delete(p.steps, r) })
+	forget := func(r *jobs.Run) { delete(p.steps, r) }
+	table.OnGone(forget)
+	h.OnSlimmed(forget)
 	return p
 }
 
@@ -74,6 +76,16 @@ func (p *Progress) keep(r *jobs.Run, step []string) {
 
 // Size returns the bytes that are kept for a run.
 func (p *Progress) Size(r *jobs.Run) int { return len(p.steps[r]) }
+
+// Encoded returns a run's kept steps for the archive.
+func (p *Progress) Encoded(r *jobs.Run) string { return p.steps[r] }
+
+// Restore takes them back from there.
+func (p *Progress) Restore(r *jobs.Run, encoded string) {
+	if encoded != "" {
+		p.steps[r] = encoded
+	}
+}
 
 // Steps returns a run's kept steps, oldest first.
 func (p *Progress) Steps(r *jobs.Run) []api.Step {

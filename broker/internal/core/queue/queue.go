@@ -32,9 +32,10 @@ type Queue struct {
 	fleet    *fleet.Fleet
 	attempts *attempts.Book
 
-	own     map[*jobs.Run]*sched.Queue // of the runs that ask for something other than their spec does
-	backoff *gates.Timed
-	rested  map[*jobs.Run]bool // they have backed off, and may now go to a worker that has failed them
+	own      map[*jobs.Run]*sched.Queue // of the runs that ask for something other than their spec does
+	backoff  *gates.Timed
+	patience *Patience
+	rested   map[*jobs.Run]bool // they have backed off, and may now go to a worker that has failed them
 
 	swept      uint64 // the scheduler's count of changes at the last sweep
 	firstGrace bool   // it had not ended at the last sweep
@@ -47,6 +48,7 @@ func New(e *env.Env, s *sched.Scheduler, ss *specs.Specs, table *jobs.Table, lin
 		own: map[*jobs.Run]*sched.Queue{}, rested: map[*jobs.Run]bool{}, firstGrace: true,
 	}
 	q.backoff = gates.NewTimed(e.Clock, func(*jobs.Run) string { return "It rests before a retry, since every capable worker has failed it." })
+	q.patience = &Patience{queue: q, bySpec: map[*specs.Spec]*gates.List{}, timers: map[*jobs.Run]**clock.Timer{}}
 	table.OnGone(func(r *jobs.Run) { delete(q.rested, r) })
 	return q
 }
@@ -71,6 +73,10 @@ func (q *Queue) Stops(r *jobs.Run) bool {
 	}
 	if q.hopeless(queue) {
 		q.close(r)
+		if r.Spec().WaitForWorker > 0 {
+			q.line.Enter(r) // it stops at the checkpoint for that
+			return true
+		}
 		q.line.Fail(r, fmt.Sprintf("No capable worker came back within %v (workers.grace). %s", q.Config.Workers.Grace, q.specs.WhyInfeasible(r.Spec())))
 		return true
 	}
@@ -115,6 +121,7 @@ func (q *Queue) Drop(r *jobs.Run) {
 
 // Place hands each run that can start now to start, up to the round's budget. It says whether that was all.
 func (q *Queue) Place(start func(*jobs.Run, *fleet.Worker, *sched.Use)) (done bool) {
+	q.patience.wake()
 	for range clock.RoundBudget {
 		seq, use := q.sched.Next()
 		if use == nil {
@@ -144,7 +151,7 @@ func (q *Queue) BackOff(r *jobs.Run) {
 	})
 }
 
-// Reorder queues a run again if it waits here, since its priority has changed.
+// Reorder queues a run again if it waits here, since its priority or the fleet has changed.
 func (q *Queue) Reorder(r *jobs.Run) {
 	if r.Gate() == q {
 		r.StopWaiting()
@@ -154,13 +161,13 @@ func (q *Queue) Reorder(r *jobs.Run) {
 
 // Respec gives a live run another open spec, which differs in its tenant.
 func (q *Queue) Respec(r *jobs.Run, spec *specs.Spec) {
-	waiting := r.Gate() == q
+	waiting := r.Gate() == q || r.Gate() == q.patience
 	if waiting {
 		r.StopWaiting()
 	}
 	q.table.SetSpec(r, spec)
 	if waiting {
-		q.Stops(r)
+		q.line.Enter(r)
 	} else if a := q.attempts.Current(r); a != nil && a.Use() != nil {
 		q.sched.Transfer(a.Use(), spec.Queue().Tenant())
 	}

@@ -9,9 +9,17 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
 )
 
+// MostFailures returns how many counted failures end a run.
+func (q *Queue) MostFailures(r *jobs.Run) int {
+	if r.Spec().SetsRetries() {
+		return r.Spec().Retries + 1
+	}
+	return q.Config.Workers.MaxRequestFailures
+}
+
 // OnLastTry says whether one more counted failure ends a run.
 func (q *Queue) OnLastTry(r *jobs.Run) bool {
-	return r.Failures()+1 >= q.Config.Workers.MaxRequestFailures
+	return r.Failures()+1 >= q.MostFailures(r)
 }
 
 // trustNeeded returns the least trust of a worker that may have a run's next attempt. Only the

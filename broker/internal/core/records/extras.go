@@ -23,6 +23,7 @@ const (
 	tagSlim       = 66
 	tagReplaces   = 67
 	tagDropped    = 68
+	tagSuperseded = 69
 )
 
 func (s *Status) encodeExtras(w *codec.Writer) {
@@ -49,6 +50,7 @@ func (s *Status) encodeExtras(w *codec.Writer) {
 	}
 	begin(s.ResultCut, tagResultCut, 0)
 	begin(s.Slim, tagSlim, 0)
+	begin(s.Superseded, tagSuperseded, 0)
 	if begin(s.Omitted > 0, tagOmitted, 0) {
 		w.Uint(uint64(s.Omitted))
 	}
@@ -109,6 +111,8 @@ func (s *Status) decodeExtra(r *codec.Reader, tag uint64) (known bool) {
 		s.ResultCut = true
 	case tagSlim:
 		s.Slim = true
+	case tagSuperseded:
+		s.Superseded = true
 	case tagOmitted:
 		s.Omitted = int(r.Uint())
 	case tagReplaces:

@@ -87,11 +87,12 @@ type Status struct {
 	Result      string
 	Output      protocol.Output
 
-	ResultCut bool   // the result is only the start of what the job gave
-	Omitted   int    // attempts that were cut from the list
-	Replaces  State  // the outcome of the run of this ID that it replaces in its batch, if any
-	Slim      bool   // the archive has the whole run, and this copy lacks its long texts
-	Dropped   string // why the archive has dropped the result, if it has
+	ResultCut  bool   // the result is only the start of what the job gave
+	Omitted    int    // attempts that were cut from the list
+	Replaces   State  // the outcome of the run of this ID that it replaces in its batch, if any
+	Slim       bool   // the archive has the whole run, and this copy lacks its long texts
+	Superseded bool   // a newer run of its ID was accepted, and may have left the store before it
+	Dropped    string // why the archive has dropped the result, if it has
 }
 
 // keptAttempts bounds a status, since a job can have many attempts that cost nothing.

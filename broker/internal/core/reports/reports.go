@@ -103,7 +103,7 @@ func (rs *Reports) tooLarge(l *reportList) bool {
 
 // Outcome puts the report of a run's outcome in the open batch.
 func (rs *Reports) Outcome(run *jobs.Run) {
-	if !rs.haveFrontend() {
+	if !rs.haveFrontend() || run.Request().Origin() == records.Rebuild {
 		return
 	}
 	r := &report{Report: records.Report{JobID: run.ID(), OK: run.State() == records.Succeeded}, about: run}

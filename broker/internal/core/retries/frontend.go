@@ -64,7 +64,7 @@ func (rs *Retries) Tick() { rs.frontend.watch() }
 // on the word of a probe that began before it failed.
 func (fe *frontend) check(f failure) {
 	switch fresh := fe.Clock.Now()-fe.checkedAt < probeLife; {
-	case fe.Config.Notifier.Address == "":
+	case fe.Config.Notifier.Address == "" || f.run.Spec().SetsRetries():
 		fe.charge(f)
 	case fresh && (fe.down || !fe.queue.OnLastTry(f.run)):
 		fe.chargeOrExcuse(f)

@@ -95,7 +95,7 @@ func (rs *Retries) InternalError(r *jobs.Run, w *fleet.Worker, m protocol.Done) 
 	}
 	withoutInputs := w != nil && rs.inputs.MissingOn(w, r)
 	if f.worker != nil && !withoutInputs {
-		f.wasFailing = f.worker.Trust() < fleet.Untested
+		f.wasFailing = f.worker.Trust() < fleet.Untested || f.worker.FailedOther(r.Seq())
 		f.worker.Failed(forWorker(r))
 	}
 	switch {
@@ -135,7 +135,31 @@ func (rs *Retries) Lose(a *attempts.Attempt, why string, crowded bool) {
 		rs.TakeBack(a, "")
 		return
 	}
-	f := failure{run: a.Run(), token: a.Token, worker: a.Worker(), crowded: crowded}
+	rs.lose(a, why, failure{worker: a.Worker(), crowded: crowded})
+}
+
+// Crashed ends the attempts that a worker's last process had, and that its new one has not
+// claimed. Like an internal error, that speaks against the worker.
+func (rs *Retries) Crashed(successor *fleet.Worker, left []*attempts.Attempt) {
+	first := true
+	for _, a := range left {
+		if !a.Current() {
+			continue
+		}
+		f, name := failure{crowded: len(left) > 1}, a.Entry().Worker
+		if successor.Can(fleet.Tokens) && successor.Name() == name { // only such a name stands for one worker
+			f.worker, f.wasFailing = successor, first && successor.FailedOther(a.Run().Seq())
+			if first {
+				successor.Failed(forWorker(a.Run()))
+			}
+			first = false
+		}
+		rs.lose(a, "The worker "+clip.Quote(name)+" started again without the job.", f)
+	}
+}
+
+func (rs *Retries) lose(a *attempts.Attempt, why string, f failure) {
+	f.run, f.token = a.Run(), a.Token
 	rs.attempts.Free(a)
 	rs.progress.Step(a.ID, "ABORTED")
 	if rs.requeue(a, records.EndLost, why) {
@@ -186,7 +210,11 @@ func (rs *Retries) charge(f failure) {
 		r.Status().Failures++
 	}
 	if last && entry.Counted {
-		rs.line.Fail(r, fmt.Sprintf("The broker gave up after attempt %d (workers.max_request_failures): %s", r.Failures(), entry.Message))
+		setting := "workers.max_request_failures"
+		if r.Spec().SetsRetries() {
+			setting = "the job's retries"
+		}
+		rs.line.Fail(r, fmt.Sprintf("The broker gave up after attempt %d (%s): %s", r.Failures(), setting, entry.Message))
 		return
 	}
 	rs.table.Save(r)

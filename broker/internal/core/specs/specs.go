@@ -59,6 +59,9 @@ func (s *Spec) Ask() sched.Ask {
 	return sched.Ask{Headers: headers, Needs: s.Needs, Avoid: s.Avoid, Prefer: s.Prefer, Inputs: s.Dependant}
 }
 
+// SetsRetries says whether its jobs bound their own attempts.
+func (s *Spec) SetsRetries() bool { return s.Retries > 0 || slices.Contains(s.Zero, "retries") }
+
 // Class returns the class of an open spec.
 func (s *Spec) Class() *Class { return s.class }
 

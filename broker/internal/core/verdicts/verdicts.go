@@ -71,7 +71,7 @@ func (vs *Verdicts) Give(v Verdict) {
 	if v.Answer == nil && !behind {
 		vs.Out.ToClient(v.Peer, ackFrames)
 	}
-	if behind || v.Err == nil && v.Run.Durability() != jobs.Stored {
+	if behind || v.Err == nil && v.Run.Durability() < jobs.Stored {
 		vs.owe(owed{Verdict: v, withAck: behind})
 	} else {
 		vs.tell(v)
@@ -130,7 +130,7 @@ func (vs *Verdicts) RejectUnstored(why error) {
 		}
 	}
 	for _, o := range all {
-		if o.Run != nil && o.Run.Durability() != jobs.Stored {
+		if o.Run != nil && o.Run.Durability() < jobs.Stored {
 			o.Err = why
 		}
 		vs.pay(o)

@@ -7,6 +7,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/clock"
 	"github.com/evalbroker/evalbroker/broker/internal/core/gates"
+	"github.com/evalbroker/evalbroker/broker/internal/core/graph"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/paging"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
@@ -19,37 +20,69 @@ import (
 // listedMessage bounds each message in a list of jobs.
 const listedMessage = 1024
 
-// Jobs lists the jobs that meet a filter: queued or running ones oldest first, and
-// otherwise newest first. Next is the cursor to go on from, or 0 at the end. One call
-// looks at a bounded number of jobs, so a page may be short and not the last.
+// Jobs lists the live jobs that meet a filter: those in one state oldest first, and all of them
+// newest first. Finished ones are listed from the archive. Next is the cursor to go on from,
+// or 0 at the end. One call looks at a bounded number of jobs, so a page may be short and not the last.
 func (v *Views) Jobs(f api.Filter, cursor uint64, limit int) (page []api.Job, next uint64) {
-	lists, newestFirst := []*jobs.Index{v.of.History.Runs()}, true
-	switch f.State {
-	case "":
-		lists = append(lists, v.of.Table.Queued(), v.of.Table.Running())
-	case protocol.Queued:
-		lists[0], newestFirst = v.of.Table.Queued(), false
-	case protocol.Running:
-		lists[0], newestFirst = v.of.Table.Running(), false
-	default:
+	listed, next := v.LiveJobs(f, cursor, limit, f.State == "")
+	page = make([]api.Job, len(listed))
+	for i, l := range listed {
+		page[i] = l.Job
 	}
-	page, budget := []api.Job{}, 2*clock.RoundBudget
+	return page, next
+}
+
+// A Listed is a job in a list, with its place in the order of arrival.
+type Listed struct {
+	Seq uint64
+	api.Job
+}
+
+// LiveJobs is [Views.Jobs] in either order, for merging with a list from the archive.
+func (v *Views) LiveJobs(f api.Filter, cursor uint64, limit int, newestFirst bool) (page []Listed, next uint64) {
+	var lists []*jobs.Index
+	if f.State == "" || f.State == protocol.Queued {
+		lists = append(lists, v.of.Table.Queued())
+	}
+	if f.State == "" || f.State == protocol.Running {
+		lists = append(lists, v.of.Table.Running())
+	}
+	budget := 2 * clock.RoundBudget
 	for seq, r := range paging.Merged(lists, cursor, newestFirst) {
 		if budget == 0 || len(page) == limit {
 			return page, seq
 		}
 		budget--
 		if meets(r, f) {
-			page = append(page, summary(r, listedMessage))
+			page = append(page, Listed{seq, summary(r, listedMessage)})
 		}
 	}
 	return page, 0
+}
+
+// Archived returns a run from the archive as a list shows it. With whole, it also has its
+// headers, its payload and its result. It needs no core, so any goroutine may call it.
+func Archived(f records.Finished, whole bool) (api.Job, error) {
+	status, err := records.DecodeStatus(f.Status)
+	if err != nil {
+		return api.Job{}, err
+	}
+	spec := &specs.Spec{ClassName: f.Class, Options: protocol.Options{Tenant: f.Tenant, Batch: f.Batch, Priority: f.Priority}}
+	r := jobs.FromArchive(f.Seq, f.Request, status, spec)
+	if whole {
+		return details(r), nil
+	}
+	return summary(r, listedMessage), nil
 }
 
 func meets(r *jobs.Run, f api.Filter) bool {
 	switch {
 	case f.State != "" && f.State != r.Shown().Name(),
 		f.Tenant != "" && f.Tenant != r.Spec().Tenant,
+		f.Batch != "" && f.Batch != r.Spec().Batch,
+		!f.Since.IsZero() && r.Request().Time().Before(f.Since),
+		!f.Until.IsZero() && !r.Request().Time().Before(f.Until),
+		f.After != "" && !(r.Spec().Dependant && slices.Contains(graph.Predecessors(r.Named()), f.After)),
 		f.Class != "" && f.Class != r.Spec().ClassName,
 		f.Worker != "" && !slices.ContainsFunc(r.Attempts(), func(a records.Attempt) bool { return a.Worker == f.Worker }),
 		!sched.MatchPattern(f.ID, r.ID()),
@@ -85,7 +118,7 @@ func attemptView(a *records.Attempt, number int, messageBytes int64) api.Attempt
 
 func summary(r *jobs.Run, messageBytes int64) api.Job {
 	view := api.Job{
-		ID: r.ID(), State: r.Shown().Name(), Class: r.Spec().ClassName, Tenant: r.Spec().Tenant, Priority: r.Priority(),
+		ID: r.ID(), State: r.Shown().Name(), Class: r.Spec().ClassName, Tenant: r.Spec().Tenant, Priority: r.Priority(), Batch: r.Spec().Batch,
 		SubmittedAt: r.Request().Time(), Attempts: []api.Attempt{},
 	}
 	for i := range r.Attempts() {
@@ -112,20 +145,28 @@ func (v *Views) Job(id string) (api.Job, error) {
 	if err != nil {
 		return api.Job{}, err
 	}
-	view := summary(r, math.MaxInt32)
-	view.Headers, view.Payload, view.Progress = r.Request().Headers(nil), r.Request().Payload(nil), v.of.Progress.Steps(r)
+	view := details(r)
+	view.Progress, view.Holders = v.of.Progress.Steps(r), v.of.Outputs.Holders(r)
 	if gate, explains := r.Gate().(gates.Explainer); explains {
 		gate.Explain(r, view.Waiting)
 	}
-	if r.Shown().Final() {
-		view.Result, view.ResultCut, view.ResultGone = r.Status().Result, r.Status().ResultCut, r.Status().Dropped
-	}
-	if r.Shown().Final() && r.Status().Output.Sum != "" {
-		view.Output = new(r.Status().Output)
-	}
-	view.Holders = v.of.Outputs.Holders(r)
 	v.addRelatives(r, &view)
 	return view, nil
+}
+
+// details returns all that a run's own records say.
+func details(r *jobs.Run) api.Job {
+	view, named := summary(r, math.MaxInt32), r.Named()
+	view.Headers, view.Payload, view.Parent, view.Files = r.Request().Headers(nil), r.Request().Payload(nil), named.Parent, named.Files
+	if !r.Shown().Final() {
+		return view
+	}
+	s := r.Status()
+	view.Result, view.ResultCut, view.ResultGone = s.Result, s.ResultCut, s.Dropped
+	if s.Output.Sum != "" {
+		view.Output = new(s.Output)
+	}
+	return view
 }
 
 // JobState returns the state of the latest accepted run of an ID.
@@ -137,14 +178,12 @@ func (v *Views) JobState(id string) protocol.State {
 }
 
 func (v *Views) addRelatives(r *jobs.Run, view *api.Job) {
-	named := r.Named()
-	view.Parent, view.Files = named.Parent, named.Files
 	view.Dependants, view.Awaits = links(v.of.Graph.Dependants(r)), links(slices.Collect(v.of.Attempts.Awaited(r, 0)))
 	if r.Live() {
 		view.After = links(v.of.Graph.After(r))
 		return
 	}
-	for _, id := range named.After { // its ties are gone, so each ID stands for its latest run
+	for _, id := range graph.Predecessors(r.Named()) { // its ties are gone, so each ID stands for its latest run
 		link := api.Link{ID: id, State: protocol.Unknown}
 		if before := v.of.History.Find(id); before != nil {
 			link.State = before.Shown().Name()

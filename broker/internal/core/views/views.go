@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
+	"github.com/evalbroker/evalbroker/broker/internal/core/batches"
 	"github.com/evalbroker/evalbroker/broker/internal/core/claims"
 	"github.com/evalbroker/evalbroker/broker/internal/core/env"
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
@@ -14,6 +15,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/outputs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/progress"
+	"github.com/evalbroker/evalbroker/broker/internal/core/queue"
 	"github.com/evalbroker/evalbroker/broker/internal/core/reports"
 	"github.com/evalbroker/evalbroker/broker/internal/core/reservations"
 	"github.com/evalbroker/evalbroker/broker/internal/core/retries"
@@ -45,6 +47,8 @@ type Parts struct {
 	Reservations *reservations.Reservations
 	Retries      *retries.Retries
 	Claims       *claims.Claims
+	Queue        *queue.Queue
+	Batches      *batches.Batches
 }
 
 // New returns the views of a core.
