@@ -31,7 +31,8 @@ type openQueue struct {
 type worker struct{ part, jobs int }
 
 func newFleet(cfg config.Scheduling, m *mix, counts []int, specs int) *fleet {
-	f := &fleet{Scheduler: sched.New(cfg, nil), queues: make([]openQueue, specs), workers: map[*sched.Member]*worker{}, idle: append([]int{}, counts...)}
+	noHolders := func(uint64) []*sched.Member { return nil }
+	f := &fleet{Scheduler: sched.New(cfg, noHolders), queues: make([]openQueue, specs), workers: map[*sched.Member]*worker{}, idle: append([]int{}, counts...)}
 	var known registry.Registry
 	for i, p := range m.parts {
 		if counts[i] == 0 {
@@ -59,13 +60,18 @@ func unitsOf(p *registry.Profile) map[string][]string {
 	return units
 }
 
-// advance tells the time. Nothing is placed between two events, so one tick serves for all the seconds between them.
+// advance tells the time. The core ticks once a second. Here only the last tick before an event
+// is made, so that a quiet month costs nothing.
 func (f *fleet) advance(now time.Duration) {
-	f.SetTime(now)
-	if now-f.tickedAt < time.Second {
-		return
+	if second := now.Truncate(time.Second); second > f.tickedAt {
+		f.tick(second)
 	}
+	f.SetTime(now)
+}
+
+func (f *fleet) tick(now time.Duration) {
 	f.tickedAt = now
+	f.SetTime(now)
 	f.Tick()
 	for _, s := range f.unused {
 		if q := &f.queues[s.index]; q.live == 0 && q.Queue != nil {

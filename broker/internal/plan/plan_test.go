@@ -77,7 +77,7 @@ func TestReplay(t *testing.T) {
 			{Attempts: []tt.Attempt{{Worker: "w0", End: 2}, {Worker: "w0", Start: 2, End: 5}}}, {Attempts: tt.Ran("w1", 0, 10)},
 		}},
 		{"a retry after a back-off", "1:2/25 2:0/25 8:0/25", []tt.Job{
-			{Headers: "meta.eb.retries=1 meta.eb.backoff=20s", Attempts: []tt.Attempt{{Worker: "w0", End: 2, Retried: true}, {Worker: "w0", Start: 22, End: 25}}},
+			{Headers: "meta.eb.retries=1 meta.eb.backoff=20s", Attempts: []tt.Attempt{{Worker: "w0", End: 2}, {Worker: "w0", Start: 22, End: 25}}},
 			{Attempts: tt.Ran("w1", 0, 10)},
 		}},
 		{"nested jobs: two at once, then one", "1:10/33 2:0/23 8:0/23", []tt.Job{

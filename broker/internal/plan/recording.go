@@ -108,7 +108,8 @@ func (rec *recording) specOf(r *timeline.Run) *spec {
 	if reserved {
 		bound = protocol.Concurrency{Key: "reservation " + o.Reservation, Most: 1}
 	}
-	key := fmt.Sprintf("%q %q %q %q %d %d %q", r.Headers, o.Avoid, o.Prefer, r.Tenant, r.Priority, bound.Most, bound.Key)
+	dependant := len(o.After) > 0
+	key := fmt.Sprintf("%q %q %q %t %q %d %d %q", r.Headers, o.Avoid, o.Prefer, dependant, r.Tenant, r.Priority, bound.Most, bound.Key)
 	needs := map[string]protocol.Amount{}
 	for _, name := range slices.Sorted(maps.Keys(o.Needs)) {
 		needs[strings.Clone(name)] = o.Needs[name]
@@ -117,7 +118,7 @@ func (rec *recording) specOf(r *timeline.Run) *spec {
 	if rec.specs[key] == nil {
 		rec.specs[key] = &spec{
 			index: len(rec.specs), tenant: strings.Clone(r.Tenant), priority: r.Priority, bound: bound, reserved: reserved,
-			ask: sched.Ask{Headers: clip.Copies(r.Headers), Needs: needs, Avoid: clip.Copies(o.Avoid), Prefer: clip.Copies(o.Prefer)},
+			ask: sched.Ask{Headers: clip.Copies(r.Headers), Needs: needs, Avoid: clip.Copies(o.Avoid), Prefer: clip.Copies(o.Prefer), Inputs: dependant},
 		}
 	}
 	return rec.specs[key]

@@ -71,7 +71,7 @@ func (rp *replay) play(ctx context.Context, jobs []*job) error {
 			coming = append(coming, &rp.runs[i])
 		}
 	}
-	origin := jobs[0].arrived
+	origin := jobs[0].arrived.Truncate(time.Second)
 	for round := 0; len(coming) > 0 || rp.events.Next() != timeline.Never; round++ {
 		if round%1024 == 0 && ctx.Err() != nil {
 			return ctx.Err()

@@ -84,22 +84,17 @@ func (r *Run) orderAttempts() {
 		}
 	}
 	r.Attempts = make([]Attempt, len(r.Status.Attempts))
-	queued, retries := r.Ready, 0
+	queued, failures := r.Ready, 0
 	for i := range r.Attempts {
 		a := &r.Status.Attempts[i]
 		end := later(a.Started, a.Ended)
 		r.Attempts[i] = Attempt{a, earlier(queued, a.Started), a.Started, end}
 		queued = end
-		if a.Retried {
-			queued = end.Add(backoff(r.Options.Backoff, retries))
-			retries++
+		if a.Counted {
+			failures++
+			queued = end.Add(a.Backoff(r.Options.Backoff, failures, r.Seq))
 		}
 	}
-}
-
-// backoff is the rest before a retry, without its jitter, which is not recorded.
-func backoff(first time.Duration, earlierRetries int) time.Duration {
-	return first << min(earlierRetries, 8)
 }
 
 func later(a, b time.Time) time.Time {

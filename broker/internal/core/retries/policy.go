@@ -2,7 +2,6 @@ package retries
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"time"
@@ -14,9 +13,6 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/specs"
 	"github.com/evalbroker/evalbroker/protocol"
 )
-
-// longestBackoff bounds the doubling, unless a job's first back-off is longer.
-const longestBackoff = time.Hour
 
 // retriesOn says whether a job's own options take a failure with one of these causes.
 func retriesOn(spec *specs.Spec, causes ...string) bool {
@@ -89,17 +85,11 @@ func (b Backoff) Stops(r *jobs.Run) bool {
 	return left > 0
 }
 
-// backoff returns the wait after a run's last counted failure, and when it began. Up to a
-// quarter is added, so that jobs which failed together do not come back together.
+// backoff returns the wait after a run's last counted failure, and when it began.
 func backoff(r *jobs.Run) (long time.Duration, since time.Time) {
-	long = r.Spec().Backoff
-	for doubled := 1; doubled < r.Failures() && long < longestBackoff; doubled++ {
-		long = min(2*long, longestBackoff)
-	}
 	for _, a := range slices.Backward(r.Attempts()) {
 		if a.Counted {
-			jitter := rand.New(rand.NewPCG(uint64(a.Token), r.Seq())).Float64() / 4
-			return long + time.Duration(jitter*float64(long)), a.Ended
+			return a.Backoff(r.Spec().Backoff, r.Failures(), r.Seq()), a.Ended
 		}
 	}
 	return 0, time.Time{}

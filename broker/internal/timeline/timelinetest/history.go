@@ -34,7 +34,6 @@ type Attempt struct {
 	Worker     string
 	Start, End float64
 	CPU        time.Duration
-	Retried    bool
 	Units      map[string][]string
 }
 
@@ -70,7 +69,7 @@ func Add(t testing.TB, history *archive.Archive, first uint64, jobs []Job) {
 func (j Job) stored(t testing.TB, seq uint64) records.Finished {
 	status := records.Status{State: cmp.Or(j.State, records.Succeeded), Finished: At(j.Finished)}
 	for i, a := range j.Attempts {
-		attempt := records.Attempt{Worker: a.Worker, Started: At(a.Start), Ended: At(a.End), End: records.EndInternalError, Retried: a.Retried, Units: a.Units}
+		attempt := records.Attempt{Worker: a.Worker, Started: At(a.Start), Ended: At(a.End), End: records.EndInternalError, Counted: i < len(j.Attempts)-1, Units: a.Units}
 		attempt.Note(protocol.Done{Usage: protocol.Usage{Measured: a.CPU > 0, CPU: a.CPU}})
 		if i == len(j.Attempts)-1 {
 			attempt.End, status.Finished = records.EndOK, At(max(j.Finished, a.End))
