@@ -130,7 +130,7 @@ func (b *Broker) beginTerm(ctx context.Context, s store.Store) (err error) {
 	if err := b.files.start(l.sockets.Endpoints()); err != nil {
 		b.loop.Store(nil)
 		close(l.stopped)
-		return errors.Join(err, l.sockets.Close())
+		return errors.Join(err, l.sockets.Close(), l.archiver.close())
 	}
 	b.admin.UseStores(&admin.Stores{Files: b.files.Store, Logs: b.files.logs})
 	return nil

@@ -40,7 +40,7 @@ func (b *Broker) Close() error {
 	l := b.loop.Swap(nil)
 	if l != nil {
 		close(l.stopped)
-		err = errors.Join(l.sockets.Close(), b.closeFiles(), l.store.Close())
+		err = errors.Join(l.sockets.Close(), b.closeFiles(), l.archiver.close(), l.store.Close())
 	}
 	return errors.Join(err, b.closeListeners())
 }

@@ -62,15 +62,15 @@ func openFiles(cfg config.Config, leads func() bool, log zerolog.Logger) (*fileS
 	return f, nil
 }
 
-// backUp writes the records, and then the files and logs. No file goes meanwhile, so
+// backUp writes the records, and then the history, the files and the logs. No file goes meanwhile, so
 // the backup has every one that its records refer to.
-func (f *fileService) backUp(ctx context.Context, records store.Store, w io.Writer) error {
+func (f *fileService) backUp(ctx context.Context, records store.Store, history archive.Source, w io.Writer) error {
 	release := f.Hold()
 	defer release()
 	if err := bolt.WriteBackup(ctx, records, w); err != nil {
 		return err
 	}
-	return archive.WriteAppendix(w, archive.Join(archive.FromShelf(ctx, f.shelf, archive.Files), archive.FromLogs(ctx, f.logs)))
+	return archive.WriteAppendix(w, archive.Join(history, archive.FromShelf(ctx, f.shelf, archive.Files), archive.FromLogs(ctx, f.logs)))
 }
 
 // start binds the port beside the ZeroMQ sockets, and lets files go that no job refers to.

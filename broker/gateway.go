@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/evalbroker/evalbroker/broker/internal/archive"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -106,5 +107,29 @@ func (g gateway) Backup(ctx context.Context, w io.Writer) error {
 	if l == nil {
 		return errNotLeading
 	}
-	return l.files.backUp(ctx, l.store, w)
+	return l.files.backUp(ctx, l.store, historyItems(ctx, l.archiver.archive), w)
+}
+
+func (g gateway) Archive() (*archive.Archive, error) {
+	l := g.leader()
+	if l == nil {
+		return nil, errNotLeading
+	}
+	return l.archiver.archive, nil
+}
+
+func (g gateway) Flush(ctx context.Context) error {
+	l := g.leader()
+	if l == nil {
+		return errNotLeading
+	}
+	return l.archiver.flush(ctx)
+}
+
+func (g gateway) Snapshot(ctx context.Context, readLive func(*core.Core), readArchive func()) error {
+	l := g.leader()
+	if l == nil {
+		return errNotLeading
+	}
+	return l.archiver.snapshot(ctx, readLive, readArchive)
 }

@@ -23,15 +23,16 @@ import (
 // and the others reach them through the inbox.
 type loop struct {
 	*Broker
-	core    *core.Core
-	sockets *transport.Sockets
-	store   store.Store
-	files   *fileService
-	writer  *writer
-	reports *report.Sender // nil with no frontend, and while stopping
-	inbox   inbox
-	intake  intake
-	links   linkWatch
+	core     *core.Core
+	sockets  *transport.Sockets
+	store    store.Store
+	files    *fileService
+	writer   *writer
+	archiver *archiver
+	reports  *report.Sender // nil with no frontend, and while stopping
+	inbox    inbox
+	intake   intake
+	links    linkWatch
 
 	term    *postgres.Term // the store, if it is shared
 	closed  func()         // if set, runs as soon as the ports are free
@@ -49,10 +50,13 @@ func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 	}
 	l.core.SetFiles(fileIndex{b.files.Store, b.files.port})
 	l.core.Recover(time.Now())
+	if l.archiver, err = newArchiver(l, s); err != nil {
+		return err
+	}
 	b.binding.Lock()
 	defer b.binding.Unlock()
 	if l.sockets, err = b.openSockets(b.cfg); err != nil {
-		return err
+		return errors.Join(err, l.archiver.close())
 	}
 	l.core.SetNetwork(l.network())
 	l.intake.core = l.core
@@ -84,6 +88,7 @@ func (l *loop) network() core.Network {
 
 func (l *loop) run(ctx context.Context) error {
 	l.writer = newWriter(l)
+	l.archiver.start()
 	if l.cfg.Notifier.Address != "" {
 		l.reports = report.New(l.cfg.Notifier, l.log, func(r report.Result) {
 			l.inbox.post(func() { l.core.Reported(r.Seq, r.Parked, r.Reason) })
@@ -98,6 +103,7 @@ func (l *loop) run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			l.windDown()
+			l.archiver.flushAtStop()
 			l.inbox.post(func() { l.closeReports(func() { stopping = true }) })
 		case <-deposed:
 			l.sockets.Wake()
@@ -179,8 +185,11 @@ func (l *loop) send() {
 			l.reports.Probe(func(up bool) { l.inbox.post(func() { l.core.Probed(up) }) })
 		}
 	}
-	if len(out.Lookup) > 0 { // Nothing is archived yet.
-		l.inbox.post(func() { l.core.Recalled(nil, nil, nil) })
+	if out.Archive {
+		l.archiver.nudge()
+	}
+	if len(out.Lookup) > 0 {
+		l.archiver.lookUp(out.Lookup)
 	}
 	out.Reset()
 	l.sockets.Flush(l.undelivered)
@@ -261,5 +270,5 @@ func (l *loop) stop() error {
 		l.reports.Close()
 	}
 	l.writer.close()
-	return errors.Join(err, l.store.Close())
+	return errors.Join(err, l.archiver.close(), l.store.Close())
 }

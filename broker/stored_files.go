@@ -46,13 +46,23 @@ func (p StorePlace) eachItem(ctx context.Context, visit func(archive.Item) error
 	}
 	return bolt.Rest(p.Store.Path, func(rest *io.SectionReader) (bool, error) {
 		if appendix := archive.FromAppendix(rest); appendix != nil {
-			return false, appendix(visit)
+			return false, appendix(onlyShelved(visit))
 		}
 		return false, nil
 	})
 }
 
-// unpackBackup moves the files and logs out of a restored backup, before the store is opened.
+// onlyShelved passes over a backup's history.
+func onlyShelved(visit func(archive.Item) error) func(archive.Item) error {
+	return func(item archive.Item) error {
+		if item.Folder == archive.History {
+			return nil
+		}
+		return visit(item)
+	}
+}
+
+// unpackBackup moves the history, the files and the logs out of a restored backup, before the store is opened.
 // If it is interrupted, the next start does it again.
 func unpackBackup(ctx context.Context, at StorePlace) error {
 	to, err := at.shelves()
@@ -64,12 +74,15 @@ func unpackBackup(ctx context.Context, at StorePlace) error {
 		if appendix == nil {
 			return false, nil
 		}
-		err := appendix(func(item archive.Item) error { return item.CopyTo(ctx, to[item.Folder]) })
+		err := appendix(onlyShelved(func(item archive.Item) error { return item.CopyTo(ctx, to[item.Folder]) }))
+		if err == nil {
+			err = unpackHistory(ctx, at.Store.Path, rest)
+		}
 		if archive.IsDamage(err) || errors.Is(err, archive.ErrBrokenBackup) {
 			err = store.Damaged(err.Error())
 		}
 		if err != nil {
-			return false, fmt.Errorf("restoring the files of the backup in %s: %w", at.Store.Path, err)
+			return false, fmt.Errorf("restoring the backup in %s: %w", at.Store.Path, err)
 		}
 		return true, nil
 	})
@@ -108,9 +121,7 @@ func (r *storeReader) readFiles(ctx context.Context) (err error) {
 		}
 		return nil
 	})
-	if errors.Is(err, archive.ErrBrokenBackup) {
-		err = r.damaged(err.Error())
-	}
+	err = r.tolerateCut(err)
 	for _, finding := range r.needed.missing() {
 		if err == nil {
 			err = r.damaged(finding)

@@ -151,6 +151,9 @@ func (r *storeReader) Load(ctx context.Context, visit func(store.Record) error) 
 	if err == nil {
 		err = r.readFiles(ctx)
 	}
+	if err == nil {
+		err = r.readHistory(ctx, requests)
+	}
 	r.err = err
 	return err
 }

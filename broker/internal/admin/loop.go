@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/evalbroker/evalbroker/broker/internal/archive"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -18,6 +19,14 @@ type Loop interface {
 	// Submit returns nil for an accept, and a *refusal.Error for a reject.
 	Submit(ctx context.Context, job protocol.Eval) error
 	Backup(ctx context.Context, w io.Writer) error
+	// Archive has the finished runs, but for those of the last second. Only read it.
+	Archive() (*archive.Archive, error)
+	// Flush returns once the archive has every run that had finished at the call.
+	Flush(ctx context.Context) error
+	// Snapshot gives readLive, on the loop, and then readArchive one moment's state: each run is
+	// either live or archived. The archive is not written meanwhile, so readArchive must be
+	// short, and must call neither Flush nor Snapshot. After an error, both may still run.
+	Snapshot(ctx context.Context, readLive func(*core.Core), readArchive func()) error
 	// Leading may be called from any goroutine.
 	Leading() bool
 }

@@ -24,13 +24,14 @@ type metrics struct {
 	commitSeconds  prometheus.Histogram
 	commitRecords  prometheus.Counter
 	commitFailures prometheus.Counter
+	history        historyMetrics
 	dropped        atomic.Pointer[func() uint64]
 }
 
 func newMetrics(s *Server) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewBuildInfoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), coreCollector{s}, storesCollector{s})
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), coreCollector{s}, storesCollector{s}, historyCollector{s})
 	add := promauto.With(prometheus.WrapRegistererWithPrefix(metricPrefix, registry))
 	m := &metrics{
 		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16}),
@@ -40,6 +41,7 @@ func newMetrics(s *Server) *metrics {
 			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16)}),
 		commitRecords:  add.NewCounter(prometheus.CounterOpts{Name: "commit_records_total", Help: "Records committed."}),
 		commitFailures: add.NewCounter(prometheus.CounterOpts{Name: "commit_failures_total", Help: "Commits that failed."}),
+		history:        newHistoryMetrics(add),
 	}
 	add.NewCounterFunc(prometheus.CounterOpts{Name: "dropped_messages_total", Help: "ZeroMQ messages that could not be sent."}, func() float64 {
 		if count := m.dropped.Load(); count != nil {

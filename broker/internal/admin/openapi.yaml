@@ -446,7 +446,7 @@ paths:
       summary: Download a consistent copy of the store
       responses:
         '200':
-          description: 'A file of the disk engine, followed by the files and logs.'
+          description: 'A file of the disk engine, followed by the history, the files and the logs.'
           content: {application/octet-stream: {schema: {type: string, format: binary}}}
         default: {$ref: '#/components/responses/Error'}
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/evalbroker/evalbroker/broker/internal/archive"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/config"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -34,9 +35,12 @@ func (l *emptyLoop) Change(context.Context, func(*core.Core) error, ...string) e
 	return errNoCore
 }
 
-func (l *emptyLoop) Submit(ctx context.Context, _ protocol.Eval) error { return l.Change(ctx, nil) }
-func (l *emptyLoop) Backup(_ context.Context, w io.Writer) error       { return l.backup(w) }
-func (l *emptyLoop) Leading() bool                                     { return l.leading.Load() }
+func (l *emptyLoop) Submit(ctx context.Context, _ protocol.Eval) error      { return l.Change(ctx, nil) }
+func (l *emptyLoop) Backup(_ context.Context, w io.Writer) error            { return l.backup(w) }
+func (*emptyLoop) Archive() (*archive.Archive, error)                       { return nil, errNoCore }
+func (*emptyLoop) Flush(context.Context) error                              { return errNoCore }
+func (*emptyLoop) Snapshot(context.Context, func(*core.Core), func()) error { return errNoCore }
+func (l *emptyLoop) Leading() bool                                          { return l.leading.Load() }
 
 type rig struct {
 	*Server

@@ -29,24 +29,31 @@ func sourceOf(pages [][]byte) Source {
 	}
 }
 
-func inDirectory(dir string) *config.Store { return &config.Store{Engine: config.EngineDisk, Path: dir} }
+func inDirectory(dir string) *config.Store {
+	return &config.Store{Engine: config.EngineDisk, Path: dir}
+}
+
+func importAll(t *testing.T, to *config.Store, from Source) (runs int, err error) {
+	err = Import(t.Context(), to, Reading{Pages: from, Found: store.Damaged, Seen: func(uint64) { runs++ }})
+	return runs, err
+}
 
 func dumpsWhole(t *testing.T, a *Archive) {
 	put(t, a, randomJobs(rand.New(rand.NewPCG(3, 4)), 1500)...)
 	prune(t, a, keep(1200))
 	pages, dir := pagesOf(t, a.Dump(t.Context(), store.Damaged)), t.TempDir()
 	for _, broken := range [][][]byte{pages[1:], {pages[0], pages[1][1:]}} {
-		if _, err := Import(t.Context(), inDirectory(dir), sourceOf(broken)); !errors.Is(err, store.ErrDamaged) {
+		if _, err := importAll(t, inDirectory(dir), sourceOf(broken)); !errors.Is(err, store.ErrDamaged) {
 			t.Errorf("a broken dump gave %v", err)
 		}
 	}
-	runs, err := Import(t.Context(), inDirectory(dir), sourceOf(pages))
+	runs, err := importAll(t, inDirectory(dir), sourceOf(pages))
 	must(t, err)
 	expect(t, "the runs", int64(runs), totals(t, a).Runs)
 	expect(t, "the copy's dump", pagesOf(t, Inspect(t.Context(), *inDirectory(dir), store.Damaged)), pages)
 	left, _ := os.ReadDir(dir)
 	expect(t, "the files", len(left), 1)
-	if _, err := Import(t.Context(), inDirectory(dir), sourceOf(pages)); !errors.Is(err, store.ErrNotEmpty) {
+	if _, err := importAll(t, inDirectory(dir), sourceOf(pages)); !errors.Is(err, store.ErrNotEmpty) {
 		t.Errorf("a second copy gave %v", err)
 	}
 	copied := onDisk(t, dir)
@@ -78,11 +85,11 @@ func TestSalvage(t *testing.T) {
 			from, to, file := t.TempDir(), t.TempDir(), slices.Clone(sound)
 			c.harm(file)
 			must(t, os.WriteFile(filepath.Join(from, FileName), file, 0o600))
-			if _, err := Import(t.Context(), nil, Inspect(t.Context(), *inDirectory(from), store.Damaged)); !errors.Is(err, store.ErrDamaged) {
+			if _, err := importAll(t, nil, Inspect(t.Context(), *inDirectory(from), store.Damaged)); !errors.Is(err, store.ErrDamaged) {
 				t.Errorf("a strict reading gave %v", err)
 			}
 			findings := 0
-			runs, err := Import(t.Context(), inDirectory(to), Inspect(t.Context(), *inDirectory(from), func(string) error { findings++; return nil }))
+			runs, err := importAll(t, inDirectory(to), Inspect(t.Context(), *inDirectory(from), func(string) error { findings++; return nil }))
 			if must(t, err); findings == 0 || runs < c.least || runs > c.most {
 				t.Fatalf("%d runs were saved, with %d findings", runs, findings)
 			}

@@ -42,48 +42,53 @@ func openUnused(at config.Store) (*Archive, error) {
 	return &Archive{engine: &postgresEngine{writer: pool, readers: pool}}, err
 }
 
-// Import gives a dump to a store that no broker is using, whole or not at all, and returns the
-// number of its runs. It refuses a store that has a history. With no target, it only checks the dump.
-func Import(ctx context.Context, to *config.Store, from Source) (runs int, err error) {
+// A Reading is a dump, and what to tell of it.
+type Reading struct {
+	Pages Source
+	Found func(finding string) error // as for [Archive.Dump]
+	Seen  func(seq uint64)           // is told of each whole run; it may be nil
+}
+
+// Import gives a dump to a store that no broker is using, whole or not at all. It refuses a store
+// that has a history. With no target, it only checks the dump.
+func Import(ctx context.Context, to *config.Store, from Reading) error {
 	if to == nil {
-		return readPages(from, nil)
+		return from.each(func(page) error { return nil })
 	}
 	if err := Inspect(ctx, *to, store.Damaged)(func([]byte) error { return store.ErrNotEmpty }); err != nil {
-		return 0, err
+		return err
 	}
 	if to.Engine == config.EngineDisk {
 		return Install(ctx, to.Path, from)
 	}
 	a, err := openUnused(*to)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	defer a.Close()
-	return a.restore(ctx, from)
+	return errors.Join(a.restore(ctx, from), a.Close())
 }
 
 // Install makes a dump the archive of a store's directory, in place of any that it has, whole or not at all.
-func Install(ctx context.Context, dir string, from Source) (runs int, err error) {
+func Install(ctx context.Context, dir string, from Reading) error {
 	path, draft := filepath.Join(dir, FileName), filepath.Join(dir, FileName+".new")
 	if err := remove(draft, draft+"-journal"); err != nil {
-		return 0, err
+		return err
 	}
 	defer remove(draft, draft+"-journal") //nolint:errcheck // the next attempt removes them too
 	a, err := openFile(draft, drafting)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	runs, err = a.restore(ctx, from)
-	if err := errors.Join(err, a.Close()); err != nil {
-		return 0, err
+	if err := errors.Join(a.restore(ctx, from), a.Close()); err != nil {
+		return err
 	}
 	if err := remove(path+"-wal", path+"-shm"); err != nil {
-		return 0, err
+		return err
 	}
 	if err := os.Rename(draft, path); err != nil {
-		return 0, err
+		return err
 	}
-	return runs, syncDirectory(dir)
+	return syncDirectory(dir)
 }
 
 func remove(paths ...string) error {
@@ -104,27 +109,24 @@ func syncDirectory(path string) error {
 }
 
 // restore puts the runs as a broker would, so that every index and count follows from them.
-func (a *Archive) restore(ctx context.Context, from Source) (runs int, err error) {
-	err = a.write(ctx, func(l *ledger) (err error) {
-		runs, err = readPages(from, l)
-		return err
-	})
-	return runs, err
+func (a *Archive) restore(ctx context.Context, from Reading) error {
+	return a.write(ctx, func(l *ledger) error { return from.each(l.restorePage) })
 }
 
-// readPages checks a dump, and adds it to the ledger unless that is nil.
-func readPages(from Source, l *ledger) (runs int, err error) {
+// each visits the pages that are whole.
+func (r Reading) each(visit func(page) error) error {
 	number := uint64(0)
-	err = from(func(sealed []byte) error {
+	return r.Pages(func(sealed []byte) error {
 		number++
-		p, err := decodePage(number, sealed)
-		runs += len(p.runs)
-		if err != nil || l == nil {
-			return err
+		p, whole := decodePage(number, sealed)
+		if !whole {
+			return r.Found(fmt.Sprintf("page %d of the backup's history fails its checksum", number))
 		}
-		return l.restorePage(p)
+		for i := 0; r.Seen != nil && i < len(p.runs); i++ {
+			r.Seen(p.runs[i].Seq)
+		}
+		return visit(p)
 	})
-	return runs, err
 }
 
 type page struct {
@@ -133,7 +135,7 @@ type page struct {
 	tombstones []any // values for tombstoneColumns
 }
 
-func decodePage(number uint64, sealed []byte) (p page, err error) {
+func decodePage(number uint64, sealed []byte) (p page, whole bool) {
 	text, err := unseal(number, sealed)
 	r := codec.Read(text)
 	for kind := r.Uint(); err == nil && r.Rest() != ""; {
@@ -145,13 +147,10 @@ func decodePage(number uint64, sealed []byte) (p page, err error) {
 		case tombstonesPage:
 			p.tombstones = append(p.tombstones, readTombstone(&r)...)
 		default:
-			err = errors.ErrUnsupported
+			return p, false
 		}
 	}
-	if err != nil || r.Err() != nil {
-		return page{}, fmt.Errorf("%w: page %d of the backup's history fails its checksum", store.ErrDamaged, number)
-	}
-	return p, nil
+	return p, err == nil && r.Err() == nil
 }
 
 func (l *ledger) restorePage(p page) error {

@@ -30,6 +30,11 @@ func (r Reason) String() string {
 	return map[Reason]string{MaxAge: "history.max_age", MaxJobs: "history.max_jobs", MaxBytes: "history.max_bytes", MinFree: "history.min_free"}[r]
 }
 
+// Forgotten returns the sentence for a job that a setting has taken away.
+func Forgotten(setting string) string {
+	return "It had finished, and the history has forgotten it because of " + setting + "."
+}
+
 // A tombstone says why an ID was forgotten. That of a batch's member also says how it is counted.
 // Tombstones are numbered, and only the newest are kept.
 var tombstoneColumns = []string{"number", "hash", "reason", "batch", "state", "ran"}

@@ -16,7 +16,7 @@ const appendixStart = "evalbroker files and logs\n"
 const lastEntry = "end"
 
 // ErrBrokenBackup marks an appendix that cannot be read to its end.
-var ErrBrokenBackup = errors.New("the files in the backup are cut short or damaged")
+var ErrBrokenBackup = errors.New("the history and the files in the backup are cut short or damaged")
 
 // WriteAppendix writes nothing if there are no items, so such a backup is the records alone.
 func WriteAppendix(w io.Writer, from Source) error {
@@ -58,7 +58,7 @@ func FromAppendix(rest *io.SectionReader) Source {
 			item := Item{Size: header.Size, Content: archive}
 			item.Folder, item.Name, _ = strings.Cut(header.Name, "/")
 			at, _ := rest.Seek(0, io.SeekCurrent)
-			if !item.valid() || item.Size > rest.Size()-at {
+			if !item.valid() && item.Folder != History || item.Size > rest.Size()-at {
 				return fmt.Errorf("%w at %.100q", ErrBrokenBackup, header.Name)
 			}
 			if err := visit(item); err != nil {

@@ -20,7 +20,10 @@ const (
 	Logs  = "logs"
 )
 
-// An Item is one file, or one stream of a log.
+// History is the folder of a backup that has the pages of its finished jobs. They belong on no shelf.
+const History = "history"
+
+// An Item is one file, one stream of a log, or one page of the history.
 type Item struct {
 	Folder, Name string
 	Size         int64
