@@ -10,7 +10,7 @@ import (
 
 // Ping shows that a worker is alive. The answer is [Pong], or [Intro].
 type Ping struct {
-	Load float64 // a newer worker's load average, or 0
+	Load float64 // a native worker's load average, or 0
 }
 
 // Progress is one step of a job, such as STARTED or TASK, name, COMPLETED.
@@ -29,7 +29,7 @@ const (
 	StatusInternalError Status = "INTERNAL_ERROR" // the worker's fault: the job is tried again
 )
 
-// Done ends an attempt. A newer worker gives its Token, and repeats the message
+// Done ends an attempt. A native worker gives its Token, and repeats the message
 // until the answer is [Recorded].
 type Done struct {
 	ID      string
@@ -46,7 +46,7 @@ type Done struct {
 	Log      Log
 }
 
-// Bye says that a newer worker has left. What it still held costs no attempt.
+// Bye says that a native worker has left. What it still held costs no attempt.
 type Bye struct{}
 
 // Frames implements [Message].

@@ -10,14 +10,14 @@ import (
 )
 
 // Init registers a worker. It states all that the broker knows of the worker,
-// so a newer one sends it again whenever any of that changes.
+// so a native one sends it again whenever any of that changes.
 type Init struct {
 	HWGroup     string
 	Headers     []string // key=value
 	Description string
 	CurrentJob  string
 
-	// Instance marks a newer worker, and is new at each start of its process.
+	// Instance marks a native worker, and is new at each start of its process.
 	// The fields below count only with it. The ReCodEx broker ignores them all.
 	Instance  string
 	Name      string // stable across restarts, and unique in the fleet
@@ -39,7 +39,7 @@ const FeatureAnswers = "answers"
 // A Token names one attempt at one job. Zero is none.
 type Token uint64
 
-// An Attempt is a job that a newer worker holds.
+// An Attempt is a job that a native worker holds.
 type Attempt struct {
 	Token Token
 	ID    string

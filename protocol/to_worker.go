@@ -16,7 +16,7 @@ type Intro struct {
 	Ask uint64 // a number for the init to repeat, or 0; see [FeatureAnswers]
 }
 
-// Welcome answers each [Init] of a newer worker.
+// Welcome answers each [Init] of a native worker.
 type Welcome struct {
 	PingInterval time.Duration
 	MaxLiveness  int
@@ -39,10 +39,10 @@ type Run struct {
 	Setting Setting
 }
 
-// Cancel tells a newer worker to kill an attempt. It still ends with [Done].
+// Cancel tells a native worker to kill an attempt. It still ends with [Done].
 type Cancel struct{ Attempt }
 
-// Recorded tells a newer worker that its [Done] is stored, or of no more use.
+// Recorded tells a native worker that its [Done] is stored, or of no more use.
 type Recorded struct{ Attempt }
 
 // Frames implements [Message].

@@ -52,7 +52,7 @@ func TestMatching(t *testing.T) {
 func TestLikeWorkersHaveEqualProfiles(t *testing.T) {
 	recodex := protocol.Init{Headers: []string{"b=1", "a=1", "b=1"}, Slots: 8, Resources: amounts{"cpu": 1}}
 	expect(t, "a ReCodEx worker", NewProfile(recodex), &Profile{Headers: []string{"a=1", "b=1"}, Slots: 1})
-	expect(t, "a newer worker", newWorker().Profile, &Profile{Slots: 3, Resources: []Resource{{"cpu", 4000, false}, {"gpu", 3000, true}, {"memory", 8000, false}}})
+	expect(t, "a native worker", newWorker().Profile, &Profile{Slots: 3, Resources: []Resource{{"cpu", 4000, false}, {"gpu", 3000, true}, {"memory", 8000, false}}})
 }
 
 func TestAmounts(t *testing.T) {

@@ -125,7 +125,7 @@ func (z *zeromqServer) worker(ctx context.Context) (worker, error) {
 	return z.register(ctx, busyGroup, z.slots)
 }
 
-// register connects a ReCodEx worker, or with slots a newer one.
+// register connects a ReCodEx worker, or with slots a native one.
 func (z *zeromqServer) register(ctx context.Context, group string, slots int) (*zeromqWorker, error) {
 	conn, err := dialZMTP(ctx, z.workerPort)
 	if err != nil {

@@ -90,7 +90,7 @@ func (r *rig) giveReceipt(request protocol.Message) {
 	r.send(protocol.Located{Locate: request.(protocol.Locate), Reason: "No connected worker holds the output."})
 }
 
-// next passes over pings and repeats of a newer worker's done.
+// next passes over pings and repeats of a native worker's done.
 func (r *rig) next() protocol.Message {
 	r.t.Helper()
 	for deadline := time.Now().Add(brokertest.Patience); time.Now().Before(deadline); {

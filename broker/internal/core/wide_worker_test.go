@@ -15,7 +15,7 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
-// A wideRig has one newer worker, and a store that takes no time.
+// A wideRig has one native worker, and a store that takes no time.
 type wideRig struct {
 	*core.Core
 	peer string

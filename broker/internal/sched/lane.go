@@ -21,7 +21,7 @@ type lane struct {
 	users   int          // all its queues
 	index   int          // in account.lanes
 	inGroup node[*lane]
-	parked  bool // it is out of its group's order while the tenant is at its cap
+	capped  bool // it is out of its group's order while the tenant is at its cap
 	missed  bool // it is in Tenant.missed
 
 	watched      uint64 // its oldest job, as of the last tick
@@ -82,7 +82,7 @@ func (q *Queue) relist() {
 }
 
 func (l *lane) relist() {
-	if order := &l.account.group.lanes; l.parked || l.queues.root == nil {
+	if order := &l.account.group.lanes; l.capped || l.queues.root == nil {
 		order.remove(&l.inGroup)
 	} else {
 		order.put(&l.inGroup, l.rank(), &l.queues.root.least)
@@ -99,9 +99,9 @@ func (l *lane) share() float64 {
 	return l.account.share
 }
 
-func (l *lane) park() {
-	if t := l.account.tenant; !l.parked {
-		l.parked = true
+func (l *lane) setAside() {
+	if t := l.account.tenant; !l.capped {
+		l.capped = true
 		l.relist()
 		if !l.missed {
 			l.missed, t.missed = true, append(t.missed, l)

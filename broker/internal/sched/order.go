@@ -99,7 +99,7 @@ func (sr *search) firstIn(g *group) (q *Queue) {
 		case l == nil:
 			return nil
 		case l.account.tenant.Capped():
-			l.park()
+			l.setAside()
 		case l.inGroup.rank.share != l.share():
 			l.relist()
 		default:

@@ -43,7 +43,7 @@ func (s *Scheduler) nextToAsk() *Member {
 				return m
 			}
 		} else if q.head != 0 {
-			q.lane.park()
+			q.lane.setAside()
 		}
 		q.woken, s.woken = false, s.woken[:len(s.woken)-1]
 	}
@@ -111,7 +111,7 @@ func (s *Scheduler) place(t turn, m *Member) (uint64, *Use) {
 // can start some job, no job means that it has just been held.
 func (s *Scheduler) nextFor(m *Member) turn {
 	if m.heldFor != nil && !m.heldFor.ready() {
-		m.heldFor.lane.park()
+		m.heldFor.lane.setAside()
 		s.unhold(m)
 	}
 	if m.pool == nil || !m.hasSlot() {

@@ -21,7 +21,7 @@ type Tenant struct {
 	typical time.Duration // the recent running time of its jobs
 	queues  int
 
-	missed   []*lane // they were parked, and a free worker may have gone without their jobs
+	missed   []*lane // they were set aside, and a free worker may have gone without their jobs
 	uncapped bool    // it is in Scheduler.uncapped
 }
 
@@ -107,8 +107,8 @@ func (t *Tenant) Usage() (running int, used time.Duration) {
 func (s *Scheduler) uncap(t *Tenant) {
 	t.missed = slices.DeleteFunc(t.missed, func(l *lane) bool { return l.users == 0 })
 	for _, l := range t.missed {
-		if l.parked {
-			l.parked = false
+		if l.capped {
+			l.capped = false
 			l.relist()
 		}
 	}

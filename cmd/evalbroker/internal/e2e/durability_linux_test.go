@@ -49,7 +49,7 @@ func TestRestartInMidJobRunsNothingTwice(t *testing.T) {
 		Eventually(t, "the job to start", func() bool { _, err := os.Stat(runs); return err == nil })
 		b.Signal(signal)
 		b.Wait()
-		open() // a newer worker keeps its result for the broker's return
+		open() // a native worker keeps its result for the broker's return
 		b.Start()
 		older.awaitWorkers(b)
 		older.expectOnce(frontend)
