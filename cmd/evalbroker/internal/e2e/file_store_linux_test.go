@@ -174,6 +174,12 @@ func TestBackupCheckAndCopyCoverFilesAndLogs(t *testing.T) {
 	expectSummary(t, Run(t, "store", "salvage", b.StorePath, t.TempDir()), 0, "1 file and 1 log")
 	must(t, os.Remove(needed))
 	expectSummary(t, Run(t, "store", "check", b.StorePath), 1, `job "queued" needs the file`)
+	b.Start()
+	b.StartWorker("in vain")
+	b.Run("resume")
+	if job := awaitJobState(t, b, "queued", protocol.Failed); !strings.Contains(job.Message, "file store does not have it") {
+		t.Errorf("the job whose file is lost failed with %q", job.Message)
+	}
 }
 
 func TestARefusedUploadSaysWhyAndLeavesNothing(t *testing.T) {
