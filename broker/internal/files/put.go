@@ -2,8 +2,6 @@ package files
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -78,9 +76,10 @@ func (in *intake) receive(ctx context.Context, u Upload) (file protocol.Output, 
 	if err := in.admit(ctx, u.Size); err != nil {
 		return file, err
 	}
-	hash := sha256.New()
-	buffer := make([]byte, bufferSize)
+	hash := startHash()
+	defer hash.stop()
 	for ended := false; !ended; {
+		buffer := hash.buffer()
 		n, err := fill(buffer, u.Content)
 		ended = errors.Is(err, io.EOF)
 		file.Size += int64(n)
@@ -90,7 +89,7 @@ func (in *intake) receive(ctx context.Context, u Upload) (file protocol.Output, 
 		if err := in.admit(ctx, file.Size); err != nil {
 			return file, err
 		}
-		hash.Write(buffer[:n])
+		hash.add(buffer[:n])
 		if in.draft == nil {
 			continue
 		}
@@ -98,7 +97,7 @@ func (in *intake) receive(ctx context.Context, u Upload) (file protocol.Output, 
 			return file, err
 		}
 	}
-	file.Sum = hex.EncodeToString(hash.Sum(nil))
+	file.Sum = hash.sum()
 	return file, nil
 }
 
