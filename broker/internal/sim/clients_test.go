@@ -19,7 +19,7 @@ const (
 	planPoison   = "poison"   // all do
 	planKiller   = "killer"   // it kills its worker's process
 	planSpoiler  = "spoiler"  // it spoils its worker's surroundings, so that it is always handed back
-	planShutdown = "shutdown" // it makes a newer worker say bye
+	planShutdown = "shutdown" // it makes a native worker say bye
 	planOutput   = "output"
 	planNested   = "nested"
 )
@@ -159,7 +159,7 @@ func (cl *clients) drawEval() protocol.Eval {
 func (cl *clients) drawOptions(plan string) (o protocol.Options) {
 	const one = protocol.One
 	o.Priority, o.Tenant = pick(cl.world, 0, 0, 0, 1, -1), pick(cl.world, "", "", "a", "b")
-	if cl.leaning(onResources, 0.3) && slices.ContainsFunc(cl.machines, (*machine).newer) {
+	if cl.leaning(onResources, 0.3) && slices.ContainsFunc(cl.machines, (*machine).native) {
 		o.Needs = pick(cl.world, []map[string]protocol.Amount{
 			{"cpu": one / 2}, {"cpu": one}, {"cpu": 2 * one, "memory": 3 * one}, {"gpu": one}, {"gpu": 2 * one, "cpu": one},
 		}...)
@@ -167,7 +167,7 @@ func (cl *clients) drawOptions(plan string) (o protocol.Options) {
 	if cl.weather.unlike && cl.chance(0.3) {
 		o.Tenant = fmt.Sprint("student", cl.next())
 	}
-	if cl.weather.unlike && cl.chance(0.2) && slices.ContainsFunc(cl.machines, (*machine).newer) {
+	if cl.weather.unlike && cl.chance(0.2) && slices.ContainsFunc(cl.machines, (*machine).native) {
 		o.Needs = map[string]protocol.Amount{"memory": one * protocol.Amount(1+cl.rand.IntN(500)) / 100}
 	}
 	for cl.leaning(onPipelines, 0.25) {

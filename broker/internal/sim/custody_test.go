@@ -102,6 +102,9 @@ func (l *ledger) hear(c *conn) {
 }
 
 func (l *ledger) hearInit(c *conn, init protocol.Init, named []*execution) {
+	if len(c.capacities) == 0 && c.machine.native() && slices.ContainsFunc(c.machine.custody, func(e *execution) bool { return !e.ended && !e.failed && !slices.Contains(named, e) }) {
+		c.machine.worst.fail(nil)
+	}
 	if len(c.capacities) == 0 || !c.machine.undisturbedSince(l.now) {
 		c.machine.startRecord()
 	}

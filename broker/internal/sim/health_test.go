@@ -34,6 +34,9 @@ type showing struct {
 // a worker that has finished jobs.
 func (s showing) failing() bool { return s.errors >= 2 || s.errors == 1 && !s.finished }
 
+// failedOther says whether a job other than this one has failed since the worker last finished one.
+func (s showing) failedOther(r *run) bool { return s.errors >= 2 || s.errors == 1 && s.latest != r }
+
 func (s *showing) fail(r *run) {
 	if r == nil || s.latest != r {
 		s.errors, s.latest = s.errors+1, r
@@ -78,7 +81,7 @@ func (m *machine) record(e *execution, certain bool) {
 		return
 	}
 	if !e.failed {
-		e.forewarned, e.suspect = m.best.failing(), m.worst.failing()
+		e.forewarned, e.suspect = m.best.failedOther(e.run), m.worst.failing() || m.worst.failedOther(e.run)
 		m.worst.fail(e.run)
 	}
 	if certain && len(e.Inputs) == 0 {

@@ -109,6 +109,7 @@ func (h *host) exit() {
 	h.core, h.inbox, h.alarm, h.pausedUntil = nil, nil, 0, 0
 	h.outbox, h.undelivered = nil, nil
 	h.disk.crashed()
+	h.archive.crashed()
 	h.ledger.loans.end(nil, h.wall())
 	down := pick(h.world, h.between(5*ms, time.Second), h.between(time.Second, 12*time.Second))
 	h.upsetUntil = max(h.upsetUntil, h.now+down)
@@ -165,6 +166,7 @@ func (h *host) round() {
 	h.listen()
 	h.core.Settle()
 	h.judge()
+	h.archive.begin()
 	allStored := h.disk.begin()
 	h.judge()
 	h.ledger.checkCounts(h.core.Overview(), allStored)
@@ -223,6 +225,9 @@ func (h *host) judge() {
 	for _, r := range out.Reports {
 		h.ledger.reportLeft(r)
 		h.outbox = append(h.outbox, func() { h.frontend.deliver(h.life, r) })
+	}
+	if len(out.Lookup) > 0 {
+		h.archive.lookUp(out.Lookup)
 	}
 	if out.Probe {
 		h.outbox = append(h.outbox, h.frontend.probe)

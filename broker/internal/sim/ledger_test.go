@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -38,8 +39,10 @@ type run struct {
 	status  records.Status
 	report  *report
 
-	accepted, deleted bool
+	accepted, deleted bool // a finished run can come back to the store
 	announced         bool
+	recovered         bool // by a restart
+	archived          bool
 	custody           []*execution
 	dispatches        int
 	charges           int // failures that must have cost an attempt
@@ -66,10 +69,13 @@ func newLedger(w *world) *ledger {
 
 func (r *run) finished() bool { return r.status.State.Final() }
 
-// latest returns the last stored run of an ID below a key, or nil.
+// sure says whether the broker can no longer withdraw the run.
+func (r *run) sure() bool { return r.accepted || r.recovered || r.announced || r.archived }
+
+// latest returns the last stored or archived run of an ID below a key, or nil.
 func (l *ledger) latest(id string, below uint64) *run {
 	for _, r := range slices.Backward(l.byID[id]) {
-		if !r.deleted && r.key < below {
+		if (!r.deleted || r.archived) && r.key < below {
 			return r
 		}
 	}
@@ -100,7 +106,8 @@ func (l *ledger) landed(batch []store.Record) {
 	l.pair(finished, reports)
 	for _, r := range l.live {
 		for _, id := range r.options.After {
-			l.require(l.latest(id, r.key) != nil || !r.accepted, "%s is gone from the store, while %s comes after it", id, r.id)
+			before := l.latest(id, r.key)
+			l.require(before != nil && !before.deleted || !r.accepted, "%s is gone from the store, while %s comes after it", id, r.id)
 		}
 	}
 }
@@ -119,7 +126,14 @@ func (l *ledger) requestLanded(record store.Record) {
 	case request == "":
 		l.logf("stored: %s (%d) is deleted", r.id, r.key)
 		l.require(!r.accepted || r.finished(), "%s was accepted, and is deleted with no outcome", r.id)
+		l.require(!r.sure() || r.archived, "%s leaves the store before the archive has it", r.id)
 		r.deleted = true
+	case r.archived:
+		slim := request != r.request
+		l.require(!slim || request == new(records.Encoder).Slimmed(r.request), "the request of %s has changed", r.id)
+		l.sawIf(slim, "slim run in the store")
+		l.sawIf(r.deleted, "run that comes back to the store")
+		r.deleted = false
 	default:
 		l.require(request == r.request && !r.deleted, "the request of %s has changed", r.id)
 	}
@@ -138,9 +152,9 @@ func (l *ledger) statusLanded(record store.Record) []*run {
 	if l.trace != nil {
 		l.logf("stored: %s (%d) is %s %q %v", r.id, r.key, s.State.Name(), s.Message, s.Attempts)
 	}
-	if before := r.status; r.finished() {
-		l.require(s.State == before.State && s.Message == before.Message && s.Finished.Equal(before.Finished),
-			"%s has a second outcome: %s after %s", r.id, s.State.Name(), before.State.Name())
+	l.require(!s.Slim || r.archived, "%s loses its long texts before the archive has them", r.id)
+	if r.finished() {
+		l.require(sameOutcome(s, &r.status), "%s has a second outcome: %s after %s", r.id, s.State.Name(), r.status.State.Name())
 		return nil
 	}
 	r.status = *s
@@ -255,6 +269,14 @@ func (l *ledger) restarted() {
 	o := l.host.core.Overview()
 	restored := settings{o.Paused, o.Frozen, o.Reservations, o.Parked, o.Reports}
 	l.rejected = nil
+	for _, r := range l.runs {
+		r.recovered = r.recovered || !r.deleted
+	}
+	for _, id := range slices.Sorted(maps.Keys(l.byID)) {
+		if len(l.byID[id]) > 1 {
+			l.checkLatest(id, false)
+		}
+	}
 	for _, r := range l.live {
 		view, err := l.host.core.Job(r.id)
 		l.require(err == nil, "%s is stored as live, and is unknown after a restart", r.id)

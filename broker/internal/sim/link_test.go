@@ -88,7 +88,7 @@ func (w *world) enlarge(payload []string) []string {
 	return append(payload, strconv.Itoa(sizes[0]), padding[:sizes[1]])
 }
 
-// resultOf returns the result that a newer worker gives for a payload.
+// resultOf returns the result that a native worker gives for a payload.
 func resultOf(payload []string) string {
 	if len(payload) <= 3 {
 		return payload[2]
@@ -108,9 +108,9 @@ func abridged(frames []string) []string {
 	return short
 }
 
-// reload has a newer worker send an init of its own accord, which can cross a job.
+// reload has a native worker send an init of its own accord, which can cross a job.
 func (m *machine) reload() {
-	if n, up := m.process.(*newerWorker); up && m.conn.alive() {
+	if n, up := m.process.(*nativeWorker); up && m.conn.alive() {
 		m.sawIf(m.conn.out.carriesLarge(), "init that crosses a large job")
 		n.register()
 	}

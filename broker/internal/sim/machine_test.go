@@ -17,7 +17,7 @@ type machine struct {
 	conn     *conn
 	outputs  []string // checksums
 
-	released         bool // a newer worker of the first release, which lists no features
+	released         bool // a native worker of the first release, which lists no features
 	upRate, downRate int  // of its link, in bytes a second; 0 for no limit
 
 	brokenUntil, cutOffUntil time.Duration
@@ -57,9 +57,9 @@ type execution struct {
 }
 
 func (w *world) buildFleet() {
-	newerShare := pick(w, 0, 0.5, 0.5, 0.5, 1)
+	nativeShare := pick(w, 0, 0.5, 0.5, 0.5, 1)
 	if w.weather.focus == onPipelines || w.weather.focus == onResources || w.weather.focus == onBadJobs {
-		newerShare = 0.9
+		nativeShare = 0.9
 	}
 	size := 1 + w.rand.IntN(5)
 	if w.weather.focus == onBadWorkers {
@@ -71,7 +71,7 @@ func (w *world) buildFleet() {
 		if w.weather.unlike || w.chance(0.3) {
 			m.identity.Headers = append(m.identity.Headers, "host="+m.name)
 		}
-		if w.chance(newerShare) {
+		if w.chance(nativeShare) {
 			m.identity.Name, m.released = m.name, w.chance(0.2)
 			w.sawIf(m.released, "worker of the first release")
 			m.drawCapacity()
@@ -90,11 +90,11 @@ func (w *world) buildFleet() {
 	}
 }
 
-func (m *machine) newer() bool { return m.identity.Name != "" }
+func (m *machine) native() bool { return m.identity.Name != "" }
 
 // patient says whether the worker takes any arriving byte as a sign of life. The others
 // hang up on a broker whose pong waits behind a large job.
-func (m *machine) patient() bool { return m.newer() && !m.released }
+func (m *machine) patient() bool { return m.native() && !m.released }
 
 // drawLink counts a slow link to a worker that is not patient as a fault of the network.
 func (m *machine) drawLink() {
@@ -105,7 +105,7 @@ func (m *machine) drawLink() {
 
 // everything returns the needs of a job that takes all of the machine.
 func (m *machine) everything() map[string]protocol.Amount {
-	if !m.newer() {
+	if !m.native() {
 		return nil
 	}
 	has := m.identity.Resources
@@ -125,8 +125,8 @@ func (m *machine) drawCapacity() {
 
 func (m *machine) boot() {
 	m.logf("%s boots", m.name)
-	if m.newer() {
-		m.process = startNewer(m)
+	if m.native() {
+		m.process = startNative(m)
 	} else {
 		m.process = startReCodEx(m)
 	}
@@ -171,12 +171,12 @@ func (m *machine) halt() {
 }
 
 func (m *machine) mishap() {
-	n, newer := m.process.(*newerWorker)
+	n, native := m.process.(*nativeWorker)
 	switch which := m.rand.IntN(5); {
 	case m.process == nil:
-	case which == 0 && newer:
+	case which == 0 && native:
 		n.leave()
-	case which == 1 && newer:
+	case which == 1 && native:
 		m.saw("changed capacity")
 		m.drawCapacity()
 		m.unfitUntil = max(m.unfitUntil, m.now+m.conn.backlog())
@@ -199,7 +199,7 @@ func (m *machine) mishap() {
 // find the fault in its surroundings, and say so.
 func (m *machine) ail() {
 	until := m.spell(3*time.Second, 30*time.Second)
-	if n, up := m.process.(*newerWorker); up && m.patient() && m.chance(0.4) {
+	if n, up := m.process.(*nativeWorker); up && m.patient() && m.chance(0.4) {
 		n.sufferUntil(until)
 		return
 	}
@@ -213,13 +213,13 @@ func (m *machine) work(e *execution, end func(protocol.Status)) {
 	status := protocol.StatusOK
 	switch plan := e.Payload[0]; {
 	case m.now < m.brokenUntil:
-		m.sawIf(m.newer(), "newer worker that fails at once")
-		m.sawIf(!m.newer(), "ReCodEx worker that fails at once")
+		m.sawIf(m.native(), "native worker that fails at once")
+		m.sawIf(!m.native(), "ReCodEx worker that fails at once")
 		took, status, e.metBrokenWorker = 5*ms, protocol.StatusInternalError, true
 		if e.run != nil {
 			e.run.metBrokenWorker = true
 		}
-	case !m.frontend.up() && !m.newer():
+	case !m.frontend.up() && !m.native():
 		m.saw("error while the frontend is down")
 		took, status, e.metOutage = 5*ms, protocol.StatusInternalError, true
 	case plan == planKiller:
@@ -269,7 +269,7 @@ func (m *machine) checkRoom(e *execution) {
 		if other.done != nil {
 			continue
 		}
-		m.require(m.newer(), "the ReCodEx worker %s got %s while it had %s", m.name, e.ID, other.ID)
+		m.require(m.native(), "the ReCodEx worker %s got %s while it had %s", m.name, e.ID, other.ID)
 		m.saw("several jobs on a worker")
 		placed := epoch.Add(e.placed)
 		lends := m.ledger.loans.lentAt(other.ID, placed)

@@ -59,7 +59,12 @@ func (o *operator) act() {
 	} else if o.weather.focus == onBadWorkers || o.weather.focus == onBadJobs { // the healthy workers must stay
 		changes = named(changes, "cancel", "priority", "pause", "freeze", "replay", "discard")
 	}
-	o.request(pick(o.world, changes...), id)
+	chosen := pick(o.world, changes...)
+	if slices.Contains([]string{"cancel", "retry", "priority"}, chosen.name) {
+		o.request(chosen, id)
+	} else {
+		o.request(chosen, "")
+	}
 	if o.chance(0.2) { // a client has the same job in mind
 		o.clients.resubmit(id)
 	}
@@ -74,8 +79,24 @@ func named(changes []change, names ...string) []change {
 
 func second[T any](_ T, err error) error { return err }
 
-func (o *operator) request(ch change, id string) {
+// recall does what the HTTP API does before it reads or changes a job.
+func (o *operator) recall(id string, then func()) {
 	o.host.post(o.host.life, func() {
+		if id == "" {
+			then()
+			return
+		}
+		o.host.core.Recall([]string{id}, func(err error) {
+			if err == nil {
+				o.ledger.checkLatest(id, true)
+				then()
+			}
+		})
+	})
+}
+
+func (o *operator) request(ch change, id string) {
+	o.recall(id, func() {
 		c, begun := o.host.core, o.disk.begun
 		err := ch.apply(c)
 		if o.logf("operator: %s (%s): %v", ch.name, id, err); err != nil {

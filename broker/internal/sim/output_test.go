@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +18,13 @@ type submission struct {
 	eval protocol.Eval
 	at   time.Time // when the run arrived that the ID then meant
 	made bool      // that run, by this eval
+	read time.Time
+}
+
+// mayBe says whether an eval that made no run at once can stand for this one. It may have
+// waited for the archive, and made its run later.
+func (s *submission) mayBe(r *run) bool {
+	return !s.made && r.request.Repeats(s.eval) && !r.request.Time().Before(s.read)
 }
 
 func (s *submission) is(r *run) bool {
@@ -25,7 +33,7 @@ func (s *submission) is(r *run) bool {
 
 // submitted has the core read an eval, and notes which run that stands for.
 func (l *ledger) submitted(eval protocol.Eval, read func()) *submission {
-	s := &submission{eval: eval}
+	s := &submission{eval: eval, read: l.wall()}
 	before, _ := l.host.core.Job(eval.ID)
 	read()
 	after, _ := l.host.core.Job(eval.ID)
@@ -50,16 +58,22 @@ func (l *ledger) judged(s *submission, reason error) {
 		} {
 			l.sawIf(strings.Contains(reason.Error(), kind[0]), kind[1])
 		}
+		// Verdicts carry no ID, so this and the check of an accept are what shows a wrong order.
+		if _, rest, names := strings.Cut(reason.Error(), "Another job with the ID "); names {
+			l.require(strings.HasPrefix(rest, strconv.Quote(s.eval.ID)), "%s gets the verdict of another job: %v", s.eval.ID, reason)
+		}
 		if s.made {
 			l.rejected = append(l.rejected, s)
 		}
 		return
 	}
 	l.saw("accept")
-	l.sawIf(!s.made, "repeated live ID")
+
 	runs := l.byID[s.eval.ID]
-	i := slices.IndexFunc(runs, func(r *run) bool { return s.is(r) && (!r.deleted || r.finished()) })
+	i := slices.IndexFunc(runs, func(r *run) bool { return (s.is(r) || s.mayBe(r)) && (!r.deleted || r.archived) })
 	l.require(i >= 0, "the accept of %s left before its commit", s.eval.ID)
+	l.sawIf(!s.made && s.is(runs[i]), "repeated live ID")
+	l.sawIf(runs[i].request.Time().After(s.read), "job that waited for the archive")
 	runs[i].accepted = true
 }
 
@@ -84,6 +98,7 @@ func (l *ledger) toClient(c *conn, frames []string) {
 func (c *conn) nextEval() *submission {
 	c.require(len(c.evals) > 0, "%s got a verdict that it did not ask for", c.peer)
 	s := c.evals[0]
+	c.sawIf(len(c.evals) > 1 && c.wall().Sub(s.read) > time.Second && c.archive.hangsUntil > s.read.Sub(epoch), "verdicts behind a look-up")
 	c.evals = c.evals[1:]
 	return s
 }

@@ -17,19 +17,19 @@ type question struct {
 	then    func([]protocol.Grant)
 }
 
-func (n *newerWorker) ask(e *execution, m protocol.Message, then func([]protocol.Grant)) {
+func (n *nativeWorker) ask(e *execution, m protocol.Message, then func([]protocol.Grant)) {
 	n.questions = append(n.questions, &question{e, m, then})
 	n.send(m, nil)
 }
 
-func (n *newerWorker) repeatQuestions() {
+func (n *nativeWorker) repeatQuestions() {
 	n.questions = slices.DeleteFunc(n.questions, func(q *question) bool { return !n.running(q.asker) })
 	for _, q := range n.questions {
 		n.send(q.message, nil)
 	}
 }
 
-func (n *newerWorker) answer(to protocol.Message, grants []protocol.Grant) {
+func (n *nativeWorker) answer(to protocol.Message, grants []protocol.Grant) {
 	asked := n.questions
 	n.questions = nil
 	for _, q := range asked {
@@ -42,9 +42,9 @@ func (n *newerWorker) answer(to protocol.Message, grants []protocol.Grant) {
 }
 
 // peerFor returns the first other worker that would honour its grant, or nil.
-func (n *newerWorker) peerFor(grants []protocol.Grant, method, sum string) *newerWorker {
+func (n *nativeWorker) peerFor(grants []protocol.Grant, method, sum string) *nativeWorker {
 	for _, m := range n.machines {
-		peer, up := m.process.(*newerWorker)
+		peer, up := m.process.(*nativeWorker)
 		if !up || peer == n || n.now < m.cutOffUntil || method == "GET" && !slices.Contains(m.outputs, sum) {
 			continue
 		}
@@ -55,7 +55,7 @@ func (n *newerWorker) peerFor(grants []protocol.Grant, method, sum string) *newe
 	return nil
 }
 
-func (n *newerWorker) bringInputs(e *execution, inputs []protocol.Input, tries int) {
+func (n *nativeWorker) bringInputs(e *execution, inputs []protocol.Input, tries int) {
 	inputs = slices.DeleteFunc(slices.Clone(inputs), func(in protocol.Input) bool { return slices.Contains(n.outputs, in.Output.Sum) })
 	if len(inputs) == 0 {
 		n.execute(e)
@@ -81,7 +81,7 @@ func (n *newerWorker) bringInputs(e *execution, inputs []protocol.Input, tries i
 }
 
 // keepOutput ends a job that leaves files. Some jobs leave the same ones.
-func (n *newerWorker) keepOutput(e *execution) {
+func (n *nativeWorker) keepOutput(e *execution) {
 	output := protocol.Output{Sum: fmt.Sprintf("%064x", pick(n.world, 0, n.next(), n.next())), Size: outputSize}
 	succeed := func() {
 		if !slices.Contains(n.outputs, output.Sum) {
@@ -104,21 +104,21 @@ func (n *newerWorker) keepOutput(e *execution) {
 	})
 }
 
-func (n *newerWorker) take(sum string) {
+func (n *nativeWorker) take(sum string) {
 	if !slices.Contains(n.outputs, sum) {
 		n.outputs = append(n.outputs, sum)
 	}
 	n.send(protocol.Have{Sums: []string{sum}}, nil)
 }
 
-func (n *newerWorker) discard(sum string) {
+func (n *nativeWorker) discard(sum string) {
 	n.outputs = slices.DeleteFunc(n.outputs, func(s string) bool { return s == sum })
 	n.send(protocol.Lack{Sums: []string{sum}}, nil)
 }
 
 // nest has a job submit another and wait for it, as submit --wait does. The job then
 // works on in its own slot.
-func (n *newerWorker) nest(e *execution) {
+func (n *nativeWorker) nest(e *execution) {
 	child := protocol.Eval{
 		ID:      e.ID + "/child",
 		Headers: []string{"env=c", "meta.parent=" + e.ID, "meta.needs.cpu=1"},

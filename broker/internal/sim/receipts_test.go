@@ -33,7 +33,7 @@ type delivery struct {
 	ticks  int // since it was known to be read
 }
 
-func (n *newerWorker) report(e *execution) {
+func (n *nativeWorker) report(e *execution) {
 	if !n.conn.alive() {
 		return
 	}
@@ -46,7 +46,7 @@ func (n *newerWorker) report(e *execution) {
 }
 
 // repeatDones is for a new connection, and for each tick of the first release's worker.
-func (n *newerWorker) repeatDones() {
+func (n *nativeWorker) repeatDones() {
 	for _, e := range n.attempts {
 		if e.done != nil && n.conn.backlog() < longestBacklog {
 			n.saw("repeated done")
@@ -60,7 +60,7 @@ func (n *newerWorker) repeatDones() {
 	}
 }
 
-func (n *newerWorker) followDones() {
+func (n *nativeWorker) followDones() {
 	unread := false
 	for _, e := range n.attempts {
 		switch {

@@ -41,10 +41,15 @@ var exercised = []string{
 	"heartbeat behind a large message", "init behind a large message", "quiet worker whose bytes are moving", "hang-up during a large job",
 	"worker that floods its own link", "init that crosses a large job", "silence during a large job",
 	"run that takes longer than the liveness window", "done that takes longer than the liveness window",
-	"worker that is broken from the start", "newer worker that fails at once", "ReCodEx worker that fails at once",
+	"worker that is broken from the start", "native worker that fails at once", "ReCodEx worker that fails at once",
 	"fault in a worker's surroundings", "job handed back", "job that kills its worker", "job that shuts its worker down",
 	"good job that outlasts a broken worker", "good job that outlasts a killer beside it", "job that uses up its free attempts",
 	"unlike workers", "latecomers beside steady streams", "latecomer whose tenant is busy in another pool", "latecomer that needs a whole worker",
+
+	"archive that hangs", "failed write of the archive that landed", "failed write of the archive that did not land",
+	"crash with a write of the archive that landed", "crash with a write of the archive that did not land", "failed look-up",
+	"recalled run", "forgotten run", "run that is archived again", "latest of several runs", "slim run in the store",
+	"run that comes back to the store", "job that waited for the archive", "verdicts behind a look-up",
 
 	"accept", "repeated live ID", "conflicting ID", "resubmitted ID", "malformed job", "submit over HTTP",
 	"reject for a limit", "reject for the store", "reject when frozen", "reject for want of a worker",

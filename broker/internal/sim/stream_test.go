@@ -38,7 +38,7 @@ func (w *world) holdContest(then func()) {
 	for i, m := range w.machines {
 		s := &stream{machine: m, plans: pick(w, []string{planOK}, []string{planOK}, []string{planOK, planOK, planPoison})}
 		s.options.Tenant = pick(w, fmt.Sprint("t", i), fmt.Sprint("t", i), "t0", "a", "")
-		if m.newer() && w.chance(0.5) {
+		if m.native() && w.chance(0.5) {
 			s.options.Needs = map[string]protocol.Amount{"cpu": protocol.One / 2}
 		}
 		c.streams = append(c.streams, s)
@@ -70,7 +70,7 @@ func (c *contest) sendLatecomers() {
 		here, elsewhere := pick(c.world, c.streams...), pick(c.world, c.streams...)
 		options := protocol.Options{Tenant: elsewhere.options.Tenant}
 		c.sawIf(options.Tenant != here.options.Tenant && options.Tenant != "" && c.weather.unlike, "latecomer whose tenant is busy in another pool")
-		if here.newer() && c.chance(0.4) {
+		if here.native() && c.chance(0.4) {
 			c.saw("latecomer that needs a whole worker")
 			options.Needs = here.everything()
 		}

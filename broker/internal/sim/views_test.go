@@ -12,6 +12,7 @@ import (
 
 // look calls every view, and holds them against each other and against the store.
 func (o *operator) look() {
+	o.recall(o.clients.recentID(), func() {})
 	o.host.post(o.host.life, func() {
 		o.saw("views")
 		c := o.host.core

@@ -96,6 +96,7 @@ func (w *world) scheduleFaults() {
 		{w.weather.stops, 30 * s, w.host.terminate},
 		{w.weather.pauses, 20 * s, w.host.pause},
 		{w.weather.badDisk, 12 * s, w.disk.falter},
+		{w.weather.badDisk, 30 * s, w.archive.falter},
 		{w.weather.badNetwork, 4 * s, func() { pick(w, w.machines...).disturb() }},
 		{w.weather.badFleet, 8 * s, func() { pick(w, w.machines...).mishap() }},
 		{w.weather.focus == onBadWorkers, 40 * s, func() { pick(w, w.machines...).ail() }},

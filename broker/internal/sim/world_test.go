@@ -33,6 +33,7 @@ type world struct {
 	weather  weather
 	host     *host
 	disk     *disk
+	archive  *archive
 	ledger   *ledger
 	machines []*machine
 	clients  *clients
@@ -45,7 +46,7 @@ func newWorld(seed uint64, trace io.Writer) *world {
 	w := &world{seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, seen: map[string]int{}}
 	w.weather = w.drawWeather()
 	w.cfg = w.drawConfig()
-	w.host, w.disk, w.ledger = &host{world: w}, newDisk(w), newLedger(w)
+	w.host, w.disk, w.archive, w.ledger = &host{world: w}, newDisk(w), newArchive(w), newLedger(w)
 	w.clients, w.operator, w.frontend = &clients{world: w}, &operator{world: w, tokens: map[string]string{}, stranded: map[string]stranding{}}, &frontend{world: w}
 	return w
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
-// A newerWorker behaves as package worker does, today or in the first release.
-type newerWorker struct {
+// A nativeWorker behaves as package worker does, today or in the first release.
+type nativeWorker struct {
 	*machine
 	instance  string
 	attempts  []*execution // until their dones are recorded
@@ -25,16 +25,16 @@ type newerWorker struct {
 	receipts
 }
 
-func startNewer(m *machine) process {
-	return &newerWorker{machine: m, instance: fmt.Sprint("i", m.next())}
+func startNative(m *machine) process {
+	return &nativeWorker{machine: m, instance: fmt.Sprint("i", m.next())}
 }
 
-func (n *newerWorker) holds() []*execution { return n.attempts }
+func (n *nativeWorker) holds() []*execution { return n.attempts }
 
-func (n *newerWorker) wantsConnection() bool { return true }
+func (n *nativeWorker) wantsConnection() bool { return true }
 
 // send loses the message if there is no connection.
-func (n *newerWorker) send(m protocol.Message, heard func(*conn)) {
+func (n *nativeWorker) send(m protocol.Message, heard func(*conn)) {
 	if c := n.conn; c.alive() {
 		c.toBroker(m.Frames(), func() {
 			if heard != nil {
@@ -44,13 +44,13 @@ func (n *newerWorker) send(m protocol.Message, heard func(*conn)) {
 	}
 }
 
-func (n *newerWorker) connected() {
+func (n *nativeWorker) connected() {
 	n.silent, n.pending, n.announced, n.answers, n.receipts = 0, 0, false, 0, receipts{}
 	n.register()
 	n.repeatDones()
 }
 
-func (n *newerWorker) register() {
+func (n *nativeWorker) register() {
 	init, named := n.identity, slices.Clone(n.attempts)
 	init.Instance, init.Leaving = n.instance, n.leaving || n.trouble != ""
 	if n.patient() {
@@ -64,7 +64,7 @@ func (n *newerWorker) register() {
 	n.send(init, func(c *conn) { n.ledger.hearInit(c, init, named) })
 }
 
-func (n *newerWorker) tick() {
+func (n *nativeWorker) tick() {
 	if !n.conn.alive() {
 		return
 	}
@@ -98,14 +98,14 @@ func (n *newerWorker) tick() {
 	}
 }
 
-func (n *newerWorker) find(token protocol.Token) *execution {
+func (n *nativeWorker) find(token protocol.Token) *execution {
 	if i := slices.IndexFunc(n.attempts, func(e *execution) bool { return e.Token == token }); i >= 0 {
 		return n.attempts[i]
 	}
 	return nil
 }
 
-func (n *newerWorker) receive(message protocol.Message, e *execution) {
+func (n *nativeWorker) receive(message protocol.Message, e *execution) {
 	n.silent = 0
 	switch m := message.(type) {
 	case protocol.Run:
@@ -150,7 +150,7 @@ func (n *newerWorker) receive(message protocol.Message, e *execution) {
 	}
 }
 
-func (n *newerWorker) execute(e *execution) {
+func (n *nativeWorker) execute(e *execution) {
 	n.work(e, func(status protocol.Status) {
 		switch {
 		case e.Payload[0] == planSpoiler && n.patient() && !e.metBrokenWorker:
@@ -169,9 +169,9 @@ func (n *newerWorker) execute(e *execution) {
 	})
 }
 
-func (n *newerWorker) running(e *execution) bool { return n.process == n && e.done == nil }
+func (n *nativeWorker) running(e *execution) bool { return n.process == n && e.done == nil }
 
-func (n *newerWorker) finish(e *execution, status protocol.Status, output protocol.Output) {
+func (n *nativeWorker) finish(e *execution, status protocol.Status, output protocol.Output) {
 	if n.running(e) {
 		e.done = &protocol.Done{ID: e.ID, Token: e.Token, Status: status, Output: output}
 		if status != protocol.StatusInternalError {
@@ -181,12 +181,12 @@ func (n *newerWorker) finish(e *execution, status protocol.Status, output protoc
 	}
 }
 
-func (n *newerWorker) fail(e *execution) {
+func (n *nativeWorker) fail(e *execution) {
 	n.finish(e, protocol.StatusInternalError, protocol.Output{})
 }
 
 // handBack ends an attempt that the worker's surroundings kept from running.
-func (n *newerWorker) handBack(e *execution) {
+func (n *nativeWorker) handBack(e *execution) {
 	if n.running(e) {
 		n.saw("job handed back")
 		e.done = &protocol.Done{ID: e.ID, Token: e.Token, Status: protocol.StatusInternalError, Returned: true}
@@ -195,7 +195,7 @@ func (n *newerWorker) handBack(e *execution) {
 }
 
 // sufferUntil is a fault in the worker's surroundings, such as a full scratch disk.
-func (n *newerWorker) sufferUntil(until time.Duration) {
+func (n *nativeWorker) sufferUntil(until time.Duration) {
 	if n.trouble != "" {
 		return
 	}
@@ -212,7 +212,7 @@ func (n *newerWorker) sufferUntil(until time.Duration) {
 	})
 }
 
-func (n *newerWorker) cancel(which protocol.Attempt) {
+func (n *nativeWorker) cancel(which protocol.Attempt) {
 	e := n.find(which.Token)
 	if e == nil {
 		n.send(protocol.Done{ID: which.ID, Token: which.Token, Status: protocol.StatusInternalError, Message: "cancelled"}, nil)
@@ -225,7 +225,7 @@ func (n *newerWorker) cancel(which protocol.Attempt) {
 
 // leave stops the worker once its jobs are done, or when a second signal comes. That is
 // what ends a job whose nested one no other worker can run.
-func (n *newerWorker) leave() {
+func (n *nativeWorker) leave() {
 	n.leaving = true
 	n.upset(n.now + 30*time.Second)
 	n.register()
@@ -236,7 +236,7 @@ func (n *newerWorker) leave() {
 	})
 }
 
-func (n *newerWorker) bye() {
+func (n *nativeWorker) bye() {
 	n.saw("bye")
 	n.send(protocol.Bye{}, func(c *conn) { n.ledger.hearBye(c) })
 	n.halt()
