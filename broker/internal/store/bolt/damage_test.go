@@ -217,3 +217,24 @@ func TestNewerFormatIsRefused(t *testing.T) {
 		t.Fatalf("Open: %v", err)
 	}
 }
+
+func TestTheFirstCommitRaisesTheFormat(t *testing.T) {
+	dir := t.TempDir()
+	s, err := Open(dir)
+	must(t, err)
+	defer s.Close()
+	stored := func(change func(*header)) (h header) {
+		must(t, s.tree.db.Update(func(tx *bbolt.Tx) (err error) {
+			h, err = readHeader(tx.Bucket(bucketName))
+			must(t, err)
+			change(&h)
+			return tx.Bucket(bucketName).Put(headerKey, encodeValue(h.record()))
+		}))
+		return h
+	}
+	stored(func(h *header) { h.Format = 1 })
+	must(t, s.Commit(t.Context(), []store.Record{{Kind: store.Status, Key: 1, Value: "of the new format"}}))
+	if h := stored(func(*header) {}); h.Format != format {
+		t.Errorf("a store of format %d has a newer record", h.Format)
+	}
+}

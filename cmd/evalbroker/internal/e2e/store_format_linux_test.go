@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
@@ -25,6 +26,7 @@ var newSample = flag.String("write-store-sample", "", "a new `directory`, as an 
 const sampleSettings = `
 history: {max_age: 3650d}
 outputs: {retention: 3650d}
+files: {retention: 3650d}
 scheduling: {quarantine_after: 1, quarantine_for: 3650d}
 workers: {grace: 1h}
 store: {max_lag: 1m}
@@ -38,25 +40,68 @@ func TestEveryStoreFormatOpens(t *testing.T) {
 	}
 	for _, sample := range samples {
 		t.Run(filepath.Base(sample)+"/disk", func(t *testing.T) {
-			expectSample(t, func(b *Broker) {
+			b := expectSample(t, func(b *Broker) {
 				files, err := zip.OpenReader(filepath.Join(sample, "disk.zip"))
 				must(t, err)
 				must(t, errors.Join(os.CopyFS(b.StorePath, files), files.Close()))
+				interruptStarts(t, b, func() {})
 			})
+			expectSinceFormat2(t, b, sample, true)
 		})
 		t.Run(filepath.Base(sample)+"/postgres", func(t *testing.T) {
-			expectSample(t, func(b *Broker) {
+			database := pgtest.Start(t).NewDatabase(t)
+			b := expectSample(t, func(b *Broker) {
 				sql, err := os.ReadFile(filepath.Join(sample, "postgres.sql"))
 				must(t, err)
-				database := pgtest.Start(t).NewDatabase(t)
 				pgtest.Exec(t, database, string(sql))
 				onPostgres(b, database, longLease)
+				interruptStarts(t, b, func() { pgtest.Exec(t, database, "UPDATE evalbroker_lease SET expires = '-infinity'") })
 			})
+			pgtest.Exec(t, database, "DO $$ BEGIN ASSERT (SELECT format FROM evalbroker_store) = 2; END $$")
+			expectSinceFormat2(t, b, sample, false)
 		})
 	}
 }
 
-func expectSample(t *testing.T, install func(*Broker)) {
+// interruptStarts kills the broker at each stage of moving finished jobs to the archive: once
+// it has loaded the store, once it leads, and once the archive has them.
+func interruptStarts(t *testing.T, b *Broker, afterKill func()) {
+	for _, await := range []func(){
+		func() { awaitLogged(t, b, "store loaded") },
+		func() { awaitLead(t, b) },
+		func() { awaitMetric(t, b, "history_jobs [1-9]") },
+	} {
+		b.Launch()
+		await()
+		b.Kill()
+		afterKill()
+	}
+}
+
+// expectSinceFormat2 checks what only the later samples hold. Files and logs are in the disk's alone.
+func expectSinceFormat2(t *testing.T, b *Broker, sample string, withFiles bool) {
+	if filepath.Base(sample) == "format-1" {
+		return
+	}
+	for id, want := range map[string]string{
+		"member0": `succeeded [{gpu ok false map[]}] result "0\n"`,
+		"member1": `failed [{gpu failed true map[]} {gpu failed true map[]}]`,
+		"later":   `queued []`,
+	} {
+		job, err := b.API().Job(Context(t), id)
+		must(t, err)
+		if got := outline(job); got != want || !slices.Contains(job.Headers, "meta.eb.batch=sweep") {
+			t.Errorf("job %s is %s, want %s: %+v", id, got, want, job)
+		}
+	}
+	if withFiles {
+		expectExit(t, b.Run("submit", "--header", "env=sh", "--file", "data="+sumOf(sampleFile), "--wait", "cat data"), 0, sampleFile, "")
+	}
+}
+
+const sampleFile = "a stored file\n"
+
+func expectSample(t *testing.T, install func(*Broker)) *Broker {
 	frontend := StartFrontend(t)
 	b := NewBroker(t, sampleSettings+frontend.YAML())
 	install(b)
@@ -83,6 +128,7 @@ func expectSample(t *testing.T, install func(*Broker)) {
 	if job := awaitJobState(t, b, "dependant", protocol.Succeeded); job.Result != "second\n" {
 		t.Errorf("the queued jobs ended in %+v", job)
 	}
+	return b
 }
 
 func expectSampleJobs(t *testing.T, b *Broker) {
@@ -167,6 +213,7 @@ func TestWriteStoreSample(t *testing.T) {
 	b := StartBroker(t, sampleSettings+frontend.YAML())
 	b.StartWorker("gpu", "--header", "env=sh", "--slots", "4", "--resource", "cpu=4", "--units", "gpu=0,1")
 	writeSampleHistory(t, b)
+	writeSampleBatch(t, b)
 	b.Stop() // so that store.db has these records, and the journal the rest
 	b.Start()
 	b.AwaitStat("worker-count", 4)
@@ -178,6 +225,7 @@ func TestWriteStoreSample(t *testing.T) {
 	must(t, errors.Join(files.AddFS(os.DirFS(b.StorePath)), files.Close()))
 	server := pgtest.Start(t)
 	database := server.NewDatabase(t)
+	must(t, os.RemoveAll(filepath.Join(b.StorePath, "files"))) // the postgres engine would need a bucket
 	if r := Run(t, "store", "copy", b.StorePath, database); r.Code != 0 {
 		t.Fatalf("store copy: %+v", r)
 	}
@@ -206,6 +254,24 @@ func writeSampleHistory(t *testing.T, b *Broker) {
 	submitOverHTTP(t, b, "retried", "in", "env=c") // the longest idle goes first
 	awaitSampleWorker(t, b, "broken", api.WorkerQuarantined)
 	awaitNoPendingReports(t, b)
+}
+
+// writeSampleBatch returns once the finished jobs are in the archive alone, which takes a minute.
+func writeSampleBatch(t *testing.T, b *Broker) {
+	_, err := b.API().PutFile(Context(t), strings.NewReader(sampleFile))
+	must(t, err)
+	member := func(id, script string, options ...string) {
+		submitOverHTTP(t, b, id, script, append(options, "env=sh", "meta.eb.batch=sweep")...)
+	}
+	member("member0", "exit 1")
+	awaitJobState(t, b, "member0", protocol.Failed)
+	member("member0", "echo 0")
+	member("member1", "exit 2", "meta.eb.retries=1", "meta.eb.backoff=10ms", "meta.eb.retry_on=2")
+	member("later", "true", "meta.eb.at="+time.Now().AddDate(10, 0, -7).UTC().Format(time.RFC3339), "meta.eb.concurrency=licence=1", "meta.eb.once=true")
+	awaitJobState(t, b, "member0", protocol.Succeeded)
+	awaitJobState(t, b, "member1", protocol.Failed)
+	awaitNoPendingReports(t, b)
+	time.Sleep(65 * time.Second) // nothing shows when the core lets them go
 }
 
 func writeSampleWork(t *testing.T, b *Broker, frontend *Frontend) {

@@ -1,0 +1,114 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/api"
+	"github.com/evalbroker/evalbroker/testdata/pgtest"
+)
+
+// awaitMetric waits for a line of /metrics that begins with a regular expression, after evalbroker_.
+func awaitMetric(t *testing.T, b *Broker, text string) {
+	t.Helper()
+	Eventually(t, "the metric "+text, func() bool {
+		resp, err := http.Get(b.URL + "/metrics")
+		if err != nil {
+			return false
+		}
+		defer resp.Body.Close()
+		body, _ := io.ReadAll(resp.Body)
+		return regexp.MustCompile("\nevalbroker_" + text).Match(body)
+	})
+}
+
+// With payloads of this size, most of the jobs soon are in the archive alone.
+const heavyJobs, heavyPayload = 30, 900_000
+
+func finishHeavyJob(t *testing.T, b *Broker, n int) {
+	t.Helper()
+	id := fmt.Sprint("heavy", n)
+	submitOverHTTP(t, b, id, strings.Repeat("p", heavyPayload), "env=none", "meta.eb.wait_for_worker=1h", "meta.eb.batch=heavy")
+	_, err := b.API().Cancel(Context(t), id, "reason "+id)
+	must(t, err)
+}
+
+func expectHeavyJobs(t *testing.T, b *Broker) {
+	t.Helper()
+	awaitMetric(t, b, fmt.Sprintln("history_jobs", heavyJobs))
+	for n := range heavyJobs {
+		job, err := b.API().Job(Context(t), fmt.Sprint("heavy", n))
+		must(t, err)
+		if job.State != protocol.Cancelled || !strings.Contains(job.Message, "reason "+job.ID) || len(job.Payload[0]) != heavyPayload {
+			t.Fatalf("job %s is %s: %s", job.ID, job.State, job.Message)
+		}
+	}
+}
+
+func TestHistoryOutlastsKillsBackupsAndCopies(t *testing.T) {
+	t.Parallel()
+	b := StartBroker(t, "store: {max_lag: 1m}")
+	relaunch := func() {
+		b.Launch()
+		awaitLead(t, b)
+	}
+	finish := func(from, to int) {
+		for n := from; n < to; n++ {
+			if finishHeavyJob(t, b, n); n%5 == 4 { // a chunk has just filled
+				b.Kill()
+				relaunch()
+			}
+		}
+	}
+	finish(0, 20)
+	b.Stop()
+	database := pgtest.Start(t).NewDatabase(t)
+	expectSummary(t, Run(t, "store", "copy", b.StorePath, database), 0, "(20 jobs")
+	onPostgres(b, database, "EVALBROKER_STORE_LEASE=2s")
+	relaunch()
+	finish(20, heavyJobs)
+	expectHeavyJobs(t, b)
+
+	restored, copied := t.TempDir(), t.TempDir()
+	if got := b.Run("backup", filepath.Join(restored, "store.db")); got.Code != 0 {
+		t.Fatalf("backup gave %+v", got)
+	}
+	b.Stop()
+	expectSummary(t, Run(t, "store", "check", restored), 0, "(30 jobs")
+	expectSummary(t, Run(t, "store", "copy", database, copied), 0, "(30 jobs")
+	for _, dir := range []string{restored, copied} {
+		b.Env = append(b.Env, "EVALBROKER_STORE_ENGINE=disk", "EVALBROKER_STORE_URL=", "EVALBROKER_STORE_PATH="+dir)
+		relaunch()
+		expectHeavyJobs(t, b)
+		b.Stop()
+	}
+
+	must(t, os.Truncate(filepath.Join(copied, "history.db"), 10<<20))
+	expectSummary(t, Run(t, "store", "check", copied), 1, "damage: history.db")
+}
+
+func TestHistorySaysWhatItForgets(t *testing.T) {
+	t.Parallel()
+	b := StartBroker(t, "history: {max_jobs: 3}\nstore: {max_lag: 1m}")
+	for _, job := range []struct{ id, tenant string }{{"kept", "small"}, {"first", "large"}, {"second", "large"}, {"third", "large"}} {
+		_, err := b.API().Submit(Context(t), api.Submission{ID: job.id, Headers: []string{"meta.eb.wait_for_worker=1h", "meta.tenant=" + job.tenant}})
+		must(t, err)
+		_, err = b.API().Cancel(Context(t), job.id, "")
+		must(t, err)
+	}
+	awaitMetric(t, b, `history_forgotten_jobs_total{reason="history.max_jobs"} 1`)
+	awaitLogged(t, b, "the history has reached a limit")
+	awaitJobState(t, b, "kept", protocol.Cancelled)
+	Eventually(t, "the answer to name the limit", func() bool {
+		b.Restart() // the core remembers the last few jobs for a minute
+		_, err := b.API().Job(Context(t), "first")
+		return err != nil && strings.Contains(err.Error(), "history.max_jobs")
+	})
+}
