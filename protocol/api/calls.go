@@ -58,12 +58,19 @@ func (c *Client) Unfreeze(ctx context.Context) (Overview, error) {
 
 // Submit returns once the job is stored. It is safe to repeat while the job is live.
 func (c *Client) Submit(ctx context.Context, job Submission) (Job, error) {
-	for _, text := range slices.Concat([]string{job.ID}, job.Headers, job.Payload) {
-		if !utf8.ValidString(text) {
-			return Job{}, fmt.Errorf("%.80q is not UTF-8, which JSON would alter; submit such a job over ZeroMQ", text)
-		}
+	if err := job.checkText(); err != nil {
+		return Job{}, err
 	}
 	return post[Job](ctx, c, "/jobs", job)
+}
+
+func (job Submission) checkText() error {
+	for _, text := range slices.Concat([]string{job.ID}, job.Headers, job.Payload) {
+		if !utf8.ValidString(text) {
+			return fmt.Errorf("%.80q is not UTF-8, which JSON would alter; submit such a job over ZeroMQ", text)
+		}
+	}
+	return nil
 }
 
 // Job returns the latest run of a job ID, with every detail.

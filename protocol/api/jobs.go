@@ -33,10 +33,23 @@ type Job struct {
 	Output     *protocol.Output `json:"output,omitempty"`
 	Holders    []string         `json:"holders,omitempty"` // the workers that have its output
 	Progress   []Step           `json:"progress,omitempty"`
-	After      []Link           `json:"after,omitempty"`      // the jobs that must succeed first
-	Dependants []Link           `json:"dependants,omitempty"` // the first 1,000 jobs that wait for it
-	Parent     string           `json:"parent,omitempty"`     // the job that submitted it
-	Awaits     []Link           `json:"awaits,omitempty"`     // the nested jobs for which it lends its slot
+	After      []Link           `json:"after,omitempty"`       // the jobs that must succeed first
+	Dependants []Link           `json:"dependants,omitempty"`  // the first 1,000 jobs that wait for it
+	Parent     string           `json:"parent,omitempty"`      // the job that submitted it
+	Awaits     []Link           `json:"awaits,omitempty"`      // the nested jobs for which it lends its slot
+	Earlier    []Run            `json:"earlier,omitempty"`     // the 20 runs of its ID before this one, newest first
+	EarlierCut bool             `json:"earlier_cut,omitempty"` // there are more
+	// HistoryError says why Earlier and the finished Dependants could not be read.
+	HistoryError string `json:"history_error,omitempty"`
+}
+
+// A Run is a finished run of a job ID that has since run again.
+type Run struct {
+	State       protocol.State `json:"state"`
+	Message     string         `json:"message,omitempty"`
+	SubmittedAt time.Time      `json:"submitted_at"`
+	FinishedAt  time.Time      `json:"finished_at"`
+	Attempts    []Attempt      `json:"attempts"`
 }
 
 // An Attempt is one time that a job was handed to a worker.
@@ -109,7 +122,7 @@ type Filter struct {
 
 // A Submission is a new job. Its options are among its headers.
 type Submission struct {
-	ID      string   `json:"id"`
+	ID      string   `json:"id,omitempty"` // without one, the broker makes one up
 	Headers []string `json:"headers,omitempty"`
 	Payload []string `json:"payload,omitempty"`
 }

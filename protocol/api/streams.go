@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -19,7 +20,14 @@ import (
 // Jobs lists the jobs that match a filter: the oldest first if its state is
 // queued or running, otherwise the newest first. An error ends the list.
 func (c *Client) Jobs(ctx context.Context, f Filter) iter.Seq2[Job, error] {
+	return pages(ctx, c, "/jobs"+query(f.values()), JobPage.unpack)
+}
+
+func (p JobPage) unpack() ([]Job, string) { return p.Jobs, p.Next }
+
+func (f Filter) values() url.Values {
 	values := url.Values{
+		"batch": {f.Batch}, "after": {f.After},
 		"state": {string(f.State)}, "id": {f.ID}, "tenant": {f.Tenant},
 		"class": {f.Class}, "worker": {f.Worker}, "header": f.Headers, "ended_by": {f.EndedBy},
 	}
@@ -29,7 +37,12 @@ func (c *Client) Jobs(ctx context.Context, f Filter) iter.Seq2[Job, error] {
 	if f.Signal != 0 {
 		values.Set("signal", strconv.Itoa(f.Signal))
 	}
-	return pages(ctx, c, "/jobs"+query(values), func(p JobPage) ([]Job, string) { return p.Jobs, p.Next })
+	for name, t := range map[string]time.Time{"since": f.Since, "until": f.Until} {
+		if !t.IsZero() {
+			values.Set(name, t.UTC().Format(time.RFC3339Nano))
+		}
+	}
+	return values
 }
 
 // Workers lists by name the workers in a state, or all if the state is empty.

@@ -4,26 +4,41 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"net/url"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
+
+// filterParameters are those that [filterInQuery] reads.
+const filterParameters = "state id tenant class worker header exit_code signal ended_by batch since until after"
+
+// listFilter returns the checked filter of a request that reads jobs.
+func listFilter(r *http.Request) (api.Filter, error) {
+	f, err := filterInQuery(r.URL.Query())
+	return f, cmp.Or(err, checkFilter(f, slices.Concat(liveStates, outcomes)))
+}
 
 // filterInQuery reads the filter of a list. An empty parameter matches any value.
 func filterInQuery(q url.Values) (api.Filter, error) {
 	f := api.Filter{
 		State: protocol.State(q.Get("state")), ID: q.Get("id"),
 		Tenant: q.Get("tenant"), Class: q.Get("class"), Worker: q.Get("worker"), EndedBy: q.Get("ended_by"),
+		Batch: q.Get("batch"), After: q.Get("after"),
 		Headers: slices.DeleteFunc(q["header"], func(header string) bool { return header == "" }),
 	}
 	exitCode, exitErr := numberInQuery(q, "exit_code")
 	signal, signalErr := numberInQuery(q, "signal")
-	if err := cmp.Or(exitErr, signalErr); err != nil {
+	var sinceErr, untilErr error
+	f.Since, sinceErr = timeInQuery(q, "since")
+	f.Until, untilErr = timeInQuery(q, "until")
+	if err := cmp.Or(exitErr, signalErr, sinceErr, untilErr); err != nil {
 		return f, err
 	}
 	return withEnding(f, exitCode, signal)
@@ -62,6 +77,9 @@ func checkFilter(f api.Filter, states []protocol.State) error {
 	if len(f.Headers) > mostHeaders || strings.Count(f.ID, "*") > mostWildcards {
 		return invalid("a filter takes at most %d headers, and %d * in its ID", mostHeaders, mostWildcards)
 	}
+	if !f.Until.IsZero() && !f.Since.Before(f.Until) {
+		return invalid("the period is empty: since must come before until")
+	}
 	for _, header := range f.Headers {
 		if strings.Index(header, "=") < 1 {
 			return invalid("header: want key=value, not %.80q", header)
@@ -83,6 +101,10 @@ type sweepFilter struct {
 	ExitCode term[*int]           `json:"exit_code"`
 	Signal   term[*int]           `json:"signal"`
 	EndedBy  term[string]         `json:"ended_by"`
+	Batch    term[string]         `json:"batch"`
+	Since    term[time.Time]      `json:"since"`
+	Until    term[time.Time]      `json:"until"`
+	After    term[string]         `json:"after"`
 }
 
 // A term is a field that may be left out, but may not be null or "".
@@ -99,7 +121,7 @@ func (t *term[T]) UnmarshalJSON(data []byte) error {
 func (s sweepFilter) checked(states []protocol.State) (api.Filter, error) {
 	f := api.Filter{
 		State: s.State.value, ID: s.ID.value, Tenant: s.Tenant.value, Class: s.Class.value, Worker: s.Worker.value,
-		EndedBy: s.EndedBy.value,
+		EndedBy: s.EndedBy.value, Batch: s.Batch.value, Since: s.Since.value, Until: s.Until.value, After: s.After.value,
 	}
 	if len(s.Headers) > 0 {
 		f.Headers = s.Headers
@@ -112,4 +134,17 @@ func (s sweepFilter) checked(states []protocol.State) (api.Filter, error) {
 		return f, invalid(`the filter is empty; for every job, send {"filter": {"id": "*"}}`)
 	}
 	return f, checkFilter(f, states)
+}
+
+// timeInQuery returns the zero time for a parameter that is missing or empty.
+func timeInQuery(query url.Values, name string) (time.Time, error) {
+	text := query.Get(name)
+	if text == "" {
+		return time.Time{}, nil
+	}
+	t, err := time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+")) // a bare + in a query is a space
+	if err != nil {
+		return t, invalid("%s: want a time with its zone, such as 2030-06-01T09:00:00Z, not %.80q", name, text)
+	}
+	return t, nil
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"time"
 
+	"github.com/evalbroker/evalbroker/broker/internal/catalog"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
@@ -16,22 +18,109 @@ var (
 	outcomes   = []protocol.State{protocol.Succeeded, protocol.Failed, protocol.Cancelled}
 )
 
-func (s *Server) listJobs(r *http.Request) (api.JobPage, error) {
-	f, filterErr := filterInQuery(r.URL.Query())
+func (s *Server) listJobs(r *http.Request) (none api.JobPage, err error) {
+	order := r.URL.Query().Get("order")
+	f, filterErr := listFilter(r)
 	limit, limitErr := pageLimit(r, maxLimit)
-	cursor, cursorErr := pageCursor(r)
-	if err := cmp.Or(filterErr, checkFilter(f, slices.Concat(liveStates, outcomes)), limitErr, cursorErr); err != nil {
-		return api.JobPage{}, err
+	finished, seq, cursorErr := pairCursor(r)
+	if err := cmp.Or(filterErr, limitErr, cursorErr, oneOf("order", order, "arrival", "outcome")); err != nil {
+		return none, err
 	}
-	jobs, next, err := scan(r.Context(), s, cursor, limit, func(c *core.Core, cursor uint64, limit int) ([]api.Job, uint64) {
-		return c.Jobs(f, cursor, limit)
-	})
-	return api.JobPage{Jobs: jobs, Next: nextCursor(next)}, err
+	byOutcome := order == "outcome"
+	if byOutcome && slices.Contains(liveStates, f.State) {
+		return none, invalid("order: a job that is %s has no outcome to be ordered by", f.State)
+	}
+	if (seq != 0 || finished != 0) && byOutcome != (finished != 0) {
+		return none, invalid("cursor: it belongs to a list in another order")
+	}
+	c, err := s.catalog()
+	if err != nil {
+		return none, err
+	}
+	jobs, next, err := c.Jobs(r.Context(), f, byOutcome, catalog.Cursor{Finished: finished, Seq: seq}, limit)
+	return api.JobPage{Jobs: jobs, Next: nextPair(next.Finished, next.Seq)}, err
 }
 
+func (s *Server) countJobs(r *http.Request) (none api.JobCount, err error) {
+	f, err := listFilter(r)
+	if err != nil {
+		return none, err
+	}
+	c, err := s.catalog()
+	if err != nil {
+		return none, err
+	}
+	if err := enter(r.Context(), s.reading.passes); err != nil {
+		return none, err
+	}
+	defer leave(s.reading.passes)
+	n, err := c.Count(r.Context(), f)
+	return api.JobCount{Count: n}, err
+}
+
+// showJob still answers for a job in memory while the archive is in trouble.
 func (s *Server) showJob(r *http.Request) (api.Job, error) {
+	type run struct {
+		job api.Job
+		seq uint64
+	}
 	id := named(r, "id")
-	return view(r.Context(), s, func(c *core.Core) (api.Job, error) { return c.Job(id) }, id)
+	found, err := view(r.Context(), s, func(c *core.Core) (run, error) {
+		job, err := c.Job(id)
+		return run{job, c.Latest(id)}, err
+	}, id)
+	if err != nil {
+		return api.Job{}, err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+	defer cancel()
+	c, err := s.catalog()
+	if err == nil {
+		err = c.AddPast(ctx, &found.job, found.seq)
+	}
+	if err != nil {
+		found.job.HistoryError = err.Error()
+	}
+	return found.job, nil
+}
+
+// awaitOutcome answers 200 once a job has finished, or 202 if the time is up before that.
+func (s *Server) awaitOutcome(w http.ResponseWriter, r *http.Request) error {
+	const longestPause = 200 * time.Millisecond
+	id, text := named(r, "id"), cmp.Or(r.URL.Query().Get("timeout"), "25s")
+	timeout, err := time.ParseDuration(text)
+	if err != nil || timeout < 0 {
+		return invalid("timeout: want a duration such as 30s, not %.80q", text)
+	}
+	select {
+	case s.following <- struct{}{}:
+		defer leave(s.following)
+	default:
+		return httpError(http.StatusTooManyRequests, "%d requests wait for outcomes or follow logs already (limits.subscribers)", cap(s.following))
+	}
+	end := time.Now().Add(timeout)
+	for pause := 5 * time.Millisecond; ; pause = min(pause+pause/4, longestPause) {
+		timeIsUp := !time.Now().Before(end)
+		job, err := view(r.Context(), s, func(c *core.Core) (api.Job, error) {
+			if !timeIsUp && slices.Contains(liveStates, c.JobState(id)) {
+				return api.Job{}, nil
+			}
+			return c.Job(id)
+		}, id)
+		switch {
+		case err != nil:
+			return err
+		case slices.Contains(outcomes, job.State):
+			return writeJSON(w, http.StatusOK, job)
+		case timeIsUp:
+			return writeJSON(w, http.StatusAccepted, job)
+		}
+		select {
+		case <-r.Context().Done():
+			return r.Context().Err()
+		case <-time.After(min(pause, time.Until(end))):
+		}
+	}
 }
 
 func (s *Server) submit(r *http.Request) (api.Job, error) {
@@ -89,12 +178,7 @@ func (s *Server) cancel(r *http.Request) (api.Job, error) {
 	return s.changeJob(r, protocol.Cancelled, func(c *core.Core, id string) error { return c.Cancel(id, body.Reason) })
 }
 
-func (s *Server) retry(r *http.Request) (api.Job, error) {
-	if err := noBody(r); err != nil {
-		return api.Job{}, err
-	}
-	return s.changeJob(r, protocol.Queued, (*core.Core).Retry)
-}
+var errNoPriority = invalid(`the body has no priority; want one such as {"priority": 10}`)
 
 func (s *Server) prioritize(r *http.Request) (api.Job, error) {
 	var body struct {
@@ -104,7 +188,7 @@ func (s *Server) prioritize(r *http.Request) (api.Job, error) {
 		return api.Job{}, err
 	}
 	if body.Priority == nil {
-		return api.Job{}, invalid(`the body has no priority; want one such as {"priority": 10}`)
+		return api.Job{}, errNoPriority
 	}
 	return s.changeJob(r, protocol.Queued, func(c *core.Core, id string) error { return c.SetPriority(id, *body.Priority) })
 }

@@ -3,8 +3,10 @@ package admin
 import (
 	"context"
 	"io"
+	"sync/atomic"
 
 	"github.com/evalbroker/evalbroker/broker/internal/archive"
+	"github.com/evalbroker/evalbroker/broker/internal/catalog"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -96,3 +98,21 @@ func enter(ctx context.Context, turn chan struct{}) error {
 }
 
 func leave(turn chan struct{}) { <-turn }
+
+// reading bounds the requests that pass over many jobs.
+type reading struct {
+	passes chan struct{} // admits a few at a time
+	rows   atomic.Int64  // of the open tables of results
+}
+
+// catalog returns the jobs of the current term.
+func (s *Server) catalog() (catalog.Catalog, error) {
+	finished, err := s.loop.Archive()
+	return catalog.Catalog{
+		Archive: finished, Flush: s.loop.Flush, Snapshot: s.loop.Snapshot,
+		View: func(ctx context.Context, read func(*core.Core)) error {
+			_, err := view(ctx, s, func(c *core.Core) (struct{}, error) { read(c); return struct{}{}, nil })
+			return err
+		},
+	}, err
+}

@@ -17,7 +17,7 @@ import (
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
-// metrics are served at /metrics. No label takes a value that a peer chose.
+// metrics are served at /metrics. Only the labels of demand take values that a peer chose.
 type metrics struct {
 	handler        http.Handler
 	requests       *prometheus.CounterVec
@@ -90,6 +90,7 @@ func (coreCollector) Describe(chan<- *prometheus.Desc) {}
 func (cc coreCollector) Collect(to chan<- prometheus.Metric) {
 	type reading struct {
 		overview         api.Overview
+		demand           api.DemandPage
 		waiting, running tally.Histogram
 	}
 	out, leading := exposition{to}, cc.server.loop.Leading()
@@ -101,7 +102,7 @@ func (cc coreCollector) Collect(to chan<- prometheus.Metric) {
 	defer cancel()
 	asked := time.Now()
 	now, err := view(ctx, cc.server, func(c *core.Core) (now reading, _ error) {
-		now.overview = c.Overview()
+		now.overview, now.demand = c.Overview(), readDemand(c, demandSeries)
 		now.waiting, now.running = c.Timings()
 		return now, nil
 	})
@@ -110,6 +111,7 @@ func (cc coreCollector) Collect(to chan<- prometheus.Metric) {
 		return
 	}
 	out.levels(now.overview)
+	out.demand(now.demand)
 	out.totals(now.overview.Totals)
 	out.histogram("job_waiting_seconds", "Time from a job's submission to its first attempt, less its delay.", now.waiting)
 	out.histogram("job_running_seconds", "Length of the attempts that gave an outcome.", now.running)

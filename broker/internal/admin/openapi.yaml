@@ -157,15 +157,20 @@ paths:
       operationId: listJobs
       summary: List the jobs that meet every filter
       parameters:
-        - {name: state, in: query, schema: {$ref: '#/components/schemas/State'}}
-        - {name: id, in: query, description: A pattern in which * is any text., schema: {type: string}}
-        - {name: tenant, in: query, schema: {type: string}}
-        - {name: class, in: query, schema: {type: string}}
-        - {name: worker, in: query, description: Of any attempt., schema: {type: string}}
-        - {name: header, in: query, description: key=value; repeatable., schema: {type: array, items: {type: string}}}
-        - {name: exit_code, in: query, description: Of the latest attempt., schema: {type: integer, minimum: 0, maximum: 255}}
-        - {name: signal, in: query, description: Of the latest attempt., schema: {type: integer, minimum: 1, maximum: 127}}
-        - {name: ended_by, in: query, description: Of the latest attempt., schema: {$ref: '#/components/schemas/Limit'}}
+        - {$ref: '#/components/parameters/byState'}
+        - {$ref: '#/components/parameters/byId'}
+        - {$ref: '#/components/parameters/byTenant'}
+        - {$ref: '#/components/parameters/byClass'}
+        - {$ref: '#/components/parameters/byWorker'}
+        - {$ref: '#/components/parameters/byHeader'}
+        - {$ref: '#/components/parameters/byExitCode'}
+        - {$ref: '#/components/parameters/bySignal'}
+        - {$ref: '#/components/parameters/byEndedBy'}
+        - {$ref: '#/components/parameters/byBatch'}
+        - {$ref: '#/components/parameters/bySince'}
+        - {$ref: '#/components/parameters/byUntil'}
+        - {$ref: '#/components/parameters/byAfter'}
+        - {name: order, in: query, description: 'outcome lists finished jobs, the latest outcome first.', schema: {type: string, enum: [arrival, outcome]}}
         - {$ref: '#/components/parameters/limit'}
         - {$ref: '#/components/parameters/cursor'}
       responses:
@@ -205,6 +210,10 @@ paths:
       operationId: retryJob
       summary: Start a new run of a finished job
       parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/idInQuery'}]
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, properties: {priority: {$ref: '#/components/schemas/Priority'}}}
       responses:
         '200': {$ref: '#/components/responses/Job'}
         default: {$ref: '#/components/responses/Error'}
@@ -222,7 +231,7 @@ paths:
               additionalProperties: false
               required: [priority]
               properties:
-                priority: {type: integer, minimum: -1000000, maximum: 1000000}
+                priority: {$ref: '#/components/schemas/Priority'}
       responses:
         '200': {$ref: '#/components/responses/Job'}
         default: {$ref: '#/components/responses/Error'}
@@ -255,11 +264,142 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [filter]
               properties:
                 filter: {$ref: '#/components/schemas/Filter'}
+                ids: {type: array, items: {type: string}, description: In place of a filter.}
+                priority: {$ref: '#/components/schemas/Priority'}
+                dependants: {type: boolean, description: 'Also the finished jobs that come after those, directly or not.'}
       responses:
         '200': {$ref: '#/components/responses/Tally'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs/priority:
+    post:
+      operationId: setPriorities
+      summary: Change the priority of the queued jobs that match a filter
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [filter, priority]
+              properties:
+                filter: {$ref: '#/components/schemas/Filter'}
+                priority: {$ref: '#/components/schemas/Priority'}
+      responses:
+        '200': {$ref: '#/components/responses/Tally'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs/bulk:
+    post:
+      operationId: submitAll
+      summary: Submit jobs in order, or none if any is malformed
+      requestBody:
+        description: A Submission on each line.
+        required: true
+        content: {'*/*': {}}
+      responses:
+        '200': {description: A verdict for each job., content: {application/json: {schema: {$ref: '#/components/schemas/Verdicts'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/jobs/{id}/outcome:
+    get:
+      operationId: awaitOutcome
+      summary: Wait for a job's outcome
+      parameters:
+        - {$ref: '#/components/parameters/id'}
+        - {$ref: '#/components/parameters/idInQuery'}
+        - {name: timeout, in: query, description: 'After this long, the answer is 202 with the live job.', schema: {type: string, default: 25s}}
+      responses:
+        '200': {$ref: '#/components/responses/Job'}
+        '202': {$ref: '#/components/responses/Job'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/job-count:
+    get:
+      operationId: countJobs
+      summary: Count the jobs that meet every filter
+      parameters:
+        - {$ref: '#/components/parameters/byState'}
+        - {$ref: '#/components/parameters/byId'}
+        - {$ref: '#/components/parameters/byTenant'}
+        - {$ref: '#/components/parameters/byClass'}
+        - {$ref: '#/components/parameters/byWorker'}
+        - {$ref: '#/components/parameters/byHeader'}
+        - {$ref: '#/components/parameters/byExitCode'}
+        - {$ref: '#/components/parameters/bySignal'}
+        - {$ref: '#/components/parameters/byEndedBy'}
+        - {$ref: '#/components/parameters/byBatch'}
+        - {$ref: '#/components/parameters/bySince'}
+        - {$ref: '#/components/parameters/byUntil'}
+        - {$ref: '#/components/parameters/byAfter'}
+      responses:
+        '200': {description: Their number., content: {application/json: {schema: {$ref: '#/components/schemas/JobCount'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/results:
+    get:
+      operationId: results
+      summary: Download a row for each job that meets every filter
+      parameters:
+        - {$ref: '#/components/parameters/byState'}
+        - {$ref: '#/components/parameters/byId'}
+        - {$ref: '#/components/parameters/byTenant'}
+        - {$ref: '#/components/parameters/byClass'}
+        - {$ref: '#/components/parameters/byWorker'}
+        - {$ref: '#/components/parameters/byHeader'}
+        - {$ref: '#/components/parameters/byExitCode'}
+        - {$ref: '#/components/parameters/bySignal'}
+        - {$ref: '#/components/parameters/byEndedBy'}
+        - {$ref: '#/components/parameters/byBatch'}
+        - {$ref: '#/components/parameters/bySince'}
+        - {$ref: '#/components/parameters/byUntil'}
+        - {$ref: '#/components/parameters/byAfter'}
+        - {name: format, in: query, schema: {type: string, enum: [jsonl, csv], default: jsonl}}
+      responses:
+        '200':
+          description: An attachment. If it fails midway, the connection is cut.
+          headers:
+            Evalbroker-Rows: {description: The number of rows., schema: {type: integer}}
+            Evalbroker-Forgotten: {description: The batch's jobs that the history has forgotten., schema: {type: integer}}
+          content: {text/csv: {}, application/jsonl: {}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/batches:
+    get:
+      operationId: listBatches
+      summary: List batches
+      parameters: [{$ref: '#/components/parameters/limit'}, {$ref: '#/components/parameters/cursor'}]
+      responses:
+        '200': {description: 'Those with live jobs and then the others, each newest first.', content: {application/json: {schema: {$ref: '#/components/schemas/BatchPage'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/batches/{name}:
+    get:
+      operationId: getBatch
+      summary: Get a batch's counts
+      parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}]
+      responses:
+        '200': {description: The batch., content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/batches/{name}/summary:
+    get:
+      operationId: getBatchSummary
+      summary: Group a batch's failures, and describe its running times
+      parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}]
+      responses:
+        '200': {description: Its finished jobs in figures., content: {application/json: {schema: {$ref: '#/components/schemas/BatchSummary'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/batches/{name}/graph:
+    get:
+      operationId: getBatchGraph
+      summary: Get a batch's first jobs with their dependencies
+      parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}, {$ref: '#/components/parameters/limit'}]
+      responses:
+        '200': {description: In the order of arrival., content: {application/json: {schema: {$ref: '#/components/schemas/BatchGraph'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/demand:
+    get:
+      operationId: demand
+      summary: List what the jobs ask for that no connected worker would take
+      parameters: [{$ref: '#/components/parameters/limit'}]
+      responses:
+        '200': {description: The largest groups first., content: {application/json: {schema: {$ref: '#/components/schemas/DemandPage'}}}}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/jobs/{id}/logs:
     get:
@@ -373,6 +513,13 @@ paths:
       responses:
         '200': {$ref: '#/components/responses/Tally'}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/reports/discard:
+    post:
+      operationId: discardReports
+      summary: Drop every parked report
+      responses:
+        '200': {$ref: '#/components/responses/Tally'}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/reservations:
     get:
       operationId: listReservations
@@ -471,8 +618,21 @@ components:
     limit:
       name: limit
       in: query
-      description: Lowered to 10,000, or to 1,000 for classes and tenants.
+      description: Lowered to 10,000, or to 1,000 for classes, tenants, batches, graphs and demand.
       schema: {type: integer, minimum: 1, default: 100}
+    byState: {name: state, in: query, schema: {$ref: '#/components/schemas/State'}}
+    byId: {name: id, in: query, description: A pattern in which * is any text., schema: {type: string}}
+    byTenant: {name: tenant, in: query, schema: {type: string}}
+    byClass: {name: class, in: query, schema: {type: string}}
+    byWorker: {name: worker, in: query, description: Of any attempt., schema: {type: string}}
+    byHeader: {name: header, in: query, description: key=value; repeatable., schema: {type: array, items: {type: string}}}
+    byExitCode: {name: exit_code, in: query, description: Of the latest attempt., schema: {type: integer, minimum: 0, maximum: 255}}
+    bySignal: {name: signal, in: query, description: Of the latest attempt., schema: {type: integer, minimum: 1, maximum: 127}}
+    byEndedBy: {name: ended_by, in: query, description: Of the latest attempt., schema: {$ref: '#/components/schemas/Limit'}}
+    byBatch: {name: batch, in: query, schema: {type: string}}
+    bySince: {name: since, in: query, description: "Of a finished job's outcome, or a live job's arrival.", schema: {type: string, format: date-time}}
+    byUntil: {name: until, in: query, description: Not inclusive., schema: {type: string, format: date-time}}
+    byAfter: {name: after, in: query, description: The ID of a job that it comes after., schema: {type: string}}
     cursor: {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
 
   responses:
@@ -533,6 +693,9 @@ components:
           type: array
           items: {$ref: '#/components/schemas/Link'}
           description: The nested jobs for which it lends its slot.
+        earlier: {type: array, items: {$ref: '#/components/schemas/Run'}, description: 'The 20 runs of its ID before this one, newest first.'}
+        earlier_cut: {type: boolean, description: There are more.}
+        history_error: {type: string, description: Why earlier and the finished dependants could not be read.}
     Attempt:
       type: object
       additionalProperties: false
@@ -621,9 +784,8 @@ components:
         description: >-
           An option, under the key that it has in a job file: "priority": 5, "limit": {"memory": "64MiB"},
           "file": ["data.csv=sha256:HEX"], "stdin": "sha256:HEX". Any other key is refused.
-      required: [id]
       properties:
-        id: {type: string}
+        id: {type: string, description: 'Without one, the broker makes one up.'}
         headers: {type: array, items: {type: string}, description: 'key=value, with the meta. options among them.'}
         payload: {type: array, items: {type: string}}
     Tally:
@@ -634,6 +796,124 @@ components:
         count: {type: integer, description: Changed.}
         skipped: {type: integer, description: 'Matched, but refused.'}
         reason: {type: string, description: Why the first was skipped.}
+    Priority: {type: integer, minimum: -1000000, maximum: 1000000}
+    Run:
+      type: object
+      additionalProperties: false
+      required: [state, submitted_at, finished_at, attempts]
+      properties:
+        state: {$ref: '#/components/schemas/State'}
+        message: {type: string}
+        submitted_at: {type: string, format: date-time}
+        finished_at: {type: string, format: date-time}
+        attempts: {type: array, items: {$ref: '#/components/schemas/Attempt'}}
+    JobCount:
+      type: object
+      additionalProperties: false
+      required: [count]
+      properties:
+        count: {type: integer}
+    Verdicts:
+      type: object
+      additionalProperties: false
+      required: [accepted, jobs]
+      properties:
+        accepted: {type: integer}
+        jobs: {type: array, items: {$ref: '#/components/schemas/Verdict'}}
+    Verdict:
+      type: object
+      additionalProperties: false
+      required: [id, status]
+      properties:
+        id: {type: string}
+        status: {type: integer, description: 'The HTTP status that the job alone would have got.'}
+        error: {type: string}
+    Batch:
+      type: object
+      additionalProperties: false
+      required: [name, total, queued, running, succeeded, failed, cancelled, forgotten, submitted_at]
+      properties:
+        name: {type: string}
+        tenant: {type: string, description: 'Of its first finished job.'}
+        total: {type: integer}
+        queued: {type: integer}
+        running: {type: integer}
+        succeeded: {type: integer}
+        failed: {type: integer}
+        cancelled: {type: integer}
+        forgotten: {type: integer, description: 'Jobs that are counted, but whose records are gone.'}
+        submitted_at: {type: string, format: date-time}
+        finished_at: {type: string, format: date-time, description: 'Once no job is live.'}
+        seconds_left: {type: number, description: 'An estimate.'}
+    BatchPage:
+      type: object
+      additionalProperties: false
+      required: [batches]
+      properties:
+        batches: {type: array, items: {$ref: '#/components/schemas/Batch'}}
+        next: {type: string}
+    BatchSummary:
+      type: object
+      additionalProperties: false
+      required: [failures, other_failures, running_times]
+      properties:
+        failures: {type: array, items: {$ref: '#/components/schemas/FailureGroup'}, description: 'The 50 largest groups.'}
+        other_failures: {type: integer, description: 'The failed and cancelled jobs outside them.'}
+        running_times: {$ref: '#/components/schemas/Spread'}
+    FailureGroup:
+      type: object
+      additionalProperties: false
+      required: [state, message, jobs, examples]
+      properties:
+        state: {$ref: '#/components/schemas/State'}
+        message: {type: string}
+        jobs: {type: integer}
+        examples: {type: array, items: {type: string}, description: 'The first five IDs.'}
+    Spread:
+      type: object
+      additionalProperties: false
+      required: [jobs, min, median, p95, max, bins]
+      properties:
+        jobs: {type: integer}
+        min: {type: number, description: 'Seconds.'}
+        median: {type: number}
+        p95: {type: number}
+        max: {type: number}
+        bins: {type: array, items: {type: integer}, description: 'The jobs in each of up to 20 equal steps from min to max.'}
+    BatchGraph:
+      type: object
+      additionalProperties: false
+      required: [jobs, cut]
+      properties:
+        jobs: {type: array, items: {$ref: '#/components/schemas/GraphJob'}}
+        cut: {type: boolean, description: 'Jobs are left out.'}
+    GraphJob:
+      type: object
+      additionalProperties: false
+      required: [id, state]
+      properties:
+        id: {type: string}
+        state: {$ref: '#/components/schemas/State'}
+        after: {type: array, items: {type: string}}
+        after_any: {type: array, items: {type: string}}
+    DemandPage:
+      type: object
+      additionalProperties: false
+      required: [groups, jobs]
+      properties:
+        groups: {type: array, items: {$ref: '#/components/schemas/Demand'}}
+        jobs: {type: integer, description: 'Of all groups, listed or not.'}
+    Demand:
+      type: object
+      additionalProperties: false
+      required: [class, jobs, oldest_seconds]
+      properties:
+        class: {type: string}
+        needs: {type: object, additionalProperties: {$ref: '#/components/schemas/Amount'}}
+        avoid: {type: array, items: {type: string}}
+        features: {type: array, items: {type: string}}
+        jobs: {type: integer}
+        oldest_seconds: {type: number}
     JobPage:
       type: object
       additionalProperties: false

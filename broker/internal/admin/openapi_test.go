@@ -90,6 +90,7 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 	for _, body := range []any{
 		api.JobPage{}, api.WorkerPage{}, api.ReportPage{}, api.Tally{}, api.Error{}, api.Overview{}, api.Class{}, api.Tenant{},
 		api.Filter{}, api.Submission{}, api.Reservation{}, api.ReservationRequest{}, protocol.Event{},
+		api.BatchPage{}, api.BatchSummary{}, api.BatchGraph{}, api.JobCount{}, api.Verdicts{}, api.DemandPage{},
 	} {
 		check(reflect.TypeOf(body))
 	}

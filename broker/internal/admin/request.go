@@ -2,35 +2,66 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
+
+	"github.com/evalbroker/evalbroker/broker/internal/files"
 )
+
+func readBody(r *http.Request) ([]byte, error) {
+	data, err := io.ReadAll(r.Body)
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, httpError(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes (limits.message_bytes)", tooLarge.Limit)
+	}
+	if err != nil {
+		return nil, invalid("reading the body: %v", err)
+	}
+	return data, nil
+}
+
+// takeBody reads a body into memory for as long as its bytes keep coming, and only then starts
+// the time for the answer. A slow link is thus not taken for a dead one.
+func takeBody(w http.ResponseWriter, r *http.Request) error {
+	control := http.NewResponseController(w)
+	_ = control.SetWriteDeadline(time.Time{}) // This fails only on a connection whose writes will.
+	r.Body = io.NopCloser(files.Body(w, r))
+	data, err := readBody(r)
+	r.Body = io.NopCloser(bytes.NewReader(data))
+	_ = control.SetWriteDeadline(time.Now().Add(patience))
+	return err
+}
 
 // decode reads a JSON body of any content type. An empty body is an empty object.
 func decode(r *http.Request, into any) error {
-	data, err := io.ReadAll(r.Body)
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return httpError(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes (limits.message_bytes)", tooLarge.Limit)
-	}
+	data, err := readBody(r)
 	if err != nil {
-		return invalid("reading the body: %v", err)
+		return err
 	}
+	return decodeJSON(data, into)
+}
+
+func trimJSON(data []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))) }
+
+func decodeJSON(data []byte, into any) error {
 	if !utf8.Valid(data) { // The decoder would alter an ID or a payload in silence.
 		return invalid("the body is not UTF-8")
 	}
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); len(data) == 0 {
+	if data = trimJSON(data); len(data) == 0 {
 		return nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	err = decoder.Decode(into)
+	err := decoder.Decode(into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return invalid("%s: want %s, not %.80s", strings.TrimSuffix("the body's "+wrong.Field, "'s "), jsonKind(wrong.Type), wrong.Value)
 	}
@@ -51,6 +82,8 @@ func jsonKind(t reflect.Type) string {
 		return "an array of strings"
 	case reflect.Int:
 		return "a whole number"
+	case reflect.Bool:
+		return "true or false"
 	default:
 		return "an object"
 	}
@@ -87,15 +120,8 @@ func pageLimit(r *http.Request, most int) (int, error) {
 }
 
 func pageCursor(r *http.Request) (uint64, error) {
-	text := r.URL.Query().Get("cursor")
-	if text == "" {
-		return 0, nil
-	}
-	cursor, err := strconv.ParseUint(text, 10, 64)
-	if err != nil {
-		return 0, invalid("cursor: want the next of an earlier page, not %.80q", text)
-	}
-	return cursor, nil
+	_, cursor, err := pairCursor(r)
+	return cursor, err
 }
 
 func nextCursor(cursor uint64) string {
@@ -103,6 +129,28 @@ func nextCursor(cursor uint64) string {
 		return ""
 	}
 	return strconv.FormatUint(cursor, 10)
+}
+
+// pairCursor reads a cursor of two numbers, the first of which is left out if it is 0.
+func pairCursor(r *http.Request) (first int64, second uint64, err error) {
+	text := r.URL.Query().Get("cursor")
+	before, after, isPair := strings.Cut(text, "_")
+	if !isPair {
+		before, after = "0", cmp.Or(text, "0")
+	}
+	a, firstErr := strconv.ParseUint(before, 10, 62)
+	b, secondErr := strconv.ParseUint(after, 10, 62)
+	if firstErr != nil || secondErr != nil {
+		return 0, 0, invalid("cursor: want the next of an earlier page, not %.80q", text)
+	}
+	return int64(a), b, nil
+}
+
+func nextPair(first int64, second uint64) string {
+	if first == 0 {
+		return nextCursor(second)
+	}
+	return fmt.Sprintf("%d_%d", first, second)
 }
 
 // oneOf lets the empty value pass, which stands for any.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
@@ -28,6 +29,9 @@ func withStatus[T any](status int, get func(*http.Request) (T, error)) action {
 	}
 }
 
+// writePiece is how much of an answer a peer must take within its patience.
+const writePiece = 64 << 10
+
 func writeJSON(w http.ResponseWriter, status int, body any) error {
 	data, err := json.Marshal(body)
 	if err != nil {
@@ -35,7 +39,12 @@ func writeJSON(w http.ResponseWriter, status int, body any) error {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = w.Write(append(data, '\n')) // No one is left to tell.
+	for piece := range slices.Chunk(append(data, '\n'), writePiece) {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(patience))
+		if _, err := w.Write(piece); err != nil {
+			break // No one is left to tell.
+		}
+	}
 	return nil
 }
 

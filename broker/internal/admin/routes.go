@@ -57,7 +57,9 @@ func (s *Server) routes() []route {
 		{"POST /api/v1/freeze", "", 0, answer(s.setSwitch((*core.Core).SetFrozen, true))},
 		{"POST /api/v1/unfreeze", "", 0, answer(s.setSwitch((*core.Core).SetFrozen, false))},
 
-		{"GET /api/v1/jobs", "state id tenant class worker header exit_code signal ended_by limit cursor", 0, answer(s.listJobs)},
+		{"GET /api/v1/jobs", filterParameters + " order limit cursor", 0, answer(s.listJobs)},
+		{"GET /api/v1/job-count", filterParameters, lasting, answer(s.countJobs)},
+		{"GET /api/v1/results", filterParameters + " format", lasting, s.results},
 		{"POST /api/v1/jobs", "", 0, created(s.submit)},
 		{"GET /api/v1/jobs/{id}", "id", 0, answer(s.showJob)},
 		{"POST /api/v1/jobs/{id}/cancel", "id", 0, answer(s.cancel)},
@@ -65,6 +67,15 @@ func (s *Server) routes() []route {
 		{"POST /api/v1/jobs/{id}/priority", "id", 0, answer(s.prioritize)},
 		{"POST /api/v1/jobs/cancel", "", lasting, answer(s.cancelAll)},
 		{"POST /api/v1/jobs/retry", "", lasting, answer(s.retryAll)},
+		{"POST /api/v1/jobs/priority", "", lasting, answer(s.prioritizeAll)},
+		{"POST /api/v1/jobs/bulk", "", lasting, answer(s.submitAll)},
+		{"GET /api/v1/jobs/{id}/outcome", "id timeout", lasting, s.awaitOutcome},
+
+		{"GET /api/v1/batches", "limit cursor", 0, answer(s.listBatches)},
+		{"GET /api/v1/batches/{name}", "name", 0, ofBatch(s, batchCounts)},
+		{"GET /api/v1/batches/{name}/summary", "name", lasting, ofBatch(s, s.batchSummary)},
+		{"GET /api/v1/batches/{name}/graph", "name limit", 0, ofBatch(s, batchGraph)},
+		{"GET /api/v1/demand", "limit", 0, answer(s.demand)},
 
 		{"GET /api/v1/jobs/{id}/logs", "id attempt stream follow offset", lasting, s.showLog},
 		{"POST /api/v1/files", "", lasting | bulky, s.putFile},
@@ -79,7 +90,8 @@ func (s *Server) routes() []route {
 		{"GET /api/v1/reports", "parked limit cursor", 0, answer(s.listReports)},
 		{"POST /api/v1/reports/{id}/replay", "", 0, answer(s.settleReport((*core.Core).Replay))},
 		{"POST /api/v1/reports/{id}/discard", "", 0, answer(s.settleReport((*core.Core).Discard))},
-		{"POST /api/v1/reports/replay", "", lasting, answer(s.replayAll)},
+		{"POST /api/v1/reports/replay", "", lasting, answer(s.settleParked((*core.Core).Replay))},
+		{"POST /api/v1/reports/discard", "", lasting, answer(s.settleParked((*core.Core).Discard))},
 
 		{"GET /api/v1/reservations", "", 0, answer(s.listReservations)},
 		{"POST /api/v1/reservations", "", 0, created(s.reserve)},
@@ -138,11 +150,7 @@ func noRoute(w http.ResponseWriter, r *http.Request, mux *http.ServeMux) error {
 func (s *Server) handle(rt route) http.HandlerFunc {
 	parameters := strings.Fields(rt.query)
 	return func(w http.ResponseWriter, r *http.Request) {
-		if rt.traits&lasting == 0 {
-			ctx, cancel := context.WithTimeout(r.Context(), patience-5*time.Second)
-			defer cancel()
-			r = r.WithContext(ctx)
-		}
+		r = r.WithContext(r.Context()) // The server's own copy must keep its body.
 		if rt.traits&bulky == 0 {
 			r.Body = http.MaxBytesReader(w, r.Body, s.bodyBytes)
 		}
@@ -150,9 +158,17 @@ func (s *Server) handle(rt route) http.HandlerFunc {
 		if err == nil && rt.traits&probe == 0 {
 			err = checkQuery(r, parameters)
 		}
+		// A peer with no token gets no more than its patience for a whole body.
+		if err == nil && rt.traits&(bulky|public) == 0 && r.ContentLength != 0 {
+			err = takeBody(w, r)
+		}
 		if err == nil {
 			if rt.traits&lasting != 0 {
 				w = newLastingWriter(w)
+			} else {
+				ctx, cancel := context.WithTimeout(r.Context(), patience-5*time.Second)
+				defer cancel()
+				r = r.WithContext(ctx)
 			}
 			err = rt.act(w, r)
 		}

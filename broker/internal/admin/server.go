@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// patience is how long a peer may take to send a request or to take a part of an answer.
+	// patience is how long a peer may take to send a request with no token, or to take a part of an answer.
 	patience = 30 * time.Second
 	// connections bounds those that are not streams of events or logs, so that HTTP cannot use up the broker's descriptors.
 	connections = 1024
@@ -42,11 +42,12 @@ type Server struct {
 	events  *hub
 	metrics *metrics
 	history history
+	reading *reading
 	stores  atomic.Pointer[Stores]
 
 	// Each of these admits one request at a time.
 	viewing, sweeping, backingUp chan struct{}
-	// This admits limits.subscribers readers who follow a log.
+	// This admits limits.subscribers readers who follow a log or wait for an outcome.
 	following chan struct{}
 
 	http    *http.Server
@@ -71,6 +72,7 @@ func New(cfg config.Config, loop Loop, log zerolog.Logger) (*Server, error) {
 		bodyBytes: cfg.Limits.MessageBytes,
 		guard:     newGuard(cfg.HTTP),
 		events:    newHub(cfg.Limits),
+		reading:   &reading{passes: make(chan struct{}, 2)},
 		viewing:   make(chan struct{}, 1),
 		sweeping:  make(chan struct{}, 1),
 		backingUp: make(chan struct{}, 1),

@@ -1,11 +1,13 @@
 package admin
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
@@ -25,10 +27,23 @@ var submissionBody = func() reflect.Type {
 	return reflect.StructOf(slices.AppendSeq(fields, reflect.TypeFor[api.Submission]().Fields()))
 }()
 
-// readSubmission returns the job in a request's body, with the keys of its options turned into headers.
 func readSubmission(r *http.Request) (protocol.Eval, error) {
+	data, err := readBody(r)
+	if err != nil {
+		return protocol.Eval{}, err
+	}
+	if len(trimJSON(data)) == 0 {
+		return protocol.Eval{}, invalid(`the body is empty; want a job such as {"id": "j", "payload": ["echo hi"]}`)
+	}
+	return parseSubmission(data)
+}
+
+// parseSubmission turns the keys of a job's options into headers. A job with no ID gets one, but
+// an empty ID is refused, since that is what a script's unset variable makes.
+func parseSubmission(data []byte) (protocol.Eval, error) {
 	body := reflect.New(submissionBody).Elem()
-	if err := decode(r, body.Addr().Interface()); err != nil {
+	body.FieldByName("ID").SetString("job-" + strings.ToLower(rand.Text()[:20]))
+	if err := decodeJSON(data, body.Addr().Interface()); err != nil {
 		return protocol.Eval{}, err
 	}
 	eval := protocol.Eval{

@@ -3,14 +3,10 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"math"
 	"net/http"
-	"slices"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
-	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
@@ -30,132 +26,91 @@ func (s *Server) cancelAll(r *http.Request) (api.Tally, error) {
 	if err := cmp.Or(filterErr, cancellation{body.Reason}.check()); err != nil {
 		return api.Tally{}, err
 	}
-	if err := enter(r.Context(), s.sweeping); err != nil {
-		return api.Tally{}, err
-	}
-	defer leave(s.sweeping)
-	return s.cancelMatches(r.Context(), f, body.Reason)
-}
-
-// cancelMatches picks and cancels in one callback, so a job that has started
-// since is not taken for a queued one. It goes from the newest to the oldest: a
-// dependant is cancelled before it could fail, and later arrivals are spared.
-func (s *Server) cancelMatches(ctx context.Context, f api.Filter, reason string) (total api.Tally, err error) {
-	wanted := liveStates
-	if f.State != "" {
-		wanted = []protocol.State{f.State}
-	}
-	if f.State == protocol.Queued {
-		f.State = "" // The list of queued jobs goes the other way.
-	}
-	type step struct {
-		count int
-		next  uint64
-	}
-	for cursor := uint64(0); ; {
-		done, err := change(ctx, s, func(c *core.Core) (done step, _ error) {
-			var jobs []api.Job
-			jobs, done.next = c.Jobs(f, cursor, chunk)
-			for _, job := range jobs {
-				// This fails only for a nested job that went with its parent.
-				if slices.Contains(wanted, job.State) && c.Cancel(job.ID, reason) == nil {
-					done.count++
-				}
+	// From the newest to the oldest, a dependant is cancelled before it could fail, and later arrivals are spared.
+	return s.sweep(r.Context(), func(c *core.Core, cursor uint64, tally *api.Tally) (uint64, error) {
+		jobs, next := c.LiveJobs(f, cursor, chunk, true)
+		for _, job := range jobs {
+			if c.Cancel(job.ID, body.Reason) == nil { // This fails only for a nested job that went with its parent.
+				tally.Count++
 			}
-			return done, nil
-		})
-		if err != nil {
-			return total, stopped(total, err)
 		}
-		total.Count += done.count
-		if cursor = done.next; cursor == 0 {
-			return total, nil
-		}
-	}
+		return next, nil
+	})
 }
 
-func (s *Server) retryAll(r *http.Request) (api.Tally, error) {
+func (s *Server) prioritizeAll(r *http.Request) (api.Tally, error) {
 	var body struct {
-		Filter sweepFilter `json:"filter"`
+		Filter   sweepFilter `json:"filter"`
+		Priority *int        `json:"priority"`
 	}
 	if err := decode(r, &body); err != nil {
 		return api.Tally{}, err
 	}
-	f, err := body.Filter.checked(outcomes)
-	if err != nil {
+	if body.Priority == nil {
+		return api.Tally{}, errNoPriority
+	}
+	f, filterErr := body.Filter.checked([]protocol.State{protocol.Queued})
+	if err := cmp.Or(filterErr, checkPriority(body.Priority)); err != nil {
 		return api.Tally{}, err
 	}
-	find := func(c *core.Core, cursor uint64, limit int) (ids []string, next uint64) {
-		jobs, next := c.Jobs(f, cursor, limit)
+	f.State = protocol.Queued
+	return s.sweep(r.Context(), func(c *core.Core, cursor uint64, tally *api.Tally) (uint64, error) {
+		jobs, next := c.LiveJobs(f, cursor, chunk, true)
 		for _, job := range jobs {
-			// A second run of a good job repeats its report, so that must be asked for.
-			if f.State != "" || job.State == protocol.Failed || job.State == protocol.Cancelled {
-				ids = append(ids, job.ID)
+			if c.SetPriority(job.ID, *body.Priority) == nil { // This fails only for a job that has just started or ended.
+				tally.Count++
 			}
 		}
-		return ids, next
-	}
-	// The oldest goes first, so that a pipeline's jobs find their new predecessors.
-	return sweep(r.Context(), s, find, slices.Reverse, (*core.Core).Retry)
+		return next, nil
+	})
 }
 
-func (s *Server) replayAll(r *http.Request) (api.Tally, error) {
-	if err := noBody(r); err != nil {
-		return api.Tally{}, err
-	}
-	find := func(c *core.Core, cursor uint64, limit int) (ids []uint64, next uint64) {
-		reports, next := c.Reports(true, cursor, limit)
-		for _, report := range reports {
-			ids = append(ids, report.ID)
+// settleParked replays or discards every parked report.
+func (s *Server) settleParked(settle func(*core.Core, uint64) error) func(*http.Request) (api.Tally, error) {
+	return func(r *http.Request) (api.Tally, error) {
+		if err := noBody(r); err != nil {
+			return api.Tally{}, err
 		}
-		return ids, next
-	}
-	return sweep(r.Context(), s, find, slices.Sort, (*core.Core).Replay)
-}
-
-// sweep finds all keys before it changes any. The history and limits.parked bound their number.
-func sweep[K any](ctx context.Context, s *Server, find scanner[K, uint64], order func([]K), apply func(*core.Core, K) error) (total api.Tally, err error) {
-	if err := enter(ctx, s.sweeping); err != nil {
-		return total, err
-	}
-	defer leave(s.sweeping)
-	keys, _, err := scan(ctx, s, 0, math.MaxInt, find)
-	if err != nil {
-		return total, err
-	}
-	order(keys)
-	for { // A job that was skipped may come after one that was retried later in the pass.
-		before := total.Count
-		if total, keys, err = sweepOnce(ctx, s, keys, before, apply); err != nil || len(keys) == 0 || total.Count == before {
-			return total, err
-		}
-	}
-}
-
-func sweepOnce[K any](ctx context.Context, s *Server, keys []K, count int, apply func(*core.Core, K) error) (total api.Tally, skipped []K, err error) {
-	total.Count = count
-	for part := range slices.Chunk(keys, chunk) {
-		before := total
-		total, err = change(ctx, s, func(c *core.Core) (api.Tally, error) {
-			tally := before
-			for _, key := range part {
-				if err := apply(c, key); err == nil {
-					tally.Count++
-				} else if errors.Is(err, refusal.ErrUnavailable) && tally == before {
-					return tally, err
-				} else {
-					tally.Skipped++
-					skipped = append(skipped, key)
-					tally.Reason = cmp.Or(tally.Reason, fmt.Sprintf("%v: %v", key, err))
+		return s.sweep(r.Context(), func(c *core.Core, cursor uint64, tally *api.Tally) (uint64, error) {
+			before := tally.Count
+			reports, next := c.Reports(true, cursor, chunk)
+			for _, report := range reports {
+				if err := count(tally, report.ID, settle(c, report.ID)); err != nil && tally.Count == before {
+					return 0, err
 				}
 			}
-			return tally, nil
+			return next, nil
+		})
+	}
+}
+
+// A sweepStep picks and changes one chunk, and returns the cursor of the next, or 0. Since it
+// does both in one callback, a job that has started since is not taken for a queued one.
+type sweepStep func(c *core.Core, cursor uint64, tally *api.Tally) (next uint64, err error)
+
+func (s *Server) sweep(ctx context.Context, step sweepStep) (api.Tally, error) {
+	if err := enter(ctx, s.sweeping); err != nil {
+		return api.Tally{}, err
+	}
+	defer leave(s.sweeping)
+	type progress struct {
+		tally  api.Tally
+		cursor uint64
+	}
+	for done := (progress{}); ; {
+		from := done
+		to, err := change(ctx, s, func(c *core.Core) (to progress, err error) {
+			to.tally = from.tally
+			to.cursor, err = step(c, from.cursor, &to.tally)
+			return to, err
 		})
 		if err != nil {
-			return before, nil, stopped(before, err)
+			return from.tally, stopped(from.tally, err)
+		}
+		if done = to; done.cursor == 0 {
+			return done.tally, nil
 		}
 	}
-	return total, skipped, nil
 }
 
 func stopped(done api.Tally, err error) error {

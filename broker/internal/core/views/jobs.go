@@ -34,7 +34,8 @@ func (v *Views) Jobs(f api.Filter, cursor uint64, limit int) (page []api.Job, ne
 
 // A Listed is a job in a list, with its place in the order of arrival.
 type Listed struct {
-	Seq uint64
+	Seq     uint64
+	Request records.Request
 	api.Job
 }
 
@@ -54,7 +55,7 @@ func (v *Views) LiveJobs(f api.Filter, cursor uint64, limit int, newestFirst boo
 		}
 		budget--
 		if meets(r, f) {
-			page = append(page, Listed{seq, summary(r, listedMessage)})
+			page = append(page, Listed{seq, r.Request(), summary(r, listedMessage)})
 		}
 	}
 	return page, 0

@@ -9,6 +9,7 @@ func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		statusCommand(), classesCommand(), tenantsCommand(), eventsCommand(),
 		jobsCommand(), jobCommand(), logsCommand(), cancelCommand(), retryCommand(), priorityCommand(),
+		batchesCommand(), batchCommand(), resultsCommand(),
 		workersCommand(), drainCommand(), resumeCommand(),
 		pauseCommand(), freezeCommand(), unfreezeCommand(),
 		reportsCommand(), replayCommand(), discardCommand(),

@@ -31,7 +31,7 @@ func jobCommand() *cobra.Command {
 		if o.json {
 			return o.printJSON(job)
 		}
-		return cmp.Or(jobSheet(o, job).Flush(), printAttempts(o, job.Attempts), printUsage(o, job.Attempts), printSteps(o, job.Progress))
+		return cmp.Or(jobSheet(o, job).Flush(), printAttempts(o, job.Attempts), printUsage(o, job.Attempts), printSteps(o, job.Progress), printEarlier(o, job))
 	})
 }
 
@@ -54,6 +54,7 @@ func jobSheet(o *operator, job api.Job) sheet {
 	s.field("Finished", moment(job.FinishedAt))
 	s.field("Priority", strconv.Itoa(job.Priority))
 	s.field("Tenant", job.Tenant)
+	s.field("Batch", job.Batch)
 	s.field("Headers", job.Headers...)
 	s.field("Payload", job.Payload...)
 	s.field("Files", fileLines(job.Files)...)
@@ -152,6 +153,29 @@ func printSteps(o *operator, steps []api.Step) error {
 	table := terminal.NewTable(o.out, "TIME", "PROGRESS")
 	for _, step := range steps {
 		table.Row(step.Time.Local().Format(time.TimeOnly), strings.Join(step.Step, " "))
+	}
+	return table.Flush()
+}
+
+func printEarlier(o *operator, job api.Job) error {
+	if job.HistoryError != "" {
+		o.notice("its earlier runs and finished dependants could not be read: %s", job.HistoryError)
+	}
+	if len(job.Earlier) == 0 {
+		return nil
+	}
+	fmt.Fprintln(o.out)
+	table := terminal.NewTable(o.out, "EARLIER RUN", "WAITED", "FINISHED", "STATE", "ATTEMPTS", "MESSAGE")
+	for _, r := range job.Earlier {
+		started := r.FinishedAt
+		if len(r.Attempts) > 0 {
+			started = r.Attempts[0].StartedAt
+		}
+		table.Row(r.SubmittedAt.Local().Format(time.DateTime), roughly(started.Sub(r.SubmittedAt)), r.FinishedAt.Local().Format(time.DateTime),
+			r.State, len(r.Attempts), inCell(r.Message))
+	}
+	if job.EarlierCut {
+		defer o.notice("only the last %d earlier runs are shown", len(job.Earlier))
 	}
 	return table.Flush()
 }

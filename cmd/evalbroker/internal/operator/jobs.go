@@ -23,6 +23,10 @@ func filterFlags(cmd *cobra.Command, states ...string) *api.Filter {
 	choiceFlag(cmd, &f.State, "state", "only jobs in this `state`", states...)
 	flags := cmd.Flags()
 	flags.StringVar(&f.ID, "id", "", "only IDs that match this `pattern`, in which * is any text")
+	flags.StringVar(&f.Batch, "batch", "", "only the jobs of this `batch`")
+	flags.Var(cli.Since(&f.Since), "since", "only jobs that ended since then, or are live and arrived since then, such as 2h or 2030-06-01")
+	flags.Var(cli.Until(&f.Until), "until", "only jobs that ended, or are live and arrived, before then")
+	flags.StringVar(&f.After, "after", "", "only jobs that come after the job with this `ID`")
 	flags.StringVar(&f.Tenant, "tenant", "", "only this `tenant`'s jobs")
 	flags.StringVar(&f.Class, "class", "", "only this `class`, as the classes command shows it")
 	flags.StringVar(&f.Worker, "worker", "", "only jobs with an attempt on this `worker`")
@@ -70,26 +74,47 @@ func jobsCommand() *cobra.Command {
 		Use:     "jobs",
 		Short:   "List jobs",
 		Long:    "List jobs, the newest first. With --state queued or running, the oldest is first.",
-		Example: "  evalbroker jobs --state failed --id 'student_*' --header env=java\n  evalbroker jobs --ended-by timeout",
+		Example: "  evalbroker jobs --state failed --id 'student_*' --header env=java\n  evalbroker jobs --ended-by timeout --since 2h --order outcome\n  evalbroker jobs --batch sweep --count",
 	}
 	filter := filterFlags(cmd, "queued", "running", "succeeded", "failed", "cancelled")
 	limit := cmd.Flags().Uint("limit", 100, "show at most this many; 0 shows all")
+	count := cmd.Flags().Bool("count", false, "print only their number")
+	var order string
+	choiceFlag(cmd, &order, "order", "list by the time of this `event`; outcome leaves out live jobs", "arrival", "outcome")
 	return operate(cmd, nil, func(ctx context.Context, o *operator, _ []string) error {
+		switch {
+		case order != "" && order != "arrival" && order != "outcome":
+			return cli.UsageError("--order: want arrival or outcome, not %q", order)
+		case *count:
+			n, err := o.client.CountJobs(ctx, *filter)
+			if err != nil {
+				return err
+			}
+			return o.say(api.JobCount{Count: n}, "%d", n)
+		case order == "outcome":
+			return jobListing.print(o, o.client.JobsByOutcome(ctx, *filter), int(*limit))
+		}
 		return jobListing.print(o, o.client.Jobs(ctx, *filter), int(*limit))
 	})
 }
 
-// idsOrFilter wants either IDs or a filter. It refuses an empty flag, so that a script's
-// unset variable does not mean every job.
+// noEmptyFilter refuses an empty flag, so that a script's unset variable does not mean every job.
+func noEmptyFilter(cmd *cobra.Command) error {
+	for _, name := range []string{"id", "tenant", "class", "worker", "batch", "after"} {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty; leave it out to match any value", name)
+		}
+	}
+	return nil
+}
+
 func idsOrFilter(f *api.Filter) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, ids []string) error {
-		for _, name := range []string{"id", "tenant", "class", "worker"} {
-			if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-				return fmt.Errorf("--%s is empty; leave it out to match any value", name)
-			}
+		if err := noEmptyFilter(cmd); err != nil {
+			return err
 		}
 		if reflect.ValueOf(*f).IsZero() == (len(ids) == 0) {
-			return errors.New("give either job IDs or a filter, such as --tenant NAME or --id '*'")
+			return errors.New("give either job IDs or a filter, such as --batch NAME, --tenant NAME or --id '*'")
 		}
 		return nil
 	}
@@ -144,18 +169,26 @@ func cancelCommand() *cobra.Command {
 
 func retryCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "retry [ID...]",
-		Short:   "Run finished jobs again, by ID or by a filter",
-		Long:    "Start a new run of finished jobs. A filter takes succeeded jobs only with --state succeeded.",
-		Example: "  evalbroker retry --state failed --worker lab-3",
+		Use:   "retry [ID...]",
+		Short: "Run finished jobs again, by ID or by a filter",
+		Long: `Start a new run of finished jobs. A filter takes succeeded jobs only with --state succeeded.
+
+A new run keeps a priority that an operator gave the last one. With --dependants, the
+finished jobs that come after those run again too, each after its predecessors.`,
+		Example: "  evalbroker retry --state failed --worker lab-3\n  evalbroker retry --batch sweep --priority 10\n  evalbroker retry build --dependants",
 	}
 	filter := filterFlags(cmd, "failed", "cancelled", "succeeded")
+	priority := cmd.Flags().Int("priority", 0, "give the new runs this priority")
+	dependants := cmd.Flags().Bool("dependants", false, "also retry the jobs that come after them, directly or not")
 	cmd.Args = idsOrFilter(filter)
 	return operate(cmd, completeJobs(protocol.Failed, protocol.Cancelled), func(ctx context.Context, o *operator, ids []string) error {
-		if len(ids) > 0 {
+		request := api.RetryRequest{Filter: *filter, IDs: ids, Dependants: *dependants}
+		if cmd.Flag("priority").Changed {
+			request.Priority = priority
+		} else if len(ids) > 0 && !*dependants {
 			return eachOf(ids, func(id string) error { return o.sayJob(o.client.Retry(ctx, id)) })
 		}
-		tally, err := o.client.RetryAll(ctx, *filter)
+		tally, err := o.client.RetryJobs(ctx, request)
 		if err != nil {
 			return err
 		}
@@ -165,18 +198,28 @@ func retryCommand() *cobra.Command {
 
 func priorityCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "priority ID N",
-		Short:   "Change a queued job's priority; higher goes first",
-		Example: "  evalbroker priority student_42 10\n  evalbroker priority reference_7 -- -10",
-		Args:    cobra.ExactArgs(2),
+		Use:     "priority [ID] N",
+		Short:   "Change the priority of queued jobs, by ID or by a filter; higher goes first",
+		Example: "  evalbroker priority student_42 10\n  evalbroker priority --batch sweep -- -10",
 	}
+	filter := filterFlags(cmd, "queued")
+	cmd.Args = cobra.MatchAll(cobra.RangeArgs(1, 2), func(cmd *cobra.Command, args []string) error {
+		return idsOrFilter(filter)(cmd, args[:len(args)-1])
+	})
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		return fmt.Errorf("%w (a negative priority goes after --)", err)
 	})
 	return operate(cmd, completeJobs(protocol.Queued), func(ctx context.Context, o *operator, args []string) error {
-		priority, err := strconv.Atoi(args[1])
+		priority, err := strconv.Atoi(args[len(args)-1])
 		if err != nil {
-			return cli.UsageError("the priority %q is not a whole number", args[1])
+			return cli.UsageError("the priority %q is not a whole number", args[len(args)-1])
+		}
+		if len(args) == 1 {
+			tally, err := o.client.SetPriorityAll(ctx, *filter, priority)
+			if err != nil {
+				return err
+			}
+			return o.sayTally(tally, fmt.Sprintf("gave priority %d to", priority), "job")
 		}
 		job, err := o.client.SetPriority(ctx, args[0], priority)
 		if err != nil {

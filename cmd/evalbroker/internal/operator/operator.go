@@ -49,11 +49,8 @@ type operation func(ctx context.Context, o *operator, args []string) error
 // operate gives a command the shared flags and exit codes. With no Args, it takes no arguments.
 func operate(cmd *cobra.Command, complete completer, run operation) *cobra.Command {
 	o := &operator{}
-	urls := cmp.Or(strings.TrimSpace(os.Getenv("EVALBROKER_URL")), "http://127.0.0.1:9659")
+	o.register(cmd)
 	flags := cmd.Flags()
-	flags.StringSliceVar(&o.urls, "url", strings.Split(urls, ","), "`URL` of the broker's HTTP port; repeat it for standby brokers ($EVALBROKER_URL)")
-	flags.StringVar(&o.tokenFile, "token-file", "", "`file` that holds the broker's http.token (default $EVALBROKER_HTTP_TOKEN)")
-	flags.StringVar(&o.caFile, "ca-file", "", "PEM `file` of the certificates to trust for HTTPS (default the system's)")
 	flags.DurationVar(&o.timeout, "timeout", 0, "give up after this long (default 5s for the broker to answer at all, then no limit)")
 	flags.BoolVar(&o.json, "json", false, "print JSON")
 
@@ -69,6 +66,25 @@ func operate(cmd *cobra.Command, complete completer, run operation) *cobra.Comma
 		return o.run(cmd.Context(), run, args)
 	}
 	return cmd
+}
+
+// register adds the flags that say how to reach the broker.
+func (o *operator) register(cmd *cobra.Command) {
+	urls := cmp.Or(strings.TrimSpace(os.Getenv("EVALBROKER_URL")), "http://127.0.0.1:9659")
+	flags := cmd.Flags()
+	flags.StringSliceVar(&o.urls, "url", strings.Split(urls, ","), "`URL` of the broker's HTTP port; repeat it for standby brokers ($EVALBROKER_URL)")
+	flags.StringVar(&o.tokenFile, "token-file", "", "`file` that holds the broker's http.token (default $EVALBROKER_HTTP_TOKEN)")
+	flags.StringVar(&o.caFile, "ca-file", "", "PEM `file` of the certificates to trust for HTTPS (default the system's)")
+}
+
+// Remote gives a command of another package the flags that reach the HTTP API. What it returns
+// runs a function with a client, and gives its error the exit code of an operator command.
+func Remote(cmd *cobra.Command) func(use func(context.Context, *api.Client) error) error {
+	o := &operator{}
+	o.register(cmd)
+	return func(use func(context.Context, *api.Client) error) error {
+		return o.run(cmd.Context(), func(ctx context.Context, o *operator, _ []string) error { return use(ctx, o.client) }, nil)
+	}
 }
 
 func (o *operator) run(ctx context.Context, run operation, args []string) error {

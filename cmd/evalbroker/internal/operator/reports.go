@@ -36,37 +36,43 @@ func completeParked(ctx context.Context, c *api.Client, _ string) iter.Seq[strin
 }
 
 func replayCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "replay [REPORT...]", Short: "Send parked reports again", Args: cobra.ArbitraryArgs}
-	all := cmd.Flags().Bool("all", false, "replay every parked report")
+	cmd := &cobra.Command{Use: "replay [REPORT...]", Short: "Send parked reports again"}
+	return settleCommand(cmd, "replayed", (*api.Client).Replay, (*api.Client).ReplayAll)
+}
+
+func discardCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "discard [REPORT...]", Short: "Drop parked or waiting reports for good"}
+	return settleCommand(cmd, "discarded", (*api.Client).Discard, (*api.Client).DiscardAll)
+}
+
+// settleCommand changes the reports that its arguments name, or all parked ones.
+func settleCommand(cmd *cobra.Command, done string,
+	one func(*api.Client, context.Context, uint64) (api.Tally, error), every func(*api.Client, context.Context) (api.Tally, error),
+) *cobra.Command {
+	cmd.Args = cobra.ArbitraryArgs
+	all := cmd.Flags().Bool("all", false, cmd.Name()+" every parked report")
 	return operate(cmd, completeParked, func(ctx context.Context, o *operator, args []string) error {
 		if *all == (len(args) > 0) {
 			return cli.UsageError("give either the numbers of reports or --all")
 		}
 		if !*all {
-			return changeReports(ctx, o, args, o.client.Replay, "replayed")
+			return changeReports(o, args, func(id uint64) (api.Tally, error) { return one(o.client, ctx, id) }, done)
 		}
-		tally, err := o.client.ReplayAll(ctx)
+		tally, err := every(o.client, ctx)
 		if err != nil {
 			return err
 		}
-		return o.sayTally(tally, "replayed", "report")
+		return o.sayTally(tally, done, "report")
 	})
 }
 
-func discardCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "discard REPORT...", Short: "Drop parked or waiting reports for good", Args: cobra.MinimumNArgs(1)}
-	return operate(cmd, completeParked, func(ctx context.Context, o *operator, args []string) error {
-		return changeReports(ctx, o, args, o.client.Discard, "discarded")
-	})
-}
-
-func changeReports(ctx context.Context, o *operator, args []string, change func(context.Context, uint64) (api.Tally, error), done string) error {
+func changeReports(o *operator, args []string, change func(uint64) (api.Tally, error), done string) error {
 	return eachOf(args, func(arg string) error {
 		id, err := strconv.ParseUint(arg, 10, 64)
 		if err != nil {
 			return cli.UsageError("%q is not a report's number; the reports command lists them", arg)
 		}
-		tally, err := change(ctx, id)
+		tally, err := change(id)
 		if err != nil {
 			return err
 		}

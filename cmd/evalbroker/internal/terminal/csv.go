@@ -3,8 +3,8 @@ package terminal
 import (
 	"encoding/csv"
 	"io"
-	"strconv"
-	"strings"
+
+	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
 // A CSV writes rows that are safe to open in a spreadsheet: a cell that would be read as a
@@ -24,10 +24,7 @@ func (c *CSV) Row(cells ...string) error {
 		if c.clean {
 			cell = Clean(cell)
 		}
-		if isFormula(cell) {
-			cell = "'" + cell
-		}
-		safe[i] = cell
+		safe[i] = api.SpreadsheetCell(cell)
 	}
 	return c.out.Write(safe)
 }
@@ -36,14 +33,4 @@ func (c *CSV) Row(cells ...string) error {
 func (c *CSV) Flush() error {
 	c.out.Flush()
 	return c.out.Error()
-}
-
-// isFormula lets a plain number with a sign pass.
-func isFormula(cell string) bool {
-	text := strings.TrimSpace(cell)
-	if strings.IndexAny(text, "=+-@＝＋－＠") != 0 {
-		return false
-	}
-	_, err := strconv.ParseFloat(text, 64)
-	return err != nil || strings.Trim(text, "+-.0123456789eE") != ""
 }
