@@ -575,6 +575,36 @@ paths:
       responses:
         '200': {$ref: '#/components/responses/Tally'}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/usage:
+    get:
+      operationId: usage
+      summary: Account for finished jobs
+      parameters:
+        - {name: since, in: query, description: 'Bounds the time of a job''s outcome.', schema: {type: string, format: date-time}}
+        - {name: until, in: query, description: Not inclusive., schema: {type: string, format: date-time}}
+        - {name: tenant, in: query, schema: {type: string}}
+        - {name: batch, in: query, schema: {type: string}}
+        - {name: class, in: query, schema: {type: string}}
+        - {name: by, in: query, schema: {type: string, enum: [tenant, batch, class, worker]}}
+      responses:
+        '200': {description: The figures., content: {application/json: {schema: {$ref: '#/components/schemas/Usage'}}}}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/plan:
+    get:
+      operationId: plan
+      summary: Replay a period on fleets of other sizes
+      description: One plan runs at a time, and closing the connection stops it. A period with more than limits.plan_jobs jobs gets 429.
+      parameters:
+        - {name: since, in: query, description: 'Bounds the time of a job''s arrival.', schema: {type: string, format: date-time}}
+        - {name: until, in: query, description: Not inclusive., schema: {type: string, format: date-time}}
+        - {name: tenant, in: query, schema: {type: string}}
+        - {name: batch, in: query, schema: {type: string}}
+        - {name: class, in: query, schema: {type: string}}
+        - {name: workers, in: query, description: 'Up to 32 sizes, such as 2,4,8.', schema: {type: string}}
+        - {name: wait, in: query, description: 'The 95th percentile to meet, such as 30s.', schema: {type: string}}
+      responses:
+        '200': {description: The waits on each fleet., content: {application/json: {schema: {$ref: '#/components/schemas/Plan'}}}}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/events:
     get:
       operationId: events
@@ -1055,6 +1085,105 @@ components:
         max_queued: {type: integer}
         max_running: {type: integer}
         used_seconds: {type: number}
+    Waits:
+      type: object
+      additionalProperties: false
+      required: [jobs, median_seconds, p95_seconds, max_seconds]
+      properties:
+        jobs: {type: integer, description: 'Those whose wait is known.'}
+        median_seconds: {type: number}
+        p95_seconds: {type: number}
+        max_seconds: {type: number}
+    Usage:
+      type: object
+      additionalProperties: false
+      required: [total, groups, demand, step_seconds, notes]
+      properties:
+        total: {$ref: '#/components/schemas/UsageRow'}
+        by: {type: string}
+        groups: {type: array, items: {$ref: '#/components/schemas/UsageRow'}, description: 'Most slot time first.'}
+        others: {$ref: '#/components/schemas/UsageRow'}
+        demand: {type: array, items: {$ref: '#/components/schemas/DemandPoint'}}
+        step_seconds: {type: number}
+        notes: {type: array, items: {type: string}}
+    UsageRow:
+      type: object
+      additionalProperties: false
+      required: [name, jobs, succeeded, failed, cancelled, attempts, waits, slot_seconds, cpu_seconds, cpu_attempts, peak_demand]
+      properties:
+        name: {type: string}
+        jobs: {type: integer}
+        succeeded: {type: integer}
+        failed: {type: integer}
+        cancelled: {type: integer}
+        attempts: {type: integer}
+        waits: {$ref: '#/components/schemas/Waits'}
+        slot_seconds: {type: number}
+        cpu_seconds: {type: number}
+        cpu_attempts: {type: integer, description: 'Those whose CPU time was measured.'}
+        peak_demand: {type: integer, description: 'The most jobs at once that ran or waited for a worker.'}
+        peak_at: {type: string, format: date-time}
+    DemandPoint:
+      type: object
+      additionalProperties: false
+      required: [time, demand, running]
+      properties:
+        time: {type: string, format: date-time}
+        demand: {type: integer}
+        running: {type: integer}
+    Plan:
+      type: object
+      additionalProperties: false
+      required: [jobs, gap_seconds, profiles, recorded, fleets, notes]
+      properties:
+        jobs: {type: integer}
+        since: {type: string, format: date-time, description: 'The first arrival.'}
+        until: {type: string, format: date-time, description: 'The last arrival.'}
+        gap_seconds: {type: number}
+        profiles: {type: array, items: {$ref: '#/components/schemas/PlanProfile'}}
+        recorded: {$ref: '#/components/schemas/PlanFleet'}
+        fleets: {type: array, items: {$ref: '#/components/schemas/PlanFleet'}}
+        target: {$ref: '#/components/schemas/PlanTarget'}
+        notes: {type: array, items: {type: string}}
+    PlanProfile:
+      type: object
+      additionalProperties: false
+      required: [example, slots, headers]
+      properties:
+        example: {type: string, description: 'The name of one such worker.'}
+        slots: {type: integer}
+        headers: {type: array, items: {type: string}}
+        resources: {type: object, additionalProperties: {$ref: '#/components/schemas/Amount'}}
+        inferred: {type: boolean}
+    PlanFleet:
+      type: object
+      additionalProperties: false
+      required: [workers, slots, mix, waits, seconds, busy, unrun]
+      properties:
+        workers: {type: integer}
+        slots: {type: integer}
+        mix: {type: array, items: {type: integer}, description: 'Its workers of each profile.'}
+        waits: {$ref: '#/components/schemas/Waits'}
+        seconds: {type: number, description: 'From the first arrival to the last outcome.'}
+        busy: {type: number, description: 'From 0 to 1.'}
+        unrun: {type: integer, description: 'The jobs that it could not run.'}
+        stranded: {type: array, items: {$ref: '#/components/schemas/Stranded'}}
+    Stranded:
+      type: object
+      additionalProperties: false
+      required: [reason, jobs, example]
+      properties:
+        reason: {type: string}
+        jobs: {type: integer}
+        example: {type: string, description: 'The ID of one.'}
+    PlanTarget:
+      type: object
+      additionalProperties: false
+      required: [wait_seconds]
+      properties:
+        wait_seconds: {type: number}
+        workers: {type: integer, description: 'The smallest fleet that meets the wait.'}
+        reason: {type: string, description: 'Why none does.'}
     Event:
       type: object
       additionalProperties: false

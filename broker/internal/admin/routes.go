@@ -98,6 +98,9 @@ func (s *Server) routes() []route {
 		{"POST /api/v1/reservations/{name}/renew", "name", 0, answer(s.renew)},
 		{"POST /api/v1/reservations/{name}/release", "name", 0, answer(s.release)},
 
+		{"GET /api/v1/usage", "since until tenant batch class by", lasting, answer(s.showUsage)},
+		{"GET /api/v1/plan", "since until tenant batch class workers wait", lasting, answer(s.showPlan)},
+
 		{"GET /api/v1/events", "job topic", lasting, s.stream},
 		{"GET /api/v1/backup", "", lasting, s.backup},
 	}

@@ -43,7 +43,9 @@ type Server struct {
 	metrics *metrics
 	history history
 	reading *reading
-	stores  atomic.Pointer[Stores]
+
+	planning planning
+	stores   atomic.Pointer[Stores]
 
 	// Each of these admits one request at a time.
 	viewing, sweeping, backingUp chan struct{}
@@ -73,6 +75,7 @@ func New(cfg config.Config, loop Loop, log zerolog.Logger) (*Server, error) {
 		guard:     newGuard(cfg.HTTP),
 		events:    newHub(cfg.Limits),
 		reading:   &reading{passes: make(chan struct{}, 2)},
+		planning:  newPlanning(cfg),
 		viewing:   make(chan struct{}, 1),
 		sweeping:  make(chan struct{}, 1),
 		backingUp: make(chan struct{}, 1),

@@ -14,6 +14,7 @@ func Commands() []*cobra.Command {
 		pauseCommand(), freezeCommand(), unfreezeCommand(),
 		reportsCommand(), replayCommand(), discardCommand(),
 		reservationsCommand(), reserveCommand(), renewCommand(), releaseCommand(),
+		usageCommand(), planCommand(),
 		backupCommand(),
 	}
 }

@@ -33,6 +33,12 @@ export function queryString(query) {
 export const get = (path, query = {}) =>
   request(path + queryString(query), { signal: AbortSignal.timeout(readTimeout) });
 
+/**
+ * Like get, for an answer that may take long. It waits until the signal aborts.
+ * @type {(path: string, query: Query, signal: AbortSignal) => Promise<any>}
+ */
+export const getAtLength = (path, query, signal) => request(path + queryString(query), { signal });
+
 /** @type {(path: string, body?: object) => Promise<any>} */
 export const post = (path, body) =>
   request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });

@@ -7,6 +7,7 @@ import { failuresPage } from "./pages/failures.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
 import { overviewPage } from "./pages/overview.js";
+import { planningPage } from "./pages/planning.js";
 import { queuesPage } from "./pages/queues.js";
 import { reservationsPage } from "./pages/reservations.js";
 import { signIn } from "./pages/session.js";
@@ -29,6 +30,7 @@ const pages = new Map([
   ["workers", workersPage],
   ["reservations", reservationsPage],
   ["failures", failuresPage],
+  ["planning", planningPage],
 ]);
 
 /**

@@ -69,7 +69,7 @@ export function relative(time) {
 /** @param {string | number} time */
 export const timeOfDay = (time) => new Date(time).toLocaleTimeString("en-GB");
 
-/** @param {string} time */
+/** @param {string | number} time */
 export const dateAndTime = (time) =>
   new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
 

@@ -1,14 +1,14 @@
 // Line charts over time. They share one cursor, which the pointer or the arrow keys move.
 
 import { h } from "../dom.js";
-import { duration, timeOfDay } from "../format.js";
+import { dateAndTime, duration, timeOfDay } from "../format.js";
 import { redraw } from "../route.js";
 import { card, muted } from "./widgets.js";
 
 /** @import { Child } from "../dom.js" */
 
 /** @typedef {{label: string, tone: string, values: number[]}} Series a value of NaN is a gap */
-/** @typedef {{title: string, unit: string, times: number[], series: Series[], format: (value: number) => string, least: number}} Chart */
+/** @typedef {{title: string, unit: string, times: number[], series: Series[], format: (value: number) => string, least: number, past?: boolean}} Chart past is for a period that does not end now */
 
 const size = 1000;
 const shortestSpan = 30_000;
@@ -32,12 +32,12 @@ function roundUp(most) {
 }
 
 /** @param {Chart} chart */
-export function chart({ title, unit, times, series, format, least }) {
+export function chart({ title, unit, times, series, format, least, past }) {
   const end = times.at(-1) ?? 0;
-  const span = Math.max(shortestSpan, end - (times[0] ?? 0));
+  const span = Math.max(past ? 1 : shortestSpan, end - (times[0] ?? 0));
   const top = roundUp(Math.max(least, ...series.flatMap(({ values }) => values.filter(Number.isFinite))));
   const xs = times.map((time) => size * (1 - (end - time) / span));
-  const at = nearest(times, cursor ?? end);
+  const at = cursor === null && past ? highest(series) : nearest(times, cursor ?? end);
 
   const plot = h(
     "svg.plot",
@@ -45,7 +45,7 @@ export function chart({ title, unit, times, series, format, least }) {
       viewBox: `0 0 ${size} ${size}`,
       preserveAspectRatio: "none",
       role: "img",
-      "aria-label": `${title} over the last ${duration(span / 1000)}. The arrow keys move through time.`,
+      "aria-label": `${title} over ${past ? "" : "the last "}${duration(span / 1000)}. The arrow keys move through time.`,
       ...cursorControls(times, at, span),
     },
     [0, size / 2, size].map((y) => h("line.grid", { x1: 0, x2: size, y1: y, y2: y })),
@@ -58,14 +58,14 @@ export function chart({ title, unit, times, series, format, least }) {
   });
   return card(
     title,
-    muted(cursor === null ? unit : timeOfDay(times[at] ?? end)),
+    muted(cursor === null ? unit : (past ? dateAndTime : timeOfDay)(times[at] ?? end)),
     h("dl.legend", {}, legend),
     h(
       "div.chart",
       {},
       axis("y", [top, top / 2, 0].map(format)),
       plot,
-      axis("x", [`${duration(span / 1000)} ago`, "now"]),
+      axis("x", past ? [end - span, end].map(dateAndTime) : [`${duration(span / 1000)} ago`, "now"]),
     ),
   );
 }
@@ -75,6 +75,12 @@ function axis(name, labels) {
   const marks = labels.map((label) => h("span", {}, label));
   return h("div.axis", { class: name, "aria-hidden": "true" }, marks);
 }
+
+/**
+ * The index at which the first series peaks.
+ * @param {Series[]} series
+ */
+const highest = ([first]) => first?.values.indexOf(Math.max(...first.values)) ?? 0;
 
 /** @type {(times: number[], time: number) => number} */
 function nearest(times, time) {

@@ -16,7 +16,7 @@ import { button } from "./widgets.js";
  * @property {string} [value]
  * @property {string} [placeholder]
  * @property {string} [hint]
- * @property {"text" | "number" | "password" | "lines"} [type]
+ * @property {"text" | "number" | "password" | "datetime-local" | "lines"} [type]
  * @property {boolean} [required]
  * @property {string[]} [choices] makes it a menu of these, and of "any" for no value
  */

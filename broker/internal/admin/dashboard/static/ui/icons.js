@@ -9,6 +9,7 @@ const paths = {
   workers: "M3 3.5h14v5.5H3zM3 11h14v5.5H3zM6 6.25h.1M6 13.75h.1",
   reservations: "M5.5 3h9v14L10 13.5 5.5 17z",
   failures: "M10 3.2 17.5 16.5h-15zM10 8.5v3.2M10 14.1v.1",
+  planning: "M3 16.5h14M5.5 13.5v-10M10 13.5v-6M14.5 13.5v-3",
   pause: "M7 4.5v11M13 4.5v11",
   play: "M6 4v12l10-6z",
   freeze: "M10 2.5v15M3.5 6.25l13 7.5M16.5 6.25l-13 7.5M8 3.5l2 2 2-2M8 16.5l2-2 2 2",

@@ -63,6 +63,7 @@ function menu(current, overview) {
     item("workers", "Workers", overview && connectedWorkers(overview)),
     item("reservations", "Reservations", overview?.reservations),
     item("failures", "Failures", overview?.parked, "bad"),
+    item("planning", "Planning"),
   );
 }
 
