@@ -124,19 +124,6 @@ func periodInQuery(query url.Values) (api.Period, error) {
 	return period, nil
 }
 
-// timeInQuery returns the zero time for a parameter that is missing or empty.
-func timeInQuery(query url.Values, name string) (time.Time, error) {
-	text := query.Get(name)
-	if text == "" {
-		return time.Time{}, nil
-	}
-	t, err := time.Parse(time.RFC3339, strings.ReplaceAll(text, " ", "+")) // a bare + in a query is a space
-	if err != nil {
-		return t, invalid("%s: want a time with its zone, such as 2030-06-01T09:00:00Z, not %.80q", name, text)
-	}
-	return t, nil
-}
-
 // flushedArchive returns the archive once it has every run that has finished.
 func (s *Server) flushedArchive(ctx context.Context) (*archive.Archive, error) {
 	if err := s.loop.Flush(ctx); err != nil {
