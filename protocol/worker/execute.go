@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -35,11 +36,11 @@ type ending struct {
 func (s *session) newJob(ctx context.Context, run protocol.Run) *Job {
 	setting := run.Setting
 	job := &Job{
-		ID: run.ID, Payload: run.Payload, Units: run.Units, ResultBytes: s.broker.terms.Load().ResultBytes,
+		ID: cmp.Or(setting.Original, run.ID), Payload: run.Payload, Units: run.Units, ResultBytes: s.broker.terms.Load().ResultBytes,
 		Brokers: s.broker.clientsAt(s.config.Brokers),
 		Number:  setting.Number, Index: setting.Index, Row: setting.Row, Endings: setting.Endings,
 		Limits: setting.Limits, KillGrace: setting.KillGrace,
-		ctx: ctx, broker: s.broker, limiter: rate.NewLimiter(jobRate, jobBurst),
+		runID: run.ID, ctx: ctx, broker: s.broker, limiter: rate.NewLimiter(jobRate, jobBurst),
 		log: attemptLog{uploader: s.logs, attempt: protocol.Attempt{Token: run.Token, ID: run.ID}, started: time.Now()},
 	}
 	base, scratch := filepath.Join(s.files.scratch.dir.jobs, strings.ToLower(rand.Text()[:12])), s.files.scratch
@@ -127,7 +128,7 @@ func (s *session) removeFolders(job *Job) {
 			continue
 		}
 		if err := transfer.RemoveAll(f.path); err != nil {
-			s.log.Warn().Str("job", job.ID).Err(err).Msg("cannot remove a job's folder")
+			s.log.Warn().Str("job", job.runID).Err(err).Msg("cannot remove a job's folder")
 		}
 	}
 }

@@ -50,7 +50,7 @@ const (
 // A Job is what a [Handler] is given. Its methods are safe for concurrent use
 // until the handler returns.
 type Job struct {
-	ID          string
+	ID          string // in a rebuild, that of the job whose output is rebuilt
 	Payload     []string
 	Units       map[string][]string // this job's alone, by resource name
 	ResultBytes int64               // the broker's limit, past which a result is cut
@@ -65,6 +65,7 @@ type Job struct {
 	Limits    protocol.Limits   // for a handler that has [protocol.FeatureLimits] to enforce
 	KillGrace time.Duration     // from SIGTERM to SIGKILL; 0 is the handler's default, and below 0 is none
 
+	runID   string // what the broker calls this run, which differs from ID in a rebuild
 	ctx     context.Context
 	broker  *broker
 	limiter *rate.Limiter
@@ -82,7 +83,7 @@ type Job struct {
 func (j *Job) Progress(step string, details ...string) {
 	reserved := slices.Contains([]string{"", stepStarted, stepFailed, stepAborted, stepFinished}, step)
 	if !reserved && j.ctx.Err() == nil && j.limiter.Allow() && j.broker.allowStep() {
-		j.broker.sendIfRoom(protocol.Progress{ID: j.ID, Step: append([]string{step}, details...)})
+		j.broker.sendIfRoom(protocol.Progress{ID: j.runID, Step: append([]string{step}, details...)})
 	}
 }
 
