@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -150,7 +151,7 @@ func (b *batch) refusal(eval protocol.Eval, l limits) protocol.Reject {
 		return protocol.Reject{}
 	}
 	options, _ := knownOptions(eval.Headers) // The job is valid.
-	for _, id := range options.After {
+	for _, id := range slices.Concat(options.After, options.AfterAny) {
 		if b.unsent[id] {
 			return protocol.Reject{Reason: fmt.Sprintf("The job comes after %q, which was rejected.", id), Code: protocol.RejectConflict}
 		}
@@ -171,6 +172,7 @@ func largestFrame(eval protocol.Eval) int {
 // settle gets a verdict for the next job, which the broker may have already.
 func (b *batch) settle(ctx context.Context) error {
 	eval := b.evals[b.next]
+	options, _ := knownOptions(eval.Headers) // The job is valid.
 	resent, hangUps := 0, 0
 	err := retry(func() error {
 		s, l, err := b.connect(ctx)
@@ -178,7 +180,7 @@ func (b *batch) settle(ctx context.Context) error {
 			return err
 		}
 		var answer protocol.Message
-		if !b.unsent[eval.ID] {
+		if !b.unsent[eval.ID] && !options.Once { // With once, sending it again is safe.
 			answer, err = s.finished(ctx, eval.ID)
 		}
 		if err == nil && answer == nil {
@@ -205,24 +207,28 @@ func (b *batch) settle(ctx context.Context) error {
 	return nil
 }
 
-// finished returns the state of a job that has an outcome, and otherwise nil. The ReCodEx
-// broker ignores the question, so a request for statistics marks the end of the answers.
+// finished returns the state of a job that has an outcome, and otherwise nil.
 func (s *session) finished(ctx context.Context, id string) (protocol.Message, error) {
+	state, err := s.state(ctx, id)
+	if state == protocol.Queued || state == protocol.Running || state == protocol.Unknown {
+		return nil, err
+	}
+	return protocol.JobState{ID: id, State: state}, nil
+}
+
+// state asks for a job's state. The ReCodEx broker ignores the question, so a request for
+// statistics marks the end of the answers.
+func (s *session) state(ctx context.Context, id string) (protocol.State, error) {
 	about := subject{aboutState, id}
 	state := s.request(protocol.GetState{ID: id}, about)
 	if _, err := s.await(ctx, s.request(protocol.GetStats{}, subject{kind: aboutStats})); err != nil {
-		return nil, err
+		return protocol.Unknown, err
 	}
 	if len(state) == 0 {
 		s.forget(about, state)
-		return nil, nil
+		return protocol.Unknown, nil
 	}
-	switch m := (<-state).(protocol.JobState); m.State {
-	case protocol.Queued, protocol.Running, protocol.Unknown:
-		return nil, nil
-	default:
-		return m, nil
-	}
+	return (<-state).(protocol.JobState).State, nil
 }
 
 func (b *batch) conclude(answer protocol.Message) {

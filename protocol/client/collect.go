@@ -102,15 +102,23 @@ type collector struct {
 	line     []int            // the accepted jobs that have no wait yet
 }
 
-// keepTo leaves half of the broker's waiters to other clients. While a job is in line,
-// up to twice maxOpen others may end, and the history must have room for those.
+// waitsAtOnce leaves half of the broker's waiters to other clients.
+func (l limits) waitsAtOnce() int {
+	if l == (limits{}) {
+		return mostWaits
+	}
+	return min(cmp.Or(l.waiters/2, 1), mostWaits)
+}
+
+// keepTo sets the collector's bounds. While a job is in line, up to twice maxOpen others may
+// end, and the history must have room for those.
 func (k *collector) keepTo(l limits) {
 	if l == (limits{}) {
 		l = limits{waiters: 2 * mostWaits, historyJobs: usualHistory}
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.maxWaits = min(cmp.Or(l.waiters/2, 1), mostWaits)
+	k.maxWaits = l.waitsAtOnce()
 	k.maxOpen = max(k.maxWaits, l.historyJobs/2)
 }
 

@@ -82,7 +82,8 @@ const windowBytes = 4 << 20
 // If that ID has finished and Submit did not generate it, the outcome might be an
 // earlier run's, and the error is [ErrUnconfirmed]. Only a job that finishes
 // between the question and the second sending runs twice. If ctx ends first, the
-// job may have been accepted too.
+// job may have been accepted too. A job with [protocol.Options.Once] is simply
+// sent again, and never runs twice for it.
 func (c *Client) Submit(ctx context.Context, job Job) (id string, err error) {
 	b := c.newBatch([]Job{job}, func(_ int, _ string, verdict error) { err = verdict })
 	if failure := b.submit(ctx); failure != nil {

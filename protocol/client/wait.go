@@ -3,7 +3,11 @@ package client
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -18,6 +22,56 @@ func (c *Client) Wait(ctx context.Context, id string) (protocol.Outcome, error) 
 		return protocol.Outcome{}, errNoID
 	}
 	return c.wait(ctx, id, sentWait{})
+}
+
+// WaitAll is [Client.Wait] for many jobs. It calls outcome for each as it ends, one call at a
+// time. It waits for the first 2000 unfinished ones at once, or for half of the broker's
+// limits.waiters if that is fewer.
+func (c *Client) WaitAll(ctx context.Context, ids []string, outcome func(i int, o protocol.Outcome)) error {
+	if slices.Contains(ids, "") {
+		return errNoID
+	}
+	var l limits
+	err := retry(func() error {
+		s, err := c.connect(ctx)
+		if err == nil {
+			l, err = s.hello(ctx)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var calls sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(l.waitsAtOnce())
+	for i, id := range ids {
+		group.Go(func() error {
+			o, err := c.waitForRoom(ctx, id, sentWait{})
+			if err == nil {
+				calls.Lock()
+				defer calls.Unlock()
+				outcome(i, o)
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// State says where a job stands now. It is [protocol.Unknown] if the broker has no record of the ID.
+func (c *Client) State(ctx context.Context, id string) (state protocol.State, err error) {
+	if id == "" {
+		return protocol.Unknown, errNoID
+	}
+	err = retry(func() error {
+		s, err := c.connect(ctx)
+		if err == nil {
+			state, err = s.state(ctx, id)
+		}
+		return err
+	})
+	return state, err
 }
 
 // wait goes on with a wait that has been sent, or sends one if that is the zero value.
