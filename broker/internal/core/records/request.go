@@ -130,6 +130,16 @@ func (q Request) Eval() protocol.Eval {
 // Repeats says whether eval asks for the same, with its headers in any order.
 func (q Request) Repeats(eval protocol.Eval) bool {
 	own := q.Eval()
+	again := slices.Sorted(slices.Values(eval.Headers))
 	slices.Sort(own.Headers)
-	return slices.Equal(own.Payload, eval.Payload) && slices.Equal(own.Headers, slices.Sorted(slices.Values(eval.Headers)))
+	if slices.Contains(again, protocol.OptionPrefix+"once=true") {
+		own.Headers, again = slices.DeleteFunc(own.Headers, mayDifferOnce), slices.DeleteFunc(again, mayDifferOnce)
+	}
+	return slices.Equal(own.Payload, eval.Payload) && slices.Equal(own.Headers, again)
+}
+
+// mayDifferOnce names the headers that a repeat with the option once need not match. A
+// client that means "in two hours" sends another start time with each repeat.
+func mayDifferOnce(header string) bool {
+	return strings.HasPrefix(header, protocol.OptionPrefix+"at=") || strings.HasPrefix(header, protocol.OptionPrefix+"once=")
 }
