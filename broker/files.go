@@ -13,7 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/evalbroker/evalbroker/broker/internal/files"
-	"github.com/evalbroker/evalbroker/broker/internal/files/archive"
+	"github.com/evalbroker/evalbroker/broker/internal/files/backup"
 	"github.com/evalbroker/evalbroker/broker/internal/files/logs"
 	"github.com/evalbroker/evalbroker/broker/internal/files/port"
 	"github.com/evalbroker/evalbroker/broker/internal/files/shelf"
@@ -39,7 +39,7 @@ func openFiles(cfg config.Config, leads func() bool, log zerolog.Logger) (*fileS
 	if err != nil {
 		return nil, err
 	}
-	f := &fileService{shelf: lasting[archive.Files]}
+	f := &fileService{shelf: lasting[backup.Files]}
 	dir := cfg.Store.Path
 	if cfg.Store.Engine != config.EngineDisk {
 		if f.temporary, err = shelf.NewTemporary(); err != nil {
@@ -48,11 +48,11 @@ func openFiles(cfg config.Config, leads func() bool, log zerolog.Logger) (*fileS
 		dir = f.temporary.Path()
 	}
 	if f.shelf == nil && cfg.Store.Engine == config.EngineMemory {
-		f.shelf = shelf.Folder(filepath.Join(dir, archive.Files))
+		f.shelf = shelf.Folder(filepath.Join(dir, backup.Files))
 	}
-	options := logs.Options{Logs: cfg.Logs, Folder: shelf.Folder(filepath.Join(dir, archive.Logs)), JobAge: cfg.History.MaxAge, Leads: leads, Log: log}
+	options := logs.Options{Logs: cfg.Logs, Folder: shelf.Folder(filepath.Join(dir, backup.Logs)), JobAge: cfg.History.MaxAge, Leads: leads, Log: log}
 	if cfg.Files.URL != "" {
-		options.Bucket = lasting[archive.Logs]
+		options.Bucket = lasting[backup.Logs]
 	}
 	f.logs = logs.Open(options)
 	f.Store = files.Open(f.shelf, cfg.Files, leads, log)
@@ -64,13 +64,13 @@ func openFiles(cfg config.Config, leads func() bool, log zerolog.Logger) (*fileS
 
 // backUp writes the records, and then the history, the files and the logs. No file goes meanwhile, so
 // the backup has every one that its records refer to.
-func (f *fileService) backUp(ctx context.Context, records store.Store, history archive.Source, w io.Writer) error {
+func (f *fileService) backUp(ctx context.Context, records store.Store, history backup.Source, w io.Writer) error {
 	release := f.Hold()
 	defer release()
 	if err := bolt.WriteBackup(ctx, records, w); err != nil {
 		return err
 	}
-	return archive.WriteAppendix(w, archive.Join(history, archive.FromShelf(ctx, f.shelf, archive.Files), archive.FromLogs(ctx, f.logs)))
+	return backup.WriteAppendix(w, backup.Join(history, backup.FromShelf(ctx, f.shelf, backup.Files), backup.FromLogs(ctx, f.logs)))
 }
 
 // start binds the port beside the ZeroMQ sockets, and lets files go that no job refers to.

@@ -118,7 +118,11 @@ func (l *loop) run(ctx context.Context) error {
 
 // round waits for something to happen, and takes it through the core.
 func (l *loop) round() {
-	if l.failure = l.sockets.Wait(l.idle()); l.failure != nil || l.endIfDeposed() {
+	l.failure = l.sockets.Wait(l.idle())
+	if l.failure == nil && !l.leads() {
+		l.failure = store.ErrDeposed
+	}
+	if l.failure != nil {
 		return
 	}
 	now := time.Now()
@@ -148,18 +152,11 @@ func (l *loop) idle() time.Duration {
 // leads may be called from any goroutine.
 func (l *loop) leads() bool { return l.term == nil || l.term.Holds() }
 
-func (l *loop) endIfDeposed() bool {
-	if l.leads() {
-		return false
-	}
-	l.failure = store.ErrDeposed
-	return true
-}
-
 // send passes on the core's output. A deposed leader sends nothing, since even a pong
 // would keep a ReCodEx worker with it.
 func (l *loop) send() {
-	if l.endIfDeposed() {
+	if !l.leads() {
+		l.failure = store.ErrDeposed
 		return
 	}
 	out := l.core.Output()
@@ -170,7 +167,8 @@ func (l *loop) send() {
 		l.sockets.Send(transport.Clients, m.Peer, 0, m.Frames...)
 	}
 	for _, frames := range out.Progress {
-		if l.sockets.Monitor(frames...); l.browser != nil {
+		l.sockets.Monitor(frames...)
+		if l.browser != nil {
 			l.browser.Progress(frames[0], frames[1:])
 		}
 	}

@@ -26,7 +26,8 @@ type standby struct {
 func (b *Broker) takeTurns(ctx context.Context) error {
 	s := &standby{Broker: b}
 	b.shared.CutOff = func(cause error) {
-		if s.refuse(cause); cause == nil {
+		s.refuse(cause)
+		if cause == nil {
 			s.forfeit("another broker leads")
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"io"
 	"path/filepath"
 
-	"github.com/evalbroker/evalbroker/broker/internal/files/archive"
+	"github.com/evalbroker/evalbroker/broker/internal/files/backup"
 	"github.com/evalbroker/evalbroker/broker/internal/files/shelf"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/broker/internal/store/bolt"
@@ -19,7 +19,7 @@ type shelves map[string]shelf.Shelf
 
 func (p StorePlace) shelves() (shelves, error) {
 	found := shelves{}
-	for _, folder := range []string{archive.Files, archive.Logs} {
+	for _, folder := range []string{backup.Files, backup.Logs} {
 		switch {
 		case p.Files.URL != "":
 			bucket, err := shelf.NewBucket(p.Files, folder)
@@ -35,17 +35,17 @@ func (p StorePlace) shelves() (shelves, error) {
 }
 
 // eachItem visits the files and logs of a stopped store, with those of a backup that no broker has opened yet.
-func (p StorePlace) eachItem(ctx context.Context, visit func(archive.Item) error) error {
+func (p StorePlace) eachItem(ctx context.Context, visit func(backup.Item) error) error {
 	from, err := p.shelves()
 	if err != nil {
 		return err
 	}
-	shelved := archive.Join(archive.FromShelf(ctx, from[archive.Files], archive.Files), archive.FromShelf(ctx, from[archive.Logs], archive.Logs))
+	shelved := backup.Join(backup.FromShelf(ctx, from[backup.Files], backup.Files), backup.FromShelf(ctx, from[backup.Logs], backup.Logs))
 	if err := shelved(visit); err != nil || p.Store.Engine != config.EngineDisk {
 		return err
 	}
 	return bolt.Rest(p.Store.Path, func(rest *io.SectionReader) (bool, error) {
-		if appendix := archive.FromAppendix(rest); appendix != nil {
+		if appendix := backup.FromAppendix(rest); appendix != nil {
 			return false, appendix(onlyShelved(visit))
 		}
 		return false, nil
@@ -53,9 +53,9 @@ func (p StorePlace) eachItem(ctx context.Context, visit func(archive.Item) error
 }
 
 // onlyShelved passes over a backup's history.
-func onlyShelved(visit func(archive.Item) error) func(archive.Item) error {
-	return func(item archive.Item) error {
-		if item.Folder == archive.History {
+func onlyShelved(visit func(backup.Item) error) func(backup.Item) error {
+	return func(item backup.Item) error {
+		if item.Folder == backup.History {
 			return nil
 		}
 		return visit(item)
@@ -70,15 +70,15 @@ func unpackBackup(ctx context.Context, at StorePlace) error {
 		return err
 	}
 	return bolt.Rest(at.Store.Path, func(rest *io.SectionReader) (bool, error) {
-		appendix := archive.FromAppendix(rest)
+		appendix := backup.FromAppendix(rest)
 		if appendix == nil {
 			return false, nil
 		}
-		err := appendix(onlyShelved(func(item archive.Item) error { return item.CopyTo(ctx, to[item.Folder]) }))
+		err := appendix(onlyShelved(func(item backup.Item) error { return item.CopyTo(ctx, to[item.Folder]) }))
 		if err == nil {
 			err = unpackHistory(ctx, at.Store.Path, rest)
 		}
-		if archive.IsDamage(err) || errors.Is(err, archive.ErrBrokenBackup) {
+		if backup.IsDamage(err) || errors.Is(err, backup.ErrBrokenBackup) {
 			err = store.Damaged(err.Error())
 		}
 		if err != nil {
@@ -99,9 +99,9 @@ func (r *storeReader) readFiles(ctx context.Context) (err error) {
 			return nil // The two stores share their bucket.
 		}
 	}
-	err = r.at.eachItem(ctx, func(item archive.Item) error {
+	err = r.at.eachItem(ctx, func(item backup.Item) error {
 		if r.target != nil && to[item.Folder] == nil {
-			if item.Folder == archive.Logs {
+			if item.Folder == backup.Logs {
 				r.summary.LogsLeft++
 				return nil
 			}
@@ -109,11 +109,11 @@ func (r *storeReader) readFiles(ctx context.Context) (err error) {
 		}
 		err := item.CopyTo(ctx, to[item.Folder])
 		switch {
-		case archive.IsDamage(err):
+		case backup.IsDamage(err):
 			return r.damaged(err.Error())
 		case err != nil:
 			return err
-		case item.Folder == archive.Files:
+		case item.Folder == backup.Files:
 			r.needed.found[item.Name] = true
 			r.summary.Files++
 		default:

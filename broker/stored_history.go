@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/evalbroker/evalbroker/broker/internal/archive"
-	appendix "github.com/evalbroker/evalbroker/broker/internal/files/archive"
+	"github.com/evalbroker/evalbroker/broker/internal/files/backup"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/broker/internal/store/bolt"
 	"github.com/evalbroker/evalbroker/config"
@@ -17,12 +17,12 @@ import (
 
 // historyItems returns an archive as the items of a backup. Read the live store first: a run
 // leaves that only after it is in the archive, so none falls between the two.
-func historyItems(ctx context.Context, from *archive.Archive) appendix.Source {
-	return func(visit func(appendix.Item) error) error {
+func historyItems(ctx context.Context, from *archive.Archive) backup.Source {
+	return func(visit func(backup.Item) error) error {
 		number := 0
 		return from.Dump(ctx, store.Damaged)(func(page []byte) error {
 			number++
-			return visit(appendix.Item{Folder: appendix.History, Name: strconv.Itoa(number), Size: int64(len(page)), Content: bytes.NewReader(page)})
+			return visit(backup.Item{Folder: backup.History, Name: strconv.Itoa(number), Size: int64(len(page)), Content: bytes.NewReader(page)})
 		})
 	}
 }
@@ -30,12 +30,12 @@ func historyItems(ctx context.Context, from *archive.Archive) appendix.Source {
 // historyIn returns the history in what follows a backup's records, or nil if there is none.
 func historyIn(rest *io.SectionReader) archive.Source {
 	pages := func(visit func([]byte) error) error {
-		items := appendix.FromAppendix(io.NewSectionReader(rest, 0, rest.Size()))
+		items := backup.FromAppendix(io.NewSectionReader(rest, 0, rest.Size()))
 		if items == nil {
 			return nil
 		}
-		return items(func(item appendix.Item) error {
-			if item.Folder != appendix.History {
+		return items(func(item backup.Item) error {
+			if item.Folder != backup.History {
 				return nil
 			}
 			page, err := io.ReadAll(item.Content)
@@ -86,7 +86,7 @@ func (r *storeReader) readHistory(ctx context.Context, live []uint64) error {
 // tolerateCut makes one finding of a backup that is cut short, however often it is read.
 func (r *storeReader) tolerateCut(err error) error {
 	switch {
-	case !errors.Is(err, appendix.ErrBrokenBackup):
+	case !errors.Is(err, backup.ErrBrokenBackup):
 		return err
 	case slices.Contains(r.summary.Damage, err.Error()):
 		return nil

@@ -66,7 +66,8 @@ func (w *writer) collect() {
 
 func (w *writer) finish(err error) {
 	w.busy = false
-	if w.loop.core.Committed(err); errors.Is(err, store.ErrDeposed) {
+	w.loop.core.Committed(err)
+	if errors.Is(err, store.ErrDeposed) {
 		w.loop.failure = err
 	}
 }
@@ -78,7 +79,8 @@ func (w *writer) drain() error {
 	for w.start(); w.busy; w.start() {
 		select {
 		case err := <-w.results:
-			if w.finish(err); err != nil {
+			w.finish(err)
+			if err != nil {
 				return err
 			}
 		case <-limit:

@@ -119,7 +119,8 @@ func (b *broker) ask(ctx context.Context, q question, m protocol.Message) (proto
 func (b *broker) forget(q question, answer chan protocol.Message) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if delete(b.waiting[q], answer); len(b.waiting[q]) == 0 {
+	delete(b.waiting[q], answer)
+	if len(b.waiting[q]) == 0 {
 		delete(b.waiting, q)
 	}
 }

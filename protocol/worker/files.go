@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
-	"github.com/evalbroker/evalbroker/protocol/internal/shelf"
+	"github.com/evalbroker/evalbroker/protocol/internal/filecache"
 	"github.com/evalbroker/evalbroker/protocol/internal/transfer"
 )
 
@@ -19,7 +19,7 @@ type files struct {
 	cache   *transfer.Cache
 	server  *outputServer
 
-	shelf          *shelf.Shelf
+	copies         *filecache.Cache
 	mountsReadOnly bool
 	removals       sync.WaitGroup
 }
@@ -29,7 +29,7 @@ func openFiles(dir *workDir, broker *broker, config Config) (*files, error) {
 	if err != nil {
 		return nil, err
 	}
-	copies := shelf.New(dir.shelf, config.CacheBytes)
+	copies := filecache.New(dir.copies, config.CacheBytes)
 	scratch, err := openScratch(dir, func() { cache.ReportLosses(); copies.Doubt() })
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func openFiles(dir *workDir, broker *broker, config Config) (*files, error) {
 	}
 	return &files{
 		scratch: scratch, broker: broker, cache: cache, server: server,
-		shelf: copies, mountsReadOnly: config.MountsReadOnly,
+		copies: copies, mountsReadOnly: config.MountsReadOnly,
 	}, err
 }
 
@@ -53,13 +53,13 @@ func (f *files) close() {
 // delete, so that happens beside the session.
 func (f *files) drop(sum string) {
 	f.cache.Drop(sum)
-	f.removals.Go(f.shelf.Forget(keyOutput + sum))
+	f.removals.Go(f.copies.Forget(keyOutput + sum))
 }
 
 // checkDisk says why a job could not keep its files here now, even with the cache cleared.
 func (f *files) checkDisk() error {
 	err := f.scratch.check()
-	if transfer.IsDiskFull(err) && f.shelf.Clear() {
+	if transfer.IsDiskFull(err) && f.copies.Clear() {
 		return f.scratch.check()
 	}
 	return err

@@ -130,7 +130,8 @@ func (s *session) followHandover() {
 
 // endHandover waits for an upload, which must not touch the work directory after Run.
 func (s *session) endHandover() {
-	if s.killJobs(); s.handover.uploaded != nil {
+	s.killJobs()
+	if s.handover.uploaded != nil {
 		<-s.handover.uploaded
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/evalbroker/evalbroker/protocol/internal/shelf"
+	"github.com/evalbroker/evalbroker/protocol/internal/filecache"
 )
 
 // A Mount is a file, a folder or an earlier job's output that a job was given.
@@ -22,7 +22,7 @@ type jobFiles struct {
 	hasFiles bool
 	stdin    string
 	mounts   []Mount
-	loans    []*shelf.Loan
+	loans    []*filecache.Loan
 }
 
 func (f *jobFiles) folders() []*folder { return []*folder{&f.work, &f.inputs, &f.output} }

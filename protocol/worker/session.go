@@ -129,7 +129,8 @@ func (s *session) connected(c connection) {
 	case <-s.changed: // This init covers it.
 	default:
 	}
-	if s.register(); s.conn != nil {
+	s.register()
+	if s.conn != nil {
 		s.broker.uplink.Store(c.uplink)
 		s.reportAll()
 	}

@@ -54,7 +54,8 @@ func (b *broker) withStore(ctx context.Context, use func(*transfer.Store) error)
 			return err
 		}
 		b.doubtStore()
-		if pause(ctx, storePause<<failures); ctx.Err() != nil {
+		pause(ctx, storePause<<failures)
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		failures++

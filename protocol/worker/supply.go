@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 
 	"github.com/evalbroker/evalbroker/protocol"
-	"github.com/evalbroker/evalbroker/protocol/internal/shelf"
+	"github.com/evalbroker/evalbroker/protocol/internal/filecache"
 	"github.com/evalbroker/evalbroker/protocol/internal/transfer"
 )
 
-// The shelf's keys are a checksum after one of these. The same bytes can be a tar file that
+// The file cache's keys are a checksum after one of these. The same bytes can be a tar file that
 // a user sent and the archive of an output.
 const (
 	keyDownload = "download:" // as the file store holds it
@@ -77,7 +77,7 @@ func (f *files) bringFile(ctx context.Context, job *Job, file protocol.File) err
 
 // bringStdin never shares a copy, since a job can open its standard input again for writing.
 func (f *files) bringStdin(ctx context.Context, job *Job, sum string) error {
-	loan, err := f.shelf.Lend(keyFile+sum, "", f.copier(ctx, sum))
+	loan, err := f.copies.Lend(keyFile+sum, "", f.copier(ctx, sum))
 	if err != nil {
 		return err
 	}
@@ -100,12 +100,12 @@ func (f *files) bringInput(ctx context.Context, job *Job, input protocol.Input) 
 }
 
 // place moves a copy to the target, or makes a mount point there for a shared copy.
-func (f *files) place(ctx context.Context, job *Job, key, target string, maker shelf.Maker) (err error) {
-	var loan *shelf.Loan
+func (f *files) place(ctx context.Context, job *Job, key, target string, maker filecache.Maker) (err error) {
+	var loan *filecache.Loan
 	if f.mountsReadOnly {
-		loan, err = f.shelf.Share(ctx, key, maker)
+		loan, err = f.copies.Share(ctx, key, maker)
 	} else {
-		loan, err = f.shelf.Lend(key, target, maker)
+		loan, err = f.copies.Lend(key, target, maker)
 	}
 	if err != nil {
 		return err
@@ -126,9 +126,9 @@ func (f *files) place(ctx context.Context, job *Job, key, target string, maker s
 }
 
 // copier makes copies of a file from one download, which no job gets to see.
-func (f *files) copier(ctx context.Context, sum string) shelf.Maker {
+func (f *files) copier(ctx context.Context, sum string) filecache.Maker {
 	return func(path string) error {
-		loan, err := f.shelf.Share(ctx, keyDownload+sum, f.downloader(ctx, sum, saveAsIs))
+		loan, err := f.copies.Share(ctx, keyDownload+sum, f.downloader(ctx, sum, saveAsIs))
 		if err != nil {
 			return err
 		}
@@ -146,7 +146,7 @@ func (f *files) copier(ctx context.Context, sum string) shelf.Maker {
 	}
 }
 
-func (f *files) downloader(ctx context.Context, sum string, save func(context.Context, io.Reader, int64, string) error) shelf.Maker {
+func (f *files) downloader(ctx context.Context, sum string, save func(context.Context, io.Reader, int64, string) error) filecache.Maker {
 	return func(path string) error {
 		return f.broker.withStore(ctx, func(store *transfer.Store) error {
 			if err := transfer.RemoveAll(path); err != nil { // what an earlier try left

@@ -78,7 +78,8 @@ func (s *session) check(ctx context.Context, after time.Duration, checked chan<-
 		}
 		checked <- err
 	}()
-	if pause(ctx, after); ctx.Err() != nil {
+	pause(ctx, after)
+	if ctx.Err() != nil {
 		err = ctx.Err()
 		return
 	}
@@ -104,7 +105,8 @@ func (s *session) takeCheck(fault error) {
 
 // endCheck waits for a check, which must not touch the work directory after Run.
 func (s *session) endCheck() {
-	if s.killJobs(); s.trouble.checked != nil {
+	s.killJobs()
+	if s.trouble.checked != nil {
 		s.takeCheck(<-s.trouble.checked)
 	}
 }

@@ -19,8 +19,8 @@ var ErrWorkDirInUse = errors.New("another worker is using it; give each worker i
 
 // A workDir may be a folder with other uses, so only names of ours are touched in it.
 type workDir struct {
-	path, jobs, outputs, shelf string
-	suffix                     string // of the worker's default name
+	path, jobs, outputs, copies string
+	suffix                      string // of the worker's default name
 
 	lock      *os.File
 	temporary string
@@ -44,7 +44,7 @@ func (d *workDir) open(path string) (err error) {
 		return err
 	}
 	d.jobs, d.outputs = filepath.Join(d.path, "evalbroker-jobs"), filepath.Join(d.path, "evalbroker-outputs")
-	d.shelf = filepath.Join(d.path, "evalbroker-cache")
+	d.copies = filepath.Join(d.path, "evalbroker-cache")
 	if err := d.takeLock(); err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (d *workDir) open(path string) (err error) {
 // clear leaves only the outputs.
 func (d *workDir) clear() {
 	_ = transfer.RemoveAll(d.jobs)
-	_ = transfer.RemoveAll(d.shelf)
+	_ = transfer.RemoveAll(d.copies)
 }
 
 // restore makes again what a cleaner has removed.

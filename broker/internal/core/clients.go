@@ -83,7 +83,8 @@ func errTooLarge(setting string) error {
 }
 
 func (c *Core) malformed(party string, err error) {
-	if c.env.Tally.CountMalformed(c.env.Clock.Now()) {
+	logHasRoom := c.env.Tally.CountMalformed(c.env.Clock.Now())
+	if logHasRoom {
 		c.env.Log.Warn().Err(err).Str("from", party).Uint64("so_far", c.env.Tally.Malformed).Msg("malformed message")
 	}
 }

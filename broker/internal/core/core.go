@@ -5,8 +5,8 @@
 // Its owner repeats one round: [Core.Advance], any events, [Core.Settle], and then
 // [Core.Batch] and [Core.Output].
 //
-// Each piece of state belongs to one of the packages below this one. The Core has none of its
-// own, and only tells the story of a job: submit.go, dispatch.go, finish.go and recover.go.
+// Each piece of state belongs to one of the packages below this one. The Core joins
+// them, and tells the story of a job: submit.go, dispatch.go, finish.go and recover.go.
 package core
 
 import (

@@ -151,7 +151,7 @@ func (c *Core) cancelChildren(r *jobs.Run) {
 	})
 }
 
-// finish gives a live run its one outcome, and puts that in one batch with its report.
+// finish gives a live run its one outcome, and puts that in one commit with its report.
 // An attempt that is still current ends as given.
 func (c *Core) finish(r *jobs.Run, outcome records.State, end records.End, message string) {
 	c.vacate(r, outcome, end)
@@ -160,7 +160,7 @@ func (c *Core) finish(r *jobs.Run, outcome records.State, end records.End, messa
 	c.outcomes.Add(r)
 }
 
-// vacate takes a run that is ending out of all that it waits for or has.
+// vacate frees what a run that is ending holds: its place at a gate, its worker and its reservation.
 func (c *Core) vacate(r *jobs.Run, outcome records.State, end records.End) {
 	c.retries.End(r, outcome)
 	r.StopWaiting()

@@ -27,7 +27,7 @@ func (c *Core) Settle() {
 	c.env.Commit.ReleaseIfNothingToStore()
 }
 
-// tick is the work of each beat.
+// tick is the periodic work, such as finding silent workers.
 func (c *Core) tick() {
 	c.env.Clock.After(c.env.Clock.Beat(), c.tick)
 	c.queue.Charge()
@@ -61,11 +61,12 @@ func (c *Core) Batch() []store.Record {
 	return c.env.Commit.Begin()
 }
 
-// BatchFull says whether new jobs should wait, for the next batch or for the archive.
+// BatchFull says whether new jobs should wait, because the next commit is full or the archive is behind.
 func (c *Core) BatchFull() bool { return c.env.Commit.Full() || c.history.Behind() }
 
-// Committed tells the result of the commit of the last batch. After a failure, the jobs that
-// are not yet accepted are rejected, and every other change stays for the next try.
+// Committed tells the result of the commit of the last batch. A success releases what waited for
+// it, in this order: [Core.accept], [Core.announce], the reports, and [Core.send]. After a failure,
+// the jobs that are not yet accepted are rejected, and every other change stays for the next try.
 func (c *Core) Committed(err error) {
 	if err == nil {
 		c.env.Commit.Succeeded()

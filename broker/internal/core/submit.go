@@ -26,7 +26,8 @@ func (c *Core) Submit(eval protocol.Eval, answer func(error)) {
 	c.submit(eval, verdicts.Verdict{Answer: answer})
 }
 
-// submit is where every job starts. One that concerns finished jobs waits until those are in memory.
+// submit is where every job starts. A plain job goes straight to decide. One that names earlier
+// jobs, has once or is in a batch first waits until the archive has been asked for those IDs.
 func (c *Core) submit(eval protocol.Eval, v verdicts.Verdict) {
 	past := c.admission.PastOf(eval.ID, eval.Headers)
 	if len(past.After) == 0 && !past.Batch && !past.Once && !c.history.Waits(v.Peer) {
@@ -123,7 +124,7 @@ func (c *Core) resolve(named protocol.Options, peer string) (graph.Ties, error) 
 	return ties, cmp.Or(err, c.outputs.Inputs().Check(ties.After))
 }
 
-// launch gives a new run its files and its ties, and sends it to the gates.
+// launch gives a new run its files, its dependencies and its parent, and sends it to the gates.
 func (c *Core) launch(r *jobs.Run, ties graph.Ties, files []string) {
 	c.uploads.Assign(r, files)
 	for _, before := range ties.After {

@@ -59,7 +59,8 @@ func (s *Scheduler) chooseForMissed(t *Tenant) *Member {
 	var first *Queue
 	for _, l := range t.missed {
 		g := l.account.group
-		if g.sync(); g.open.root == nil {
+		g.sync()
+		if g.open.root == nil {
 			continue
 		}
 		q := l.queues.first(new(g.open.root.least.negated()), func(q *Queue) bool { return g.longestFree(q, everyPool) != nil })

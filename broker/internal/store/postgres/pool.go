@@ -91,7 +91,8 @@ func (p *Pool) begin(ctx context.Context, opening string) (_ *pgx.Conn, err erro
 		if err == nil {
 			return conn, nil
 		}
-		if hangUp(conn); fresh || ctx.Err() != nil {
+		hangUp(conn)
+		if fresh || ctx.Err() != nil {
 			return nil, err
 		}
 	}

@@ -119,7 +119,8 @@ func fill(ctx context.Context, conn *pgx.Conn, from store.Loader) error {
 		return err
 	}
 	err := from.Load(ctx, func(r store.Record) error {
-		if c.add(r); c.bytes < statementBytes {
+		c.add(r)
+		if c.bytes < statementBytes {
 			return nil
 		}
 		return flush()

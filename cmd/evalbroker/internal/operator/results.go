@@ -72,7 +72,8 @@ func printResults(o *operator, results *api.Results) error {
 		if n == 0 {
 			table.Row(headings...)
 		}
-		if table.Row(cells...); n%page == page-1 {
+		table.Row(cells...)
+		if n%page == page-1 {
 			if err := table.Flush(); err != nil {
 				return err
 			}

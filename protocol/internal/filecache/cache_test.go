@@ -1,4 +1,4 @@
-package shelf
+package filecache
 
 import (
 	"errors"
@@ -19,15 +19,15 @@ func must(t *testing.T, errs ...error) {
 	}
 }
 
-// A rig is a shelf whose copies are a folder with sub/file, or for the key "file" that file alone.
+// A rig is a cache whose copies are a folder with sub/file, or for the key "file" that file alone.
 type rig struct {
-	*Shelf
+	*Cache
 	t    *testing.T
 	made atomic.Int32
 }
 
 func newRig(t *testing.T, limit int64) *rig {
-	return &rig{Shelf: New(filepath.Join(t.TempDir(), "shelf"), limit), t: t}
+	return &rig{Cache: New(filepath.Join(t.TempDir(), "cache"), limit), t: t}
 }
 
 func (r *rig) maker(key string) Maker {
@@ -108,9 +108,9 @@ func TestAChangedCopyIsNeverLent(t *testing.T) {
 				r.want(1, 0)
 				loan = r.lend(key)
 				loan.Return()
-				must(t, change(fileOf(key, loan.item.home))) // on the shelf, as by a cleaner
+				must(t, change(fileOf(key, loan.item.home))) // in the cache, as by a cleaner
 				if r.lend(key); r.made.Load() != 3 {
-					t.Error("a copy that changed on the shelf was lent")
+					t.Error("a copy that changed in the cache was lent")
 				}
 			})
 		}
@@ -172,7 +172,7 @@ func TestTheLongestUnusedCopyGoesFirst(t *testing.T) {
 	r.want(1, 0)
 }
 
-func TestAFullDiskClearsTheShelf(t *testing.T) {
+func TestAFullDiskClearsTheCache(t *testing.T) {
 	r := newRig(t, 1<<20)
 	r.lend("old").Return()
 	tries := 0

@@ -1,7 +1,7 @@
-// Package shelf keeps files and folders ready for a worker's jobs, within a size limit.
+// Package filecache keeps files and folders ready for a worker's jobs, within a size limit.
 // It lends a copy to one job at a time, or to many that only read it, and never lends a copy
 // that has changed. Callers make the copies: it knows nothing of what is in them.
-package shelf
+package filecache
 
 import (
 	"container/list"
@@ -20,8 +20,8 @@ import (
 // A Maker makes a new copy at a path that does not exist.
 type Maker func(path string) error
 
-// A Shelf is a folder of copies. It is safe for concurrent use.
-type Shelf struct {
+// A Cache is a folder of copies. It is safe for concurrent use.
+type Cache struct {
 	dir   string
 	limit int64
 
@@ -51,32 +51,32 @@ const trustedFor = 10 * time.Second
 type Loan struct {
 	Path string // where the copy is
 
-	shelf *Shelf
+	cache *Cache
 	item  *item
 }
 
-// New returns a shelf in a folder of its own, which is made when it is needed. Only copies in
+// New returns a cache in a folder of its own, which is made when it is needed. Only copies in
 // use take it past the limit.
-func New(dir string, limit int64) *Shelf {
-	return &Shelf{dir: dir, limit: limit, copies: map[string][]*item{}, making: map[string]chan struct{}{}}
+func New(dir string, limit int64) *Cache {
+	return &Cache{dir: dir, limit: limit, copies: map[string][]*item{}, making: map[string]chan struct{}{}}
 }
 
 // Lend moves a copy to a path on the same file system, for one user who may change it.
-// With no path, the copy stays on the shelf.
-func (s *Shelf) Lend(key, path string, maker Maker) (*Loan, error) {
-	it := s.take(key, false)
+// With no path, the copy stays in the cache.
+func (c *Cache) Lend(key, path string, maker Maker) (*Loan, error) {
+	it := c.take(key, false)
 	if it == nil {
 		var err error
-		if it, err = s.add(key, false, maker); err != nil {
+		if it, err = c.add(key, false, maker); err != nil {
 			return nil, err
 		}
 	}
-	loan := &Loan{it.home, s, it}
+	loan := &Loan{it.home, c, it}
 	if path == "" {
 		return loan, nil
 	}
 	if err := it.state.move(it.home, path); err != nil {
-		s.release(it, false)
+		c.release(it, false)
 		return nil, err
 	}
 	loan.Path = path
@@ -84,37 +84,37 @@ func (s *Shelf) Lend(key, path string, maker Maker) (*Loan, error) {
 }
 
 // Share lends a copy that its users only read. Callers that come at once wait for one maker.
-func (s *Shelf) Share(ctx context.Context, key string, maker Maker) (*Loan, error) {
-	if it := s.take(key, true); it != nil {
-		return &Loan{it.home, s, it}, nil
+func (c *Cache) Share(ctx context.Context, key string, maker Maker) (*Loan, error) {
+	if it := c.take(key, true); it != nil {
+		return &Loan{it.home, c, it}, nil
 	}
-	done, err := s.awaitTurn(ctx, key)
+	done, err := c.awaitTurn(ctx, key)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
-	it := s.take(key, true)
+	it := c.take(key, true)
 	if it == nil {
-		if it, err = s.add(key, true, maker); err != nil {
+		if it, err = c.add(key, true, maker); err != nil {
 			return nil, err
 		}
 	}
-	return &Loan{it.home, s, it}, nil
+	return &Loan{it.home, c, it}, nil
 }
 
-func (s *Shelf) awaitTurn(ctx context.Context, key string) (done func(), err error) {
+func (c *Cache) awaitTurn(ctx context.Context, key string) (done func(), err error) {
 	for mine := make(chan struct{}); ; {
-		s.mu.Lock()
-		other := s.making[key]
+		c.mu.Lock()
+		other := c.making[key]
 		if other == nil {
-			s.making[key] = mine
+			c.making[key] = mine
 		}
-		s.mu.Unlock()
+		c.mu.Unlock()
 		if other == nil {
 			return func() {
-				s.mu.Lock()
-				defer s.mu.Unlock()
-				delete(s.making, key)
+				c.mu.Lock()
+				defer c.mu.Unlock()
+				delete(c.making, key)
 				close(mine)
 			}, nil
 		}
@@ -134,35 +134,35 @@ func (l *Loan) Return() {
 	if good && l.Path != it.home {
 		good = it.state.move(l.Path, it.home) == nil
 	}
-	l.shelf.release(it, good)
+	l.cache.release(it, good)
 }
 
 // take returns a copy that has not changed, or nil. A cleaner, or a process that an earlier
-// job left behind, can reach a copy on the shelf too.
-func (s *Shelf) take(key string, shared bool) *item {
+// job left behind, can reach a copy in the cache too.
+func (c *Cache) take(key string, shared bool) *item {
 	for {
-		it, walk := s.claim(key, shared)
+		it, walk := c.claim(key, shared)
 		if it == nil || it.state.rootMatches(it.home) && (!walk || it.state.matches(it.home)) {
-			s.noteWalk(it, walk && shared)
+			c.noteWalk(it, walk && shared)
 			return it
 		}
-		s.release(it, false)
+		c.release(it, false)
 	}
 }
 
-func (s *Shelf) noteWalk(it *item, trust bool) {
+func (c *Cache) noteWalk(it *item, trust bool) {
 	if trust {
-		s.mu.Lock()
-		defer s.mu.Unlock()
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		it.walked = time.Now()
 	}
 }
 
 // Doubt has each copy walked before its next use, as after a cleaner has been about.
-func (s *Shelf) Doubt() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, copies := range s.copies {
+func (c *Cache) Doubt() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, copies := range c.copies {
 		for _, it := range copies {
 			it.walked = time.Time{}
 		}
@@ -170,12 +170,12 @@ func (s *Shelf) Doubt() {
 }
 
 // claim also says whether the copy is due for a walk.
-func (s *Shelf) claim(key string, shared bool) (_ *item, walk bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, it := range s.copies[key] {
+func (c *Cache) claim(key string, shared bool) (_ *item, walk bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, it := range c.copies[key] {
 		if it.users == 0 {
-			s.idle.Remove(it.place)
+			c.idle.Remove(it.place)
 			it.shared = shared
 		} else if !shared || !it.shared {
 			continue
@@ -188,26 +188,26 @@ func (s *Shelf) claim(key string, shared bool) (_ *item, walk bool) {
 	return nil, false
 }
 
-// add makes a copy that is in use. On a full disk, it clears the shelf and tries once more.
-func (s *Shelf) add(key string, shared bool, maker Maker) (*item, error) {
-	it := &item{key: key, home: filepath.Join(s.dir, rand.Text()), users: 1, shared: shared}
-	err := s.fill(it, maker)
-	if transfer.IsDiskFull(err) && s.Clear() {
-		err = s.fill(it, maker)
+// add makes a copy that is in use. On a full disk, it clears the cache and tries once more.
+func (c *Cache) add(key string, shared bool, maker Maker) (*item, error) {
+	it := &item{key: key, home: filepath.Join(c.dir, rand.Text()), users: 1, shared: shared}
+	err := c.fill(it, maker)
+	if transfer.IsDiskFull(err) && c.Clear() {
+		err = c.fill(it, maker)
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	s.copies[key] = append(s.copies[key], it)
-	s.bytes += it.state.bytes
-	s.mu.Unlock()
-	s.trim(s.limit)
+	c.mu.Lock()
+	c.copies[key] = append(c.copies[key], it)
+	c.bytes += it.state.bytes
+	c.mu.Unlock()
+	c.trim(c.limit)
 	return it, nil
 }
 
-func (s *Shelf) fill(it *item, maker Maker) error {
-	err := os.MkdirAll(s.dir, 0o700)
+func (c *Cache) fill(it *item, maker Maker) error {
+	err := os.MkdirAll(c.dir, 0o700)
 	if err == nil {
 		err = maker(it.home)
 	}
@@ -218,48 +218,48 @@ func (s *Shelf) fill(it *item, maker Maker) error {
 	return nil
 }
 
-func (s *Shelf) release(it *item, good bool) {
-	s.mu.Lock()
+func (c *Cache) release(it *item, good bool) {
+	c.mu.Lock()
 	if !good {
-		s.forget(it)
+		c.forget(it)
 	}
 	it.users--
 	unwanted := it.users == 0 && it.gone
 	if it.users == 0 && !it.gone {
-		it.place = s.idle.PushBack(it)
+		it.place = c.idle.PushBack(it)
 	}
-	s.mu.Unlock()
+	c.mu.Unlock()
 	if unwanted {
 		_ = transfer.RemoveAll(it.home)
 	}
-	s.trim(s.limit)
+	c.trim(c.limit)
 }
 
 // forget needs mu.
-func (s *Shelf) forget(it *item) {
+func (c *Cache) forget(it *item) {
 	if it.gone {
 		return
 	}
 	if it.users == 0 {
-		s.idle.Remove(it.place)
+		c.idle.Remove(it.place)
 	}
-	it.gone, s.bytes = true, s.bytes-it.state.bytes
-	s.copies[it.key] = slices.DeleteFunc(s.copies[it.key], func(other *item) bool { return other == it })
-	if len(s.copies[it.key]) == 0 {
-		delete(s.copies, it.key)
+	it.gone, c.bytes = true, c.bytes-it.state.bytes
+	c.copies[it.key] = slices.DeleteFunc(c.copies[it.key], func(other *item) bool { return other == it })
+	if len(c.copies[it.key]) == 0 {
+		delete(c.copies, it.key)
 	}
 }
 
 // trim deletes unused copies until all fit in the limit, and says whether it deleted any.
-func (s *Shelf) trim(limit int64) bool {
+func (c *Cache) trim(limit int64) bool {
 	var unwanted []string
-	s.mu.Lock()
-	for s.bytes > limit && s.idle.Len() > 0 {
-		it := s.idle.Front().Value.(*item)
-		s.forget(it)
+	c.mu.Lock()
+	for c.bytes > limit && c.idle.Len() > 0 {
+		it := c.idle.Front().Value.(*item)
+		c.forget(it)
 		unwanted = append(unwanted, it.home)
 	}
-	s.mu.Unlock()
+	c.mu.Unlock()
 	for _, path := range unwanted {
 		_ = transfer.RemoveAll(path)
 	}
@@ -267,16 +267,17 @@ func (s *Shelf) trim(limit int64) bool {
 }
 
 // Clear deletes every copy that is not in use, and says whether there was one.
-func (s *Shelf) Clear() bool { return s.trim(-1) }
+func (c *Cache) Clear() bool { return c.trim(-1) }
 
 // Forget ends the lending of a key's copies. It returns the work of deleting those that are
 // not in use, which may take long. The others are deleted after their use.
-func (s *Shelf) Forget(key string) (remove func()) {
+func (c *Cache) Forget(key string) (remove func()) {
 	var unwanted []string
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, it := range slices.Clone(s.copies[key]) {
-		if s.forget(it); it.users == 0 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, it := range slices.Clone(c.copies[key]) {
+		c.forget(it)
+		if it.users == 0 {
 			unwanted = append(unwanted, it.home)
 		}
 	}

@@ -1,4 +1,4 @@
-package archive
+package backup
 
 import (
 	"archive/tar"

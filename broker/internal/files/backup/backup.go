@@ -1,6 +1,6 @@
-// Package archive moves the files and logs of a whole store: into a backup, out of one,
+// Package backup moves the files and logs of a whole store: into a backup, out of one,
 // and from shelf to shelf.
-package archive
+package backup
 
 import (
 	"bytes"
