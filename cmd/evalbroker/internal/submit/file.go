@@ -14,8 +14,34 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/jsonobject"
 	"github.com/evalbroker/evalbroker/protocol/client"
 )
+
+// mostProblems is how many of a file's problems are listed.
+const mostProblems = 20
+
+// A source is an open job file or table.
+type source struct {
+	io.ReadCloser
+	name string
+	dir  string // where the relative paths in it start; see [origin]
+}
+
+func openSource(path string, stdin io.Reader) (source, error) {
+	if path == "-" {
+		return source{ReadCloser: io.NopCloser(stdin), name: "standard input"}, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return source{}, err
+	}
+	in := source{ReadCloser: file, name: path}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
+		in.dir, _ = filepath.Split(path)
+	}
+	return in, nil
+}
 
 // A jobLine is a job and where its file has it.
 type jobLine struct {
@@ -25,18 +51,13 @@ type jobLine struct {
 
 // loadJobs reads a whole file of jobs, and returns each after those it depends on.
 func loadJobs(path string, stdin io.Reader, defaults jobSpec) ([]client.Job, error) {
-	name, in := "standard input", stdin
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		name, in = path, file
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
-			defaults.from.dir, _ = filepath.Split(path)
-		}
+	in, err := openSource(path, stdin)
+	if err != nil {
+		return nil, err
 	}
+	defer in.Close()
+	name := in.name
+	defaults.from.dir = in.dir
 	data, err := io.ReadAll(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -61,7 +82,6 @@ func loadJobs(path string, stdin io.Reader, defaults jobSpec) ([]client.Job, err
 // parseJobLines reads objects with any white space between them, so that line
 // ends and empty lines make no difference.
 func parseJobLines(data []byte, defaults jobSpec) (jobs []jobLine, problems []error) {
-	const mostProblems = 20
 	data = bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n")) // where files were joined
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	firstLine := map[string]int{}
@@ -75,7 +95,7 @@ func parseJobLines(data []byte, defaults jobSpec) (jobs []jobLine, problems []er
 		line, counted = line+bytes.Count(data[counted:start], []byte("\n")), start
 		var object json.RawMessage
 		if err := decoder.Decode(&object); err != nil {
-			return nil, append(problems, fmt.Errorf("line %d: not a JSON object: %w", line, explainSyntax(err, rest)))
+			return nil, append(problems, fmt.Errorf("line %d: not a JSON object: %w", line, jsonobject.ExplainSyntax(err, rest)))
 		}
 		job, err := parseJobLine(object, defaults)
 		if first, twice := firstLine[job.ID]; twice {
@@ -89,28 +109,6 @@ func parseJobLines(data []byte, defaults jobSpec) (jobs []jobLine, problems []er
 		jobs = append(jobs, jobLine{job, line})
 	}
 	return nil, append(problems, fmt.Errorf("gave up after line %d", line))
-}
-
-// explainSyntax names the usual causes of a syntax error in the text of a JSON value.
-func explainSyntax(err error, text []byte) error {
-	at, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage)))
-	if !ok || at.Error() != err.Error() {
-		return err
-	}
-	before, rest := bytes.TrimSpace(text[:at.Offset-1]), text[at.Offset-1:]
-	switch r, size := utf8.DecodeRune(rest); {
-	case size > 1: // encoding/json shows only the first byte.
-		return fmt.Errorf("invalid character %q (%U); JSON takes only straight quotes and plain spaces", r, r)
-	case r == '#' || r == '/':
-		return fmt.Errorf("%w; JSON has no comments", err)
-	case r == '`':
-		return fmt.Errorf("%w; remove the Markdown fence", err)
-	case (r == '}' || r == ']') && bytes.HasSuffix(before, []byte(",")):
-		return fmt.Errorf("%w; remove the comma before it", err)
-	case bytes.HasPrefix(rest, []byte("NaN")) || bytes.HasPrefix(rest, []byte("Infinity")):
-		return fmt.Errorf("%w; JSON has no NaN or Infinity", err)
-	}
-	return err
 }
 
 func parseJobLine(object []byte, defaults jobSpec) (client.Job, error) {

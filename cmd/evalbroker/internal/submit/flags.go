@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/client"
 )
 
 // specFlags are the flags that describe a job.
@@ -27,14 +28,22 @@ func (f *specFlags) register(flags *pflag.FlagSet, options []option) {
 	}
 }
 
-// read returns the job that the parsed flags describe.
-func (f *specFlags) read(flags *pflag.FlagSet, payload []string, local *localFiles) (jobSpec, error) {
+// typed returns the values of the options that were given, by name, as the user wrote them.
+func (f *specFlags) typed(flags *pflag.FlagSet) map[string][]string {
+	typed := map[string][]string{}
+	for _, o := range f.options {
+		if flags.Changed(o.flagName()) {
+			typed[o.Name] = f.values[o.Name]()
+		}
+	}
+	return typed
+}
+
+// specOf returns the job that the flags describe.
+func (f *specFlags) specOf(typed map[string][]string, payload []string, local *localFiles) (jobSpec, error) {
 	spec := jobSpec{from: origin{files: local}, id: f.id, headers: f.headers, payload: payload, values: map[string][]string{}}
 	for _, o := range f.options {
-		if !flags.Changed(o.flagName()) {
-			continue
-		}
-		values, err := o.converted(spec.from, f.values[o.Name]())
+		values, err := o.converted(spec.from, typed[o.Name])
 		if err != nil {
 			return spec, fmt.Errorf("--%s: %w", o.flagName(), err)
 		}
@@ -43,14 +52,14 @@ func (f *specFlags) read(flags *pflag.FlagSet, payload []string, local *localFil
 	return spec, nil
 }
 
-// check names the first flag whose value a broker would refuse.
-func (f *specFlags) check(spec jobSpec) error {
+// jobOf is [jobSpec.job] that names the first flag whose value a broker would refuse.
+func (f *specFlags) jobOf(spec jobSpec) (client.Job, error) {
 	for _, o := range f.options {
 		if _, err := protocol.ParseOptions(o.headers(spec.values[o.Name])); err != nil {
-			return fmt.Errorf("--%s: %w", o.flagName(), withoutStandIns(err))
+			return client.Job{}, fmt.Errorf("--%s: %w", o.flagName(), withoutStandIns(err))
 		}
 	}
-	return nil
+	return spec.job()
 }
 
 func (o option) switchFlag(flags *pflag.FlagSet, name string) func() []string {

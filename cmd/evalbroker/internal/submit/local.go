@@ -35,25 +35,31 @@ type localFile struct {
 type localFiles struct {
 	standIns map[fileID]string
 	files    map[string]*localFile // by stand-in
+	byPath   map[string]string     // the stand-ins again, so that a path means one file throughout
+	inOrder  []*localFile          // as they were added
 }
 
 // A fileID is the same for every path to one file. The zero value is standard input.
 type fileID struct{ device, inode uint64 }
 
 func newLocalFiles() *localFiles {
-	return &localFiles{standIns: map[fileID]string{}, files: map[string]*localFile{}}
+	return &localFiles{standIns: map[fileID]string{}, files: map[string]*localFile{}, byPath: map[string]string{}}
 }
 
 // add checks that a path can be read, and returns the stand-in for its checksum.
 func (l *localFiles) add(path string) (standIn string, err error) {
+	if known := l.byPath[path]; known != "" {
+		return known, nil
+	}
 	file, id, err := inspect(path)
 	if err != nil {
 		return "", pathError(path, err)
 	}
 	if l.standIns[id] == "" {
 		l.standIns[id] = hex.EncodeToString([]byte(rand.Text() + rand.Text())[:sha256.Size])
-		l.files[l.standIns[id]] = file
+		l.files[l.standIns[id]], l.inOrder = file, append(l.inOrder, file)
 	}
+	l.byPath[path] = l.standIns[id]
 	return l.standIns[id], nil
 }
 
@@ -167,14 +173,29 @@ func (o origin) namedFile(text string) (string, error) {
 	if path == "" || (path == "-" && !named) {
 		return "", fmt.Errorf("want PATH, NAME=PATH or NAME=sha256:HEX, not %q", text)
 	}
-	standIn, err := o.files.add(o.path(path))
-	if err != nil {
-		if named && exists(o.path(text)) {
-			return "", fmt.Errorf("%w; a path with = in it needs a name in front, as in data=%s", err, text)
-		}
-		return "", err
+	if named && name == "" {
+		return "", fmt.Errorf("the name in %q is empty", text)
 	}
 	if !named {
+		name = ""
+	}
+	file, err := o.file(name, path)
+	if err != nil && named && exists(o.path(text)) {
+		err = fmt.Errorf("%w; a path with = in it needs a name in front, as in data=%s", err, text)
+	}
+	return file, err
+}
+
+// file returns NAME=sha256:HEX for a path or a checksum. With no name, it takes the path's last part.
+func (o origin) file(name, path string) (string, error) {
+	if isSum(path) && name != "" {
+		return name + "=" + path, nil
+	}
+	standIn, err := o.files.add(o.path(path))
+	if err != nil {
+		return "", err
+	}
+	if name == "" {
 		path, err = filepath.Abs(o.path(path)) // which gives . and .. a name
 		name = filepath.Base(path)
 	}

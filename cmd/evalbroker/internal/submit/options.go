@@ -1,11 +1,14 @@
 package submit
 
 import (
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cli"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -28,6 +31,13 @@ var options = newOptions(protocol.KnownOptions(), overrides)
 // flag and no key.
 var overrides = map[string]func(*option){
 	"parent": nil, // The client takes it from the job that it runs in.
+	"index":  nil, // --array and --each set these two.
+	"row":    nil,
+	"at": func(o *option) {
+		o.convert = exactTime
+		o.Usage += `: 2h, 22:00, "tomorrow 09:00" or "2030-06-01 09:00"`
+		o.addFlag = o.textFlag
+	},
 	"copies": func(o *option) { o.convert = omitZero },
 	"file": func(o *option) {
 		o.Value, o.convert = "[NAME=]PATH", origin.namedFile
@@ -39,6 +49,15 @@ var overrides = map[string]func(*option){
 		o.Usage += ": a file, sha256:HEX from put, or - for this command's own"
 		o.addFlag = o.stringFlag
 	},
+}
+
+// exactTime turns a time as people write it into the one form that the broker takes.
+func exactTime(_ origin, value string) (string, error) {
+	var at time.Time
+	if err := cli.At(&at).Set(value); err != nil {
+		return "", fmt.Errorf("%w, not %q", err, value)
+	}
+	return at.Format(time.RFC3339Nano), nil
 }
 
 // omitZero is for an option whose 0 means the broker's default, which no header can say.

@@ -20,7 +20,7 @@ func parseFlags(options []option, args ...string) (jobSpec, error) {
 	if err := flags.Parse(args); err != nil {
 		return jobSpec{}, err
 	}
-	return f.read(flags, nil, newLocalFiles())
+	return f.specOf(f.typed(flags), nil, newLocalFiles())
 }
 
 // headersOf returns the option headers of one line under some flags, or the error.
@@ -123,7 +123,7 @@ func TestEveryOverrideNamesAnOption(t *testing.T) {
 
 func TestHelpShowsEveryFlagAndKey(t *testing.T) {
 	cmd := submitCommand()
-	usage := cmd.Flags().FlagUsages()
+	usage := cmd.UsageString()
 	for _, o := range options {
 		if !regexp.MustCompile(fmt.Sprintf(`--%s .*%s`, o.flagName(), regexp.QuoteMeta(o.Usage))).MatchString(usage) {
 			t.Errorf("--%s is missing from\n%s", o.flagName(), usage)

@@ -53,14 +53,14 @@ func orderJobs(lines []jobLine) ([]client.Job, error) {
 	return ordered, nil
 }
 
-// dependencies include those that a line gives as meta.after headers.
+// dependencies are the jobs of after and after_any, also those that a line gives as headers.
 func dependencies(job client.Job) []string {
 	var ids []string
 	for _, header := range job.Headers {
 		option, _ := protocol.ParseOptions([]string{header}) // The broker judges what this version cannot read.
-		ids = append(ids, option.After...)
+		ids = append(append(ids, option.After...), option.AfterAny...)
 	}
-	return append(ids, job.Options.After...)
+	return slices.Concat(ids, job.Options.After, job.Options.AfterAny)
 }
 
 func cycleError(lines []jobLine, path []pipelineStep, first int) error {

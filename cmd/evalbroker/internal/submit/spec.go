@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/jsonobject"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/client"
 )
@@ -41,7 +42,7 @@ func (s jobSpec) optionHeaders(options []option) (headers []string) {
 // withLine returns a copy of the defaults s, with the keys of one JSON object applied.
 // A key's letter case does not matter, and a key whose value is null counts as left out.
 func (s jobSpec) withLine(object []byte, options []option) (jobSpec, error) {
-	all, err := members(object)
+	all, err := jsonobject.Members(object, strings.ToLower)
 	if err != nil {
 		return jobSpec{}, err
 	}
@@ -55,8 +56,8 @@ func (s jobSpec) withLine(object []byte, options []option) (jobSpec, error) {
 	return line, nil
 }
 
-func (s *jobSpec) set(m member, options []option) error {
-	key := strings.ToLower(m.key)
+func (s *jobSpec) set(m jsonobject.Member, options []option) error {
+	key := strings.ToLower(m.Key)
 	switch key {
 	case "id":
 		return readMember(m, "a string", &s.id)
@@ -70,13 +71,13 @@ func (s *jobSpec) set(m member, options []option) error {
 	}
 	i := slices.IndexFunc(options, func(o option) bool { return o.Name == key })
 	if i < 0 {
-		return unknownKey(m.key, options)
+		return unknownKey(m.Key, options)
 	}
-	if string(m.value) == "null" {
+	if string(m.Value) == "null" {
 		return nil
 	}
 	o := options[i]
-	values, err := o.ReadJSON(m.value)
+	values, err := o.ReadJSON(m.Value)
 	if err == nil {
 		values, err = o.converted(s.from, values)
 	}
@@ -88,10 +89,10 @@ func (s *jobSpec) set(m member, options []option) error {
 }
 
 // readMember decodes a value. The form describes it, for the error about a value of another type.
-func readMember(m member, form string, into any) error {
-	err := json.Unmarshal(m.value, into)
+func readMember(m jsonobject.Member, form string, into any) error {
+	err := json.Unmarshal(m.Value, into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s: want %s, not this %s", strings.ToLower(m.key), form, wrong.Value)
+		return fmt.Errorf("%s: want %s, not this %s", strings.ToLower(m.Key), form, wrong.Value)
 	}
 	return err
 }

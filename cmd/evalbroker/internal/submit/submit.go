@@ -1,5 +1,5 @@
 // Package submit holds the commands that use the broker's clients port: submit, with its
-// job files, put and fetch.
+// job files, arrays and tables, put and fetch.
 package submit
 
 import (
@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,10 +30,10 @@ type submitter interface {
 }
 
 type submitFlags struct {
-	connect    connect.ClientFlags
-	spec       specFlags
-	from       string
-	wait, json bool
+	connect           connect.ClientFlags
+	spec              specFlags
+	from, array, each string
+	wait, json        bool
 }
 
 // Commands returns submit, put and fetch.
@@ -45,9 +45,13 @@ func submitCommand() *cobra.Command {
 	var f submitFlags
 	cmd := &cobra.Command{
 		Use:     "submit [flags] [--] PAYLOAD...",
-		Short:   "Submit a job, or a file of jobs",
+		Short:   "Submit a job, or many from an array, a table or a file",
 		GroupID: cli.GroupJobs,
 		Long: `Submit a job and print its ID, or with --wait its result.
+
+--array and --each make a batch, with one job NAME/N for each number or row. An
+argument that is exactly {i} or {COLUMN} is replaced, and so is such a path in --file
+and --stdin. The same command, run again, completes the batch and repeats no job.
 
 ` + fileHelp() + `
 
@@ -58,6 +62,8 @@ The exit code is 1 if a job failed or the broker could not be reached, 2 for bad
 input, and 4 if a job was rejected.`,
 		Example: `  evalbroker submit --header env=c --wait -- solution.c
   evalbroker submit --file main.c --stdin 1.in --limit memory=64MiB,cpu=1s --wait -- grade
+  evalbroker submit --batch eval --array 0-163 --retries 2 -- score {i}
+  evalbroker submit --batch hw1 --each class.csv --file main.c={path} --wait -- grade {student}
   evalbroker submit --id score --after test-1 --after test-2 -- score
   echo '{"id": "a", "headers": ["env=c"], "payload": ["a.c"]}' | evalbroker submit --from -`,
 		RunE: f.run,
@@ -66,26 +72,39 @@ input, and 4 if a job was rejected.`,
 	f.spec.register(cmd.Flags(), options)
 	flags := cmd.Flags()
 	flags.StringVar(&f.from, "from", "", "JSON Lines `file` of jobs, or - for standard input")
+	flags.StringVar(&f.array, "array", "", "one job for each of these `NUMBERS`, such as 0-163 or 1,5,10-20:2")
+	flags.StringVar(&f.each, "each", "", "one job for each row of this CSV or JSON Lines `FILE`, or - for standard input")
 	flags.BoolVar(&f.wait, "wait", false, "wait for the outcome, and print the result")
 	flags.BoolVar(&f.json, "json", false, "print one JSON object for each job")
 	flags.BoolVar(&f.connect.Detached, "detach", false, "inside a job, submit as if outside it")
+	cmd.SetUsageFunc(printUsage)
 	return cmd
 }
 
-// fileHelp is the paragraph about --from, which lists the keys of a job file.
-func fileHelp() string {
-	text := "--from reads one JSON object a line, with the keys " + strings.Join(keysOf(options), ", ") +
-		". Paths are relative to the file. Flags give defaults for every line. " +
-		"The whole file is checked before anything is sent, and its lines may be in any order. "
-	return strings.TrimSpace(regexp.MustCompile(`(.{1,82}) `).ReplaceAllString(text, "$1\n")) // wraps the lines
-}
-
 func (f *submitFlags) run(cmd *cobra.Command, args []string) error {
-	local := newLocalFiles()
-	defer local.close()
-	jobs, err := f.jobs(cmd, args, local)
-	if err != nil {
+	if err := f.checkTogether(cmd); err != nil {
 		return cli.Exit(cli.ExitUsage, err)
+	}
+	local, lines := newLocalFiles(), newPrinter(cmd.OutOrStdout(), cmd.ErrOrStderr(), f.json)
+	defer local.close()
+	var jobs []client.Job
+	var many *sweep
+	var err error
+	if f.array != "" || f.each != "" {
+		many, err = f.sweep(cmd, args, local, lines.warn)
+		defer many.close()
+		jobs = []client.Job{many.base}
+	} else {
+		jobs, err = f.jobs(cmd, args, local)
+	}
+	if err != nil && cmd.Context().Err() != nil {
+		return errors.New("interrupted; nothing was submitted")
+	} else if err != nil {
+		return cli.Exit(cli.ExitUsage, err)
+	}
+	warnOfSlips(lines.warn, jobs...)
+	if many == nil && slices.ContainsFunc(jobs, func(job client.Job) bool { return job.Options.Once && job.ID == "" }) {
+		lines.warn("once has no effect on a job with no ID of its own, since each submission then gets a new ID")
 	}
 	c, err := f.connect.Open(cmd)
 	if err != nil {
@@ -93,37 +112,51 @@ func (f *submitFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	defer c.Close()
 	files := &uploader{store: c, local: local, stdin: cmd.InOrStdin(), log: cmd.ErrOrStderr()}
-	if f.from != "" || f.json {
-		bulk := bulkSubmission{client: c, files: files, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr(), wait: f.wait, json: f.json}
-		return bulk.run(cmd.Context(), jobs)
+	switch {
+	case many != nil:
+		return (&sweepSubmission{client: c, files: files, sweep: many, wait: f.wait, printer: lines}).run(cmd.Context())
+	case f.from != "" || f.json:
+		return (&bulkSubmission{client: c, files: files, wait: f.wait, printer: lines}).run(cmd.Context(), jobs)
 	}
 	id, err := submitOne(cmd.Context(), c, files, jobs[0])
 	if err != nil {
 		return err
 	}
 	if f.wait {
-		return printOutcome(cmd, c, id)
+		return printOutcome(cmd.Context(), c, id, lines)
 	}
 	_, err = fmt.Fprintln(cmd.OutOrStdout(), terminal.Clean(id))
 	return err
 }
 
-// jobs reads and checks the jobs, and adds the files that they name to local.
+// checkTogether refuses flags that are empty, as from an unset variable, or that exclude each other.
+func (f *submitFlags) checkTogether(cmd *cobra.Command) error {
+	const nameAFile = "name a file, or - for standard input"
+	for _, flag := range [][2]string{
+		{"id", "leave it out for a generated ID"}, {"batch", "give a name, or leave it out"},
+		{"at", "give a time, or leave it out"}, {"concurrency", "write it as in deploy=1, or leave it out"},
+		{"from", nameAFile}, {"each", nameAFile}, {"array", "write it as in 0-163 or 1,5,10-20:2"},
+	} {
+		if given := cmd.Flags().Lookup(flag[0]); given.Changed && given.Value.String() == "" {
+			return fmt.Errorf("--%s is empty; %s", flag[0], flag[1])
+		}
+	}
+	switch sources := len(without("", []string{f.from, f.array, f.each})); {
+	case sources > 1:
+		return errors.New("give only one of --array, --each and --from")
+	case sources == 1 && f.from == "" && f.spec.id != "":
+		return errors.New("with --array and --each, the IDs are NAME/N: give --batch NAME in place of --id")
+	}
+	return nil
+}
+
+// jobs reads and checks one job or a file of them, and adds the files that they name to local.
 func (f *submitFlags) jobs(cmd *cobra.Command, payload []string, local *localFiles) ([]client.Job, error) {
-	if cmd.Flags().Changed("id") && f.spec.id == "" {
-		return nil, errors.New("--id is empty; leave it out for a generated ID")
-	}
-	if cmd.Flags().Changed("from") && f.from == "" {
-		return nil, errors.New("--from is empty; name a file, or - for standard input")
-	}
-	defaults, err := f.spec.read(cmd.Flags(), payload, local)
-	if err == nil {
-		err = f.spec.check(defaults)
-	}
+	defaults, err := f.spec.specOf(f.spec.typed(cmd.Flags()), payload, local)
 	if err != nil {
 		return nil, err
 	}
-	job, err := defaults.job()
+	job, err := f.spec.jobOf(defaults)
 	switch {
 	case err != nil || f.from == "":
 		return []client.Job{job}, err
@@ -159,22 +192,18 @@ func submitOne(ctx context.Context, c submitter, files *uploader, job client.Job
 }
 
 // printOutcome waits for a job, and prints its result. The error says how it failed.
-func printOutcome(cmd *cobra.Command, c *client.Client, id string) error {
-	outcome, err := c.Wait(cmd.Context(), id)
+func printOutcome(ctx context.Context, c *client.Client, id string, p *printer) error {
+	outcome, err := c.Wait(ctx, id)
 	if err != nil {
-		return fmt.Errorf("stopped waiting for job %s, which goes on: %w", id, err)
+		return fmt.Errorf("stopped waiting for job %s, which goes on: %w\n%s", id, plainly(ctx, err), howToReturn("", id))
 	}
-	text := terminal.NewText(cmd.OutOrStdout())
+	text := terminal.NewText(p.out)
 	_, err = io.WriteString(text, outcome.Result)
 	err = errors.Join(err, text.EndLine())
 	if outcome.Cut {
-		noteCut(cmd.ErrOrStderr(), id)
+		p.note("job %s: %s", id, cli.CutResult)
 	}
 	return errors.Join(err, outcomeError(outcome))
-}
-
-func noteCut(log io.Writer, id string) {
-	fmt.Fprintf(log, "evalbroker: job %s: %s\n", terminal.Clean(id), cli.CutResult)
 }
 
 func outcomeError(o protocol.Outcome) error {

@@ -32,10 +32,16 @@ type uploader struct {
 // upload sends each local file of the jobs once. It returns copies of the jobs that have the
 // files' checksums in place of the stand-ins.
 func (u *uploader) upload(ctx context.Context, jobs []client.Job) ([]client.Job, error) {
+	if err := u.sendAll(ctx, u.local.of(jobs...)); err != nil {
+		return nil, err
+	}
+	return u.withSums(jobs), nil
+}
+
+func (u *uploader) sendAll(ctx context.Context, files []*localFile) error {
 	const atOnce = 8 // enough for small files to share the broker's syncs
-	files := u.local.of(jobs...)
 	if len(files) == 0 {
-		return jobs, nil
+		return nil
 	}
 	bar := terminal.NewProgress(u.log, "uploading", len(files))
 	defer bar.Close()
@@ -47,8 +53,13 @@ func (u *uploader) upload(ctx context.Context, jobs []client.Job) ([]client.Job,
 			return u.send(ctx, file)
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
+	return group.Wait()
+}
+
+// withSums returns the jobs with the checksums of their uploaded files. It changes only copies.
+func (u *uploader) withSums(jobs []client.Job) []client.Job {
+	if len(u.local.files) == 0 {
+		return jobs
 	}
 	jobs = slices.Clone(jobs)
 	for i := range jobs {
@@ -58,7 +69,7 @@ func (u *uploader) upload(ctx context.Context, jobs []client.Job) ([]client.Job,
 			options.Files[j].Sum = u.local.sumFor(options.Files[j].Sum)
 		}
 	}
-	return jobs, nil
+	return jobs
 }
 
 // send refuses a file that has changed since its first upload, since the jobs of one
@@ -106,16 +117,22 @@ func (u *uploader) sendStream(ctx context.Context, file *localFile) (sum string,
 	return sum, nil
 }
 
-// putUntilDone returns when ctx ends, also if the reader is waiting for a silent pipe or a keyboard.
 func putUntilDone(ctx context.Context, store fileStore, in io.Reader) (sum string, err error) {
-	r, w := io.Pipe()
+	r := untilDone(ctx, in)
 	defer r.Close()
-	defer context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })()
+	return store.PutReader(ctx, r)
+}
+
+// untilDone returns a reader that fails when ctx ends, also if in is a silent pipe or a keyboard.
+func untilDone(ctx context.Context, in io.Reader) io.ReadCloser {
+	r, w := io.Pipe()
+	stop := context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
 	go func() {
+		defer stop()
 		_, err := io.Copy(w, in)
 		w.CloseWithError(err)
 	}()
-	return store.PutReader(ctx, r)
+	return r
 }
 
 // canMend says whether a job was rejected for a missing file, and has files to upload again.

@@ -117,7 +117,7 @@ func submitTo(t *testing.T, b *forgetfulBroker, wait bool, flags string, lines .
 	b.contents = map[string]string{}
 	files := &uploader{store: b, local: defaults.from.files, stdin: strings.NewReader("typed"), log: io.Discard}
 	var out strings.Builder
-	err = (&bulkSubmission{client: b, files: files, out: &out, log: io.Discard, wait: wait}).run(t.Context(), jobs)
+	err = (&bulkSubmission{client: b, files: files, printer: newPrinter(&out, io.Discard, false), wait: wait}).run(t.Context(), jobs)
 	slices.Sort(b.uploads)
 	return out.String(), err
 }
