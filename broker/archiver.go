@@ -170,18 +170,11 @@ func (a *archiver) flushAtStop() {
 }
 
 // lookUp answers the core's question about some IDs. It waits for no write.
-func (a *archiver) lookUp(ids []string) {
+func (a *archiver) lookUp(ids, whole []string) {
 	a.working.Go(func() {
 		ctx, cancel := context.WithTimeout(a.ctx, lookupLimit)
 		defer cancel()
-		runs, forgotten, err := a.archive.Find(ctx, ids)
-		found := make([]records.Finished, len(runs))
-		for i := range runs {
-			found[i] = runs[i].Finished
-		}
-		for id, setting := range forgotten {
-			forgotten[id] = archive.Forgotten(setting)
-		}
+		found, forgotten, err := a.archive.Recall(ctx, ids, whole)
 		a.loop.inbox.post(func() { a.loop.core.Recalled(found, forgotten, err) })
 	})
 }

@@ -187,7 +187,7 @@ func (l *loop) send() {
 		l.archiver.nudge()
 	}
 	if len(out.Lookup) > 0 {
-		l.archiver.lookUp(out.Lookup)
+		l.archiver.lookUp(out.Lookup, out.Whole)
 	}
 	out.Reset()
 	l.sockets.Flush(l.undelivered)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +22,7 @@ import (
 )
 
 var suite = map[string]func(*testing.T, *Archive){
-	"repeats": repeats, "large texts": largeTexts, "long names": longNames, "model": agreesWithModel, "windows": windows,
+	"repeats": repeats, "large texts": largeTexts, "recall": recalls, "long names": longNames, "model": agreesWithModel, "windows": windows,
 	"age": prunesByAge, "count": prunesByCount, "bytes": prunesByBytes, "forgotten members": forgottenMembers,
 	"earlier runs": forgetsEarlierRuns, "tombstones": boundsTombstones, "dump": dumpsWhole,
 }
@@ -192,6 +193,29 @@ func largeTexts(t *testing.T, a *Archive) {
 	expect(t, "the whole page", len(page), 5)
 	expect(t, "a whole run", page[4].Finished, jobs[4].finished())
 	expect(t, "the cursor", next, page[4].Cursor())
+}
+
+func recalls(t *testing.T, a *Archive) {
+	long := strings.Repeat("x", 100_000)
+	jobs := like(job{seq: 1, payload: long, result: long, stderr: long, progress: long}, 4)
+	jobs[2].headers = []string{"meta.eb.rebuild=true"}
+	put(t, a, jobs...)
+	prune(t, a, keep(3))
+	found, forgotten, err := a.Recall(t.Context(), []string{"j1", "j2", "j3", "j4", "unknown"}, []string{"j4"})
+	must(t, err)
+	expect(t, "the forgotten", forgotten, map[string]string{"j1": Forgotten("history.max_jobs")})
+	slices.SortFunc(found, func(a, b records.Finished) int { return cmp.Compare(a.Seq, b.Seq) })
+	expect(t, "the runs", len(found), 3)
+	for _, f := range found[:2] {
+		status, err := records.DecodeStatus(f.Status)
+		must(t, err)
+		if !status.Slim || status.State != records.Succeeded || status.Dropped == "" || len(f.Status)+len(f.Progress) > 200 {
+			t.Errorf("the slim form of run %d is %.500v", f.Seq, status)
+		}
+	}
+	expect(t, "the slim payload", len(found[0].Request.Eval().Payload), 0)
+	expect(t, "the request of a job that may run again", found[1].Request, jobs[2].finished().Request)
+	expect(t, "the whole run", found[2], jobs[3].finished())
 }
 
 func longNames(t *testing.T, a *Archive) {

@@ -3,6 +3,8 @@ package archive
 import (
 	"context"
 	"slices"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 )
 
 // Find returns the latest run of each ID, whole, in no order. Forgotten gives the setting,
@@ -14,6 +16,39 @@ func (a *Archive) Find(ctx context.Context, ids []string) (found []Run, forgotte
 // FindShort is [Archive.Find] without progress, large payloads and large results.
 func (a *Archive) FindShort(ctx context.Context, ids []string) (found []Run, forgotten map[string]string, err error) {
 	return a.find(ctx, shortSQL, ids)
+}
+
+// Recall answers the core's look-up of some IDs. It gives the runs in their slim forms, but for
+// those in whole. So a job that comes after thousands of others brings none of their results into
+// memory. Forgotten has a sentence for each ID that a limit has taken away.
+func (a *Archive) Recall(ctx context.Context, ids, whole []string) (found []records.Finished, forgotten map[string]string, err error) {
+	forgotten = map[string]string{}
+	read := func(columnsSQL string, ids []string) []Run {
+		if len(ids) == 0 || err != nil {
+			return nil
+		}
+		var runs []Run
+		var settings map[string]string
+		runs, settings, err = a.find(ctx, columnsSQL, ids)
+		for id, setting := range settings {
+			forgotten[id] = Forgotten(setting)
+		}
+		return runs
+	}
+	for _, r := range read(wholeSQL, whole) {
+		found = append(found, r.Finished)
+	}
+	others := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(whole, id) })
+	for _, r := range read(shortSQL, others) {
+		runs := []Run{r}
+		if r.PayloadOmitted && r.Request.Rebuildable() {
+			runs = read(wholeSQL, []string{r.Request.ID()})
+		}
+		for _, r := range runs {
+			found = append(found, r.Slimmed(r.Outcome))
+		}
+	}
+	return found, forgotten, err
 }
 
 func (a *Archive) find(ctx context.Context, columnsSQL string, ids []string) (found []Run, forgotten map[string]string, err error) {

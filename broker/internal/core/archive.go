@@ -31,7 +31,7 @@ func (c *Core) TakeFinished(most int) []records.Finished {
 func (c *Core) Archived(err error) { c.history.Archived(err) }
 
 // Recalled answers the look-up that [Output] asked for: with the latest run of each ID that
-// the archive has, and a sentence for each that it has forgotten.
+// the archive has, slim unless it was asked for whole, and a sentence for each that it has forgotten.
 func (c *Core) Recalled(found []records.Finished, forgotten map[string]string, err error) {
 	for _, f := range found {
 		r, damage := c.history.Restore(f)

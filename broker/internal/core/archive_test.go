@@ -12,6 +12,7 @@ type archive struct {
 	historytest.Archive
 	mood   string
 	lookup []string // that it has yet to answer
+	whole  []string // of those
 }
 
 func (s *stage) runArchive() {
@@ -30,8 +31,9 @@ func (s *stage) runArchive() {
 		s.core.Archived(err)
 	}
 	if ids := a.lookup; len(ids) > 0 {
-		a.lookup = nil
 		found, forgotten := a.Find(ids, s.now)
+		historytest.Slim(found, a.whole)
+		a.lookup, a.whole = nil, nil
 		if err != nil {
 			found, forgotten = nil, nil
 		}

@@ -135,6 +135,7 @@ func (s *stage) deliver() {
 		s.post("frontend", "probe")
 	}
 	s.archive.lookup = append(s.archive.lookup, out.Lookup...)
+	s.archive.whole = append(s.archive.whole, out.Whole...)
 	out.Reset()
 	s.runArchive()
 	for _, m := range undelivered {

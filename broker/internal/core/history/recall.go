@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// lookupIDs is the size at which a look-up takes no more recalls.
-	lookupIDs = 256
+	// A look-up takes no more recalls once it has so many IDs, or so many that are needed whole.
+	lookupIDs   = 256
+	lookupWhole = 64
 	// With so many recalls waiting, or so many bytes of jobs among them, new jobs are slowed.
 	crowdedRecalls = 4096
 	crowdedBytes   = 4 << 20
@@ -51,7 +52,7 @@ func (h *History) Waits(peer string) bool {
 func (h *History) Recall(work Recall) {
 	rs := &h.recalls
 	switch {
-	case !h.Waits(work.Peer) && len(h.missing(nil, work)) == 0:
+	case !h.Waits(work.Peer) && !h.lacks(work):
 		work.Then(nil)
 	case len(rs.waiting) >= mostRecalls && work.Bytes == 0:
 		work.Then(refusal.New(refusal.ErrLimit, "%d requests wait for the history already.", len(rs.waiting)))
@@ -63,18 +64,25 @@ func (h *History) Recall(work Recall) {
 	}
 }
 
-func (h *History) missing(ids []string, work Recall) []string {
-	for _, id := range work.IDs {
-		if h.Find(id) == nil {
-			ids = append(ids, id)
+// lacks says whether some job that the work needs is not in memory.
+func (h *History) lacks(work Recall) bool {
+	return slices.ContainsFunc(work.IDs, h.absent) || slices.ContainsFunc(work.Whole, h.notWhole)
+}
+
+func (h *History) absent(id string) bool { return h.Find(id) == nil }
+
+func (h *History) notWhole(id string) bool {
+	r := h.Find(id)
+	return r == nil || !r.Live() && r.Status().Slim
+}
+
+func appendIf(to, ids []string, wanted func(string) bool) []string {
+	for _, id := range ids {
+		if wanted(id) {
+			to = append(to, id)
 		}
 	}
-	for _, id := range work.Whole {
-		if r := h.Find(id); r == nil || !r.Live() && r.Status().Slim {
-			ids = append(ids, id)
-		}
-	}
-	return ids
+	return to
 }
 
 // MustAsk says whether recalls wait, and no look-up is under way.
@@ -84,15 +92,17 @@ func (h *History) ask() {
 	rs := &h.recalls
 	for h.MustAsk() {
 		h.Prune()
-		var ids []string
-		for ; rs.asked < len(rs.waiting) && len(ids) < lookupIDs; rs.asked++ {
-			ids = h.missing(ids, rs.waiting[rs.asked])
+		var ids, whole []string
+		for ; rs.asked < len(rs.waiting) && len(ids) < lookupIDs && len(whole) < lookupWhole; rs.asked++ {
+			work := rs.waiting[rs.asked]
+			ids, whole = appendIf(ids, work.IDs, h.absent), appendIf(whole, work.Whole, h.notWhole)
 		}
+		ids = append(ids, whole...)
 		if len(ids) == 0 {
 			h.Answered(nil, nil)
 		}
 		slices.Sort(ids)
-		h.Out.Lookup = slices.Compact(ids)
+		h.Out.Lookup, h.Out.Whole = slices.Compact(ids), whole
 	}
 }
 
@@ -134,7 +144,7 @@ func (h *History) Answered(forgotten map[string]string, err error) {
 		} else {
 			delete(rs.byPeer, work.Peer)
 		}
-		if len(h.missing(nil, work)) > 0 {
+		if h.lacks(work) {
 			work.Then(err)
 		} else {
 			work.Then(nil)

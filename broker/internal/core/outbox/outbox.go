@@ -18,6 +18,7 @@ type Outbox struct {
 	Reports   []Report
 	Probe     bool     // the frontend is to be checked
 	Lookup    []string // job IDs to look for in the archive
+	Whole     []string // those of Lookup that are needed with their payloads and results
 	Archive   bool     // enough finished runs have gathered to be worth a write
 
 	// Watched says whether anyone subscribes to events. If not, none are made.
@@ -76,7 +77,7 @@ func (o *Outbox) Emit(e protocol.Event) {
 func (o *Outbox) Reset() {
 	o.ToClients, o.ToWorkers, o.Progress = Emptied(o.ToClients), Emptied(o.ToWorkers), Emptied(o.Progress)
 	o.Events, o.Reports, o.frames, o.Probe = Emptied(o.Events), Emptied(o.Reports), Emptied(o.frames), false
-	o.Lookup, o.Archive = nil, false
+	o.Lookup, o.Whole, o.Archive = nil, nil, false
 }
 
 // Emptied keeps a slice's room for reuse, unless a burst has made that large.

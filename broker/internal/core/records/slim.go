@@ -8,6 +8,29 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
+// resultForgotten is in a slim status, and is read only if the archive has forgotten the run.
+const resultForgotten = "The history no longer has the result."
+
+// Rebuildable says whether the job may have to run again, and so needs its payload in the slim form too.
+func (q Request) Rebuildable() bool {
+	options, _ := protocol.ParseOptions(q.Meant(nil))
+	return options.Rebuild
+}
+
+// Slimmed returns the slim form of a finished run, whose decoded status is given. The archive
+// may have left the result out of that already.
+func (f Finished) Slimmed(status *Status) Finished {
+	slim := status.Slimmed()
+	if status.Slim {
+		slim.Dropped = resultForgotten
+	}
+	f.Status, f.Progress = slim.Encoded(), ""
+	if !f.Request.Rebuildable() {
+		f.Request = new(Encoder).Slimmed(f.Request)
+	}
+	return f
+}
+
 // Slimmed returns a request without its payload and its row.
 func (e *Encoder) Slimmed(q Request) Request {
 	_, origin, at, id := q.open()
@@ -21,7 +44,7 @@ func (s *Status) Slimmed() *Status {
 	slim := *s
 	slim.Slim, slim.Result, slim.Message = true, "", clip.Noted(s.Message, shortMessage, "by the history")
 	if s.Result != "" {
-		slim.Dropped = "The history no longer has the result." // which is read only if the archive has forgotten the run
+		slim.Dropped = resultForgotten
 	}
 	slim.Attempts = slices.Clone(s.Attempts)
 	for i := range slim.Attempts {

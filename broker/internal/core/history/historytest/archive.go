@@ -2,6 +2,7 @@
 package historytest
 
 import (
+	"slices"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
@@ -57,4 +58,14 @@ func (a *Archive) keeps(f records.Finished, now time.Time) bool {
 	}
 	status, err := records.DecodeStatus(f.Status)
 	return err != nil || newer < a.Limits.MaxJobs && now.Sub(status.Finished) < a.Limits.MaxAge
+}
+
+// Slim turns the runs that were found into their slim forms, but for those whose IDs are in whole.
+func Slim(found []records.Finished, whole []string) {
+	for i, f := range found {
+		status, err := records.DecodeStatus(f.Status)
+		if err == nil && !slices.Contains(whole, f.Request.ID()) {
+			found[i] = f.Slimmed(status)
+		}
+	}
 }
