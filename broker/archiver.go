@@ -61,6 +61,17 @@ func newArchiver(l *loop, s store.Store) (a *archiver, err error) {
 	return a, nil
 }
 
+// lastKey returns the highest key that the archive has held, or 0 if it cannot say, as on a full disk.
+func (a *archiver) lastKey(ctx context.Context) uint64 {
+	ctx, cancel := context.WithTimeout(ctx, lookupLimit)
+	defer cancel()
+	totals, err := a.archive.Totals(ctx)
+	if err != nil {
+		a.loop.log.Warn().Err(err).Msg("the history cannot be read; starting all the same")
+	}
+	return totals.LastSeq
+}
+
 // start begins the one goroutine that writes to the archive.
 func (a *archiver) start() {
 	a.working.Go(func() {

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/evalbroker/evalbroker/broker/internal/archive"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/config"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
@@ -62,5 +64,33 @@ func TestFlushAndSnapshotMissNoRun(t *testing.T) {
 		if queued+int(archived.Runs) != jobs {
 			t.Fatalf("%d jobs are queued and %d archived: %v", queued, archived.Runs, readErr)
 		}
+	}
+}
+
+func TestANewRunIsTheLatestAfterTheClockWasSetBack(t *testing.T) {
+	t.Parallel()
+	dir, ctx, tomorrow := t.TempDir(), t.Context(), time.Now().Add(24*time.Hour)
+	at := config.Store{Engine: config.EngineDisk, Path: dir}
+	succeeds(t, runOn(t, at).Close())
+	history, err := archive.Open(dir)
+	succeeds(t, err)
+	succeeds(t, history.Put(ctx, []records.Finished{{
+		Seq:     uint64(tomorrow.UnixMicro()),
+		Request: new(records.Encoder).Request(records.Submitted, tomorrow, protocol.Eval{ID: "job"}, nil, false),
+		Status:  (&records.Status{State: records.Succeeded, Finished: tomorrow}).Encoded(),
+	}}))
+	succeeds(t, history.Close())
+
+	b := runOn(t, at)
+	g, calls := gateway{b}, &api.Client{URLs: []string{b.Endpoints().HTTP}}
+	succeeds(t, g.Submit(ctx, protocol.Eval{ID: "job", Headers: []string{"meta.eb.wait_for_worker=1h"}}))
+	_, err = calls.Cancel(ctx, "job", "")
+	succeeds(t, err)
+	succeeds(t, g.Flush(ctx))
+	history, err = g.Archive()
+	succeeds(t, err)
+	found, _, err := history.Find(ctx, []string{"job"})
+	if len(found) != 1 || found[0].Outcome.State != records.Cancelled {
+		t.Fatalf("the latest run is %+v: %v", found, err)
 	}
 }

@@ -49,10 +49,11 @@ func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 		return fmt.Errorf("loading the store: %w", err)
 	}
 	l.core.SetFiles(fileIndex{b.files.Store, b.files.port})
-	l.core.Recover(time.Now())
 	if l.archiver, err = newArchiver(l, s); err != nil {
 		return err
 	}
+	l.core.ArchiveReaches(l.archiver.lastKey(ctx))
+	l.core.Recover(time.Now())
 	b.binding.Lock()
 	defer b.binding.Unlock()
 	if l.sockets, err = b.openSockets(b.cfg); err != nil {

@@ -166,6 +166,6 @@ func (s *step) markDropped(seq uint64, sealed []byte) []byte {
 	if status == nil {
 		return sealed
 	}
-	status.Slim, status.Dropped = false, s.Reason.String()
+	status.Slim, status.Dropped = false, "The history has dropped the result because of "+s.Reason.String()+"."
 	return seal(seq, status.Encoded()).([]byte)
 }

@@ -79,7 +79,7 @@ func prunesByBytes(t *testing.T, a *Archive) {
 		expect(t, "the result of "+id, len(r.Outcome.Result), size)
 	}
 	r, _ := find(t, a, "j201")
-	if s := r.Outcome; s.Dropped != "history.max_bytes" || s.Slim || s.Last().Log().Stderr != "" || s.Last().Usage().ExitCode != 7 {
+	if s := r.Outcome; s.Dropped != "The history has dropped the result because of history.max_bytes." || s.Slim || s.Last().Log().Stderr != "" || s.Last().Usage().ExitCode != 7 {
 		t.Errorf("a run that has lost its result is %+v", s)
 	}
 

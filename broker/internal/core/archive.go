@@ -8,6 +8,10 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 )
 
+// ArchiveReaches tells the highest key that the archive has held. Call it before [Core.Recover].
+// New runs then come after the archived ones, even if the clock is behind an earlier broker's.
+func (c *Core) ArchiveReaches(key uint64) { c.env.Commit.SawKey(key) }
+
 // Unarchived counts the finished runs that the archive has yet to take.
 func (c *Core) Unarchived() int { return c.history.Unarchived() }
 
