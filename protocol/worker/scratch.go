@@ -70,7 +70,7 @@ func (s *scratch) create(f *folder) error {
 	if err == nil {
 		err = os.Mkdir(f.path, 0o755)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrExist) { // See [Job.Paths].
 		return fmt.Errorf("making the job's folder: %w", err)
 	}
 	s.live[f] = s.sweeps

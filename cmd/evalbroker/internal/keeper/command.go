@@ -15,6 +15,7 @@ const lingerInterval = 10 * time.Millisecond
 // main thread runs it, while other goroutines may measure, stop or kill it.
 type command struct {
 	Order
+	resident bool // it takes the files that the keeper has inherited
 
 	mu       sync.Mutex
 	leader   int  // the process that the keeper has started, and its group; 0 before and after
@@ -111,14 +112,14 @@ func (c *command) ancestor() int {
 }
 
 // stop sends SIGTERM to every process, and SIGKILL after the grace.
-func (c *command) stop() {
+func (c *command) stop(grace time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	group := c.leader
 	if c.Sandbox != nil {
 		group = c.init
 	}
-	if c.Grace <= 0 || c.leader == 0 || group == 0 {
+	if grace <= 0 || c.leader == 0 || group == 0 {
 		c.killNow()
 		return
 	}
@@ -130,7 +131,7 @@ func (c *command) stop() {
 			_ = syscall.Kill(p.pid, syscall.SIGTERM)
 		}
 	}
-	time.AfterFunc(c.Grace, c.kill)
+	time.AfterFunc(grace, c.kill)
 }
 
 // kill ends the command. It may be called at any time, also before the start and after the end.
@@ -214,5 +215,6 @@ type process struct {
 	ended              bool // but not yet waited for
 	threads            int
 	cpu                time.Duration // with that of the children that it has waited for
+	childrensCPU       time.Duration // that part of it
 	resident           int64         // bytes
 }

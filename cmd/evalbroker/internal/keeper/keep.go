@@ -31,6 +31,7 @@ type keeping struct {
 	env     []string
 	noInput *os.File
 	notices *gob.Encoder
+	watch   watch
 }
 
 // keep carries out orders until their pipe closes, and then kills what is left.
@@ -47,7 +48,7 @@ func keep(requests io.Reader, notices io.Writer) error {
 	}
 	k := &keeping{env: os.Environ(), noInput: noInput, notices: gob.NewEncoder(notices)}
 	queue := make(chan *command)
-	go listen(gob.NewDecoder(requests), queue)
+	go k.listen(gob.NewDecoder(requests), queue)
 	for c := range queue {
 		if len(signals) > 0 { // It came between two commands.
 			<-signals
@@ -62,7 +63,7 @@ func keep(requests io.Reader, notices io.Writer) error {
 	return nil
 }
 
-func listen(requests *gob.Decoder, queue chan<- *command) {
+func (k *keeping) listen(requests *gob.Decoder, queue chan<- *command) {
 	defer close(queue)
 	latest := &command{}
 	for {
@@ -71,10 +72,15 @@ func listen(requests *gob.Decoder, queue chan<- *command) {
 		case err != nil:
 			latest.kill()
 			return
+		case r.Watch != nil:
+			k.watch.begin(latest, *r.Watch)
+		case r.Read:
+			reading, _ := k.watch.end()
+			k.tell(notice{Reading: &reading})
 		case r.Order == nil:
-			latest.stop()
+			latest.stop(r.Grace)
 		default:
-			latest = &command{Order: *r.Order}
+			latest = &command{Order: *r.Order, resident: r.Resident}
 			queue <- latest
 		}
 	}
@@ -84,6 +90,9 @@ func listen(requests *gob.Decoder, queue chan<- *command) {
 func (k *keeping) tell(n notice) { _ = k.notices.Encode(n) }
 
 func (k *keeping) run(c *command) (end Exit, err error) {
+	if c.resident {
+		return k.runResident(c)
+	}
 	input := k.noInput
 	if c.Stdin != "" {
 		if input, err = os.Open(c.Stdin); err != nil {
@@ -100,12 +109,8 @@ func (k *keeping) run(c *command) (end Exit, err error) {
 		defer streams[i].close()
 		files = append(files, streams[i].sink.Fd())
 	}
-	env := k.env
-	if c.Sandbox != nil {
-		env = c.Sandbox.Env
-	}
 	var readers sync.WaitGroup
-	end, err = c.run(&syscall.ProcAttr{Dir: c.Dir, Env: overlay(env, c.Env), Files: files}, func(group int) {
+	end, err = c.run(&syscall.ProcAttr{Dir: c.Dir, Env: k.environment(c), Files: files}, func(group int) {
 		k.tell(notice{Group: group})
 		readers.Go(func() { eachChunk(streams[0], func(chunk []byte) { k.tell(notice{Stdout: chunk}) }) })
 		readers.Go(func() { eachChunk(streams[1], func(chunk []byte) { k.tell(notice{Stderr: chunk}) }) })
@@ -116,6 +121,13 @@ func (k *keeping) run(c *command) (end Exit, err error) {
 	}
 	readers.Wait()
 	return end, err
+}
+
+func (k *keeping) environment(c *command) []string {
+	if c.Sandbox != nil {
+		return overlay(c.Sandbox.Env, c.Env)
+	}
+	return overlay(k.env, c.Env)
 }
 
 // overlay returns the variables of both lists. Where a name is in both, top wins.

@@ -5,7 +5,7 @@
 // worker just long enough to kill all that the command has started. A keeper serves one
 // command after another, so a command costs only its own process.
 //
-// This file and pool.go are the worker's side. The rest runs in a keeper, from keep.go on.
+// This file, pool.go and resident.go are the worker's side. The rest runs in a keeper, from keep.go on.
 package keeper
 
 import (
@@ -55,6 +55,8 @@ type Sandbox struct {
 type Output struct {
 	Stdout, Stderr io.Writer
 	Progress       func(line string) // descriptor 3
+
+	reading func(Reading)
 }
 
 // An Exit is how a command has ended.
@@ -72,14 +74,21 @@ type Exit struct {
 	Fault           string // what kept the keeper from doing its part
 }
 
-// A request is what a worker tells a keeper. With no order, it stops the latest one.
-type request struct{ Order *Order }
+// A request is what a worker tells a keeper. With nothing set, it stops the latest command.
+type request struct {
+	Order    *Order
+	Resident bool // with Order
+	Watch    *Watch
+	Read     bool          // ends the watch
+	Grace    time.Duration // of a stop
+}
 
 // A notice is one of the things that a keeper tells its worker. Exit comes last.
 type notice struct {
 	Group          int // the process group of the command that has started
 	Stdout, Stderr []byte
 	Progress       string
+	Reading        *Reading
 	Exit           *Exit
 }
 
@@ -91,7 +100,7 @@ type keeper struct {
 	notices  *gob.Decoder
 }
 
-func startKeeper(env []string) (*keeper, error) {
+func startKeeper(env []string, files ...*os.File) (*keeper, error) {
 	path, err := executable()
 	if err != nil {
 		return nil, err
@@ -99,7 +108,7 @@ func startKeeper(env []string) (*keeper, error) {
 	// A session of its own keeps the keeper and its jobs from the terminal's signals.
 	process := &exec.Cmd{
 		Path: path, Args: []string{keeperName}, Env: append([]string{}, env...), // A nil Env would be the worker's.
-		Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		Stderr: os.Stderr, ExtraFiles: files, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	in, err := process.StdinPipe()
 	if err != nil {
@@ -126,6 +135,8 @@ func (k *keeper) await(out Output) (*Exit, error) {
 			return nil, fmt.Errorf("the job's keeper process has died: %w", err)
 		case n.Exit != nil:
 			return n.Exit, nil
+		case n.Reading != nil:
+			out.reading(*n.Reading)
 		case n.Group != 0:
 			group = n.Group
 		case n.Stdout != nil && out.Stdout != nil:
@@ -138,8 +149,8 @@ func (k *keeper) await(out Output) (*Exit, error) {
 	}
 }
 
-// stop has the keeper end its command with the order's grace. If the keeper is dead, await says so.
-func (k *keeper) stop() { _ = k.requests.Encode(request{}) }
+// stop has the keeper end its command. If the keeper is dead, await says so.
+func (k *keeper) stop(grace time.Duration) { _ = k.requests.Encode(request{Grace: grace}) }
 
 // dismiss has the keeper kill its command and exit, exactly as the worker's death would.
 func (k *keeper) dismiss() { _ = k.leash.Close() }

@@ -42,7 +42,7 @@ func runUntil(t testing.TB, p *Pool, o Order, stop string) (r run) {
 	defer cancel()
 	var stdout, stderr strings.Builder
 	var err error
-	r.Exit, err = p.Run(ctx, o, Output{&stdout, &stderr, func(line string) {
+	r.Exit, err = p.Run(ctx, o, Output{Stdout: &stdout, Stderr: &stderr, Progress: func(line string) {
 		if r.lines = append(r.lines, line); stop != "" && strings.HasPrefix(line, stop) {
 			cancel()
 		}

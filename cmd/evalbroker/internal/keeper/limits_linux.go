@@ -27,8 +27,9 @@ const (
 // no limits is not watched, and has no cgroup.
 type limiter struct {
 	command *command
+	limits  protocol.Limits
 	group   *cgroup.Group // nil without one
-	setUp   time.Duration // the CPU time that bubblewrap has used in the cgroup
+	setUp   time.Duration // CPU time that does not count: bubblewrap's in the cgroup, or all before a [Watch]
 	disk    diskMeter
 	done    chan struct{}
 	watcher sync.WaitGroup
@@ -42,7 +43,7 @@ type limiter struct {
 
 // newLimiter arranges for the command to start in its cgroup, if it is to have one.
 func newLimiter(c *command, attributes *syscall.SysProcAttr) (l *limiter, err error) {
-	l = &limiter{command: c, done: make(chan struct{})}
+	l = &limiter{command: c, limits: c.Limits, done: make(chan struct{})}
 	if c.Limits.Disk != 0 {
 		l.disk = newDiskMeter(c.Folders)
 	}
@@ -66,11 +67,14 @@ func (l *limiter) begin(pid int) {
 	if l.group != nil && l.command.Sandbox != nil {
 		l.setUp = l.group.Usage().CPU
 	}
-	limits := l.command.Limits
-	if limits.Disk != 0 {
+	l.startWatchers()
+}
+
+func (l *limiter) startWatchers() {
+	if l.limits.Disk != 0 {
 		l.watcher.Go(func() { l.watch(l.measureDisk) })
 	}
-	if limits != (protocol.Limits{}) {
+	if l.limits != (protocol.Limits{}) {
 		l.watcher.Go(func() { l.watch(func() { l.measure(0) }) })
 	}
 }
@@ -85,7 +89,7 @@ func (l *limiter) setRlimits(pid int) {
 		// This fails if the process has ended, or has a lower limit already.
 		_ = unix.Prlimit(pid, resource, &unix.Rlimit{Cur: uint64(value), Max: uint64(value)}, nil)
 	}
-	limits, sandboxed := l.command.Limits, l.command.Sandbox != nil
+	limits, sandboxed := l.limits, l.command.Sandbox != nil
 	if limits.CPU != 0 {
 		set(unix.RLIMIT_CPU, int64(limits.CPU/time.Second)+2)
 	}
@@ -134,7 +138,7 @@ func (l *limiter) exceed(limit string) {
 // note records a measurement of CPU time and memory.
 func (l *limiter) note(cpu time.Duration, memory int64) {
 	l.cpu, l.memory = max(l.cpu, cpu), max(l.memory, memory)
-	limits := l.command.Limits
+	limits := l.limits
 	if limits.Memory != 0 && l.group == nil && l.memory > limits.Memory {
 		l.exceed(protocol.LimitMemory)
 	}
@@ -156,18 +160,18 @@ func (l *limiter) measure(ended int) {
 	for _, p := range processes {
 		cpu, threads, resident = cpu+p.cpu, threads+p.threads, resident+p.resident
 	}
-	if most := l.command.Limits.Processes; most != 0 && threads > most {
+	if most := l.limits.Processes; most != 0 && threads > most {
 		l.exceed(protocol.LimitProcesses)
 	}
 	var inFiles int64
-	if l.command.Limits.Memory != 0 {
+	if l.limits.Memory != 0 {
 		inFiles = l.tmpfsBytes()
 	}
 	memory := resident + inFiles
 	if memory > l.memory && (len(processes) > 1 || inFiles > 0) {
 		memory = sharedOut(processes, inFiles)
 	}
-	l.note(cpu, memory)
+	l.note(cpu-l.setUp, memory)
 }
 
 func (l *limiter) measureGroup() {
@@ -182,7 +186,7 @@ func (l *limiter) measureGroup() {
 }
 
 func (l *limiter) measureDisk() {
-	if l.disk.growth()+l.tmpfsBytes() > l.command.Limits.Disk {
+	if l.disk.growth()+l.tmpfsBytes() > l.limits.Disk {
 		l.exceed(protocol.LimitDisk)
 	}
 }
@@ -207,10 +211,10 @@ func (l *limiter) finish() {
 	close(l.done)
 	l.watcher.Wait()
 	// What still runs in a sandbox dies with it, and is never waited for.
-	if l.command.Limits != (protocol.Limits{}) || l.command.Sandbox != nil {
+	if l.limits != (protocol.Limits{}) || l.command.Sandbox != nil {
 		l.measure(1)
 	}
-	if l.command.Limits.Disk != 0 {
+	if l.limits.Disk != 0 {
 		l.measureDisk()
 	}
 }
@@ -223,7 +227,7 @@ func (l *limiter) close(end *Exit) {
 		l.group.Remove()
 	}
 	// A process starts as a copy of the keeper, and the kernel's peak for it includes that.
-	inherited := l.command.Sandbox == nil && l.command.Limits.Memory != 0 && reaped.memory <= keeperMemory()
+	inherited := l.command.Sandbox == nil && l.limits.Memory != 0 && reaped.memory <= keeperMemory()
 	if inherited || l.group != nil && l.memory != 0 {
 		reaped.memory = 0
 	}

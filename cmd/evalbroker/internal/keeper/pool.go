@@ -34,7 +34,7 @@ func (p *Pool) Run(ctx context.Context, o Order, out Output) (*Exit, error) {
 	ended := make(chan struct{})
 	defer close(ended)
 	undisturbed := context.AfterFunc(ctx, func() {
-		k.stop()
+		k.stop(o.Grace)
 		select {
 		case <-p.killing.Done():
 			k.dismiss()
@@ -87,7 +87,7 @@ func (p *Pool) Close() {
 // hire gives an order to an idle keeper that is still alive, or else to a new one.
 func (p *Pool) hire(o Order) (*keeper, error) {
 	for k := p.takeIdle(); k != nil; k = p.takeIdle() {
-		if k.requests.Encode(request{&o}) == nil {
+		if k.requests.Encode(request{Order: &o}) == nil {
 			return k, nil
 		}
 		k.close()
@@ -96,7 +96,7 @@ func (p *Pool) hire(o Order) (*keeper, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := k.requests.Encode(request{&o}); err != nil {
+	if err := k.requests.Encode(request{Order: &o}); err != nil {
 		k.close()
 		return nil, err
 	}

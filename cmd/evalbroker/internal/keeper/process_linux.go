@@ -116,20 +116,30 @@ func numbers(words []string) (found []int) {
 }
 
 func readProcess(pid int) (p process, ok bool) {
-	stat, _ := os.ReadFile(procPath(pid, "stat")) // PID (NAME) STATE PARENT ...
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) < 22 {
-		return p, false
+	stat, _ := os.ReadFile(procPath(pid, "stat"))
+	return parseProcess(pid, stat)
+}
+
+// parseProcess reads /proc/PID/stat, which is PID (NAME) STATE PARENT and so on.
+func parseProcess(pid int, stat []byte) (p process, ok bool) {
+	var field [25]int // as proc_pid_stat(5) numbers them
+	number, zombie := 3, false
+	for text := range bytes.FieldsSeq(stat[bytes.LastIndexByte(stat, ')')+1:]) {
+		if number == len(field) {
+			break
+		}
+		zombie = zombie || number == 3 && text[0] == 'Z'
+		for _, digit := range text {
+			field[number] = 10*field[number] + int(digit-'0') // Those that are used have no sign.
+		}
+		number++
 	}
-	field := func(number int) int { // as proc_pid_stat(5) numbers them
-		n, _ := strconv.Atoi(fields[number-3])
-		return n
-	}
+	childrens := time.Duration(field[16]+field[17]) * clockTick
 	return process{
-		pid: pid, parent: field(4), group: field(5), threads: field(20), ended: fields[0] == "Z" && field(20) <= 1,
-		cpu:      time.Duration(field(14)+field(15)+field(16)+field(17)) * clockTick,
-		resident: int64(field(24)) * int64(os.Getpagesize()),
-	}, true
+		pid: pid, parent: field[4], group: field[5], threads: field[20], ended: zombie && field[20] <= 1,
+		cpu: time.Duration(field[14]+field[15])*clockTick + childrens, childrensCPU: childrens,
+		resident: int64(field[24]) * int64(os.Getpagesize()),
+	}, number == len(field)
 }
 
 // sizeField returns the bytes of a line such as "Pss:  12 kB".

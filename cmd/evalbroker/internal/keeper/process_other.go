@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"syscall"
+	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -49,3 +50,18 @@ func (l *limiter) close(end *Exit) {
 	_, used := l.command.state()
 	end.CPU, end.PeakMemory = used.cpu, used.memory
 }
+
+func beginWatch(c *command, _ Watch) *limiter { return &limiter{c} }
+func (l *limiter) endWatch() Reading          { return Reading{} }
+
+// A Gauge reads nothing on this system.
+type Gauge struct{}
+
+// NewGauge returns a gauge.
+func NewGauge([]int) *Gauge { return &Gauge{} }
+
+// Read returns zeros.
+func (*Gauge) Read() (cpu time.Duration, memory int64) { return 0, 0 }
+
+// Close does nothing.
+func (*Gauge) Close() {}

@@ -19,9 +19,14 @@ const (
 // variables returns what a job has in its environment that the others do not.
 func (r *Runner) variables(job *worker.Job, p *place) []string {
 	env := make([]string, 0, 8)
+	r.eachVariable(job, p, func(name, value string) { env = append(env, name+"="+value) })
+	return env
+}
+
+func (r *Runner) eachVariable(job *worker.Job, p *place, use func(name, value string)) {
 	set := func(name, value string) {
 		if value != "" {
-			env = append(env, name+"="+value)
+			use(name, value)
 		}
 	}
 	set(prefix+"JOB_ID", job.ID)
@@ -36,12 +41,16 @@ func (r *Runner) variables(job *worker.Job, p *place) []string {
 		set(unitsPrefix+strings.ToUpper(name), strings.Join(units, ","))
 	}
 	set(cudaDevices, r.devicesOf(job.Units["gpu"]))
-	// With a server key, the job would speak CURVE, which this port does not.
-	reachable := r.config.Sandbox == nil || r.config.Sandbox.HasNetwork()
-	if reachable && lookUp(r.config.Env, prefix+"BROKER") == "" && lookUp(r.config.Env, prefix+"SERVER_KEY") == "" {
+	if r.namesBroker {
 		set(prefix+"BROKER", strings.Join(job.Brokers, ","))
 	}
-	return env
+}
+
+// namesBroker says whether jobs are told the broker's clients port. With a server key, a job
+// would speak CURVE, which this port does not.
+func (c Config) namesBroker() bool {
+	reachable := c.Sandbox == nil || c.Sandbox.HasNetwork()
+	return reachable && lookUp(c.Env, prefix+"BROKER") == "" && lookUp(c.Env, prefix+"SERVER_KEY") == ""
 }
 
 func (r *Runner) devicesOf(units []string) string {
@@ -67,7 +76,7 @@ func GPUs(units []string) []string {
 // Inherited returns the worker's environment, less the broker's secrets and what describes
 // another job, as when a worker runs inside one.
 func Inherited() []string {
-	ofAJob := []string{"JOB_ID", "INPUTS", "OUTPUT", "ATTEMPT", "INDEX", "ROW", "ENDINGS"}
+	ofAJob := []string{"JOB_ID", "INPUTS", "OUTPUT", "ATTEMPT", "INDEX", "ROW", "ENDINGS", "RESIDENT", "SLOT"}
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		name, ours := strings.CutPrefix(name, prefix)

@@ -39,7 +39,12 @@ func (r *Runner) makePlace(job *worker.Job) (p *place, err error) {
 			return p, err
 		}
 	}
-	// These two lie beside the folders, so that the job finds nothing unasked for in those.
+	return p, p.writeNotes(job)
+}
+
+// writeNotes puts a job's row and endings beside its folders, so that the job finds nothing
+// unasked for in those.
+func (p *place) writeNotes(job *worker.Job) (err error) {
 	if job.Row != "" {
 		p.row = p.inputs + "-row.json"
 		err = os.WriteFile(p.row, []byte(job.Row+"\n"), 0o444)
@@ -53,7 +58,7 @@ func (r *Runner) makePlace(job *worker.Job) (p *place, err error) {
 		p.endings = p.inputs + "-endings.json"
 		err = os.WriteFile(p.endings, append(text, '\n'), 0o444)
 	}
-	return p, worker.Trouble(err)
+	return worker.Trouble(err)
 }
 
 // remove leaves the folders to package worker.
@@ -105,14 +110,15 @@ func (p *place) binds(mounts []worker.Mount) ([]sandbox.Bind, error) {
 			continue
 		}
 		// The folder of inputs is read-only as a whole, so hard links in it are as safe.
-		if err := linkTree(mount.Source, mount.Target); err != nil {
+		if err := mirror(mount.Source, mount.Target, os.Link); err != nil {
 			return nil, fmt.Errorf("giving the job its inputs: %w", err)
 		}
 	}
 	return binds, nil
 }
 
-func linkTree(source, target string) error {
+// mirror makes the folders of a tree again, and has bring make the rest.
+func mirror(source, target string, bring func(source, target string) error) error {
 	return filepath.WalkDir(source, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -120,6 +126,6 @@ func linkTree(source, target string) error {
 		case entry.IsDir():
 			return os.MkdirAll(target+path[len(source):], 0o755)
 		}
-		return os.Link(path, target+path[len(source):])
+		return bring(path, target+path[len(source):])
 	})
 }

@@ -37,6 +37,8 @@ type Runner struct {
 	program  *program
 	keepers  *keeper.Pool
 	shutdown shutdown
+
+	namesBroker bool
 }
 
 // New finds the program of a command, as a shell would.
@@ -45,7 +47,7 @@ func New(config Config) (*Runner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot run the command: %w", err)
 	}
-	return &Runner{config: config, program: program, keepers: keeper.NewPool(Inherited())}, nil
+	return &Runner{config: config, program: program, keepers: keeper.NewPool(Inherited()), namesBroker: config.namesBroker()}, nil
 }
 
 // Close ends the keepers. No job may be running.

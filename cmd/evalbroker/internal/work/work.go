@@ -29,6 +29,7 @@ type workerFlags struct {
 	connect   connect.Flags
 	capacity  capacityFlags
 	jobs      jobFlags
+	resident  residentFlags
 	cacheSize string
 	config    worker.Config
 	logLevel  string
@@ -48,18 +49,23 @@ is success, 75 has the job tried again, and any other fails it. The command sees
 EVALBROKER_JOB_ID, EVALBROKER_ATTEMPT, EVALBROKER_INPUTS, EVALBROKER_OUTPUT,
 EVALBROKER_UNITS_<NAME> and, for nested jobs, EVALBROKER_BROKER.
 
+With --resident, one process of the command stays for each slot and is sent job after job, so
+that an interpreter or a model is loaded once. docs/resident.md has the protocol.
+
 A job can do whatever the worker can, unless you give --sandbox. It then has no network, a
 clean environment, and read-only system folders, and sees nothing else of the machine.
 
 On SIGTERM or SIGINT the worker finishes its jobs and leaves. A second signal kills them.`,
 		Example: `  evalbroker worker --header env=c --slots 4 -- ./grade.sh
   evalbroker worker --slots 8 --resource cpu=8 --units gpu=0,1 -- python3 train.py
+  evalbroker worker --resident --slots 4 -- python3 -m evalbroker
   evalbroker worker --sandbox --limit memory=256MiB --max-limit cpu=10s -- ./grade.sh`,
 		RunE: f.run,
 	}
 	f.connect.Register(cmd, connect.WorkersPort)
 	f.capacity.register(cmd)
 	f.jobs.register(cmd)
+	f.resident.register(cmd)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // What follows COMMAND is its own, even with no --.
 	flags.StringVar(&f.config.Name, "name", "", "`name` that is unique in the fleet (default: the host's, with a lasting suffix)")
@@ -86,6 +92,9 @@ func (f *workerFlags) run(cmd *cobra.Command, command []string) (err error) {
 	}
 	if f.config.CacheBytes, err = parseSize(f.cacheSize); err != nil {
 		return cli.UsageError("--cache-size %q: %w", f.cacheSize, err)
+	}
+	if err := f.resident.read(cmd); err != nil {
+		return cli.UsageError("%w", err)
 	}
 	if f.config.IdleTimeout < 0 {
 		return cli.UsageError("--idle-timeout %v: want a time such as 10m", f.config.IdleTimeout)
@@ -136,9 +145,15 @@ func (f *workerFlags) defaultWorkDir(n int) string {
 
 // serve runs a worker, which leaves gracefully when leave ends.
 func (f *workerFlags) serve(leave context.Context, jobs *runner.Runner, signals <-chan os.Signal) error {
-	w, err := worker.New(f.config, jobs.Handle)
+	w, err := f.newMember(jobs)
+	defer w.close()
 	if err != nil {
 		return cli.UsageError("%w", err)
+	}
+	if w.residents != nil {
+		if err := w.residents.SetUp(leave, "", max(f.config.Capacity.Slots, 1)); err != nil {
+			return err
+		}
 	}
 	defer context.AfterFunc(leave, w.Stop)()
 	ctx, kill := context.WithCancel(context.WithoutCancel(leave))
@@ -153,7 +168,7 @@ func (f *workerFlags) serve(leave context.Context, jobs *runner.Runner, signals 
 	return err
 }
 
-func (f *workerFlags) obey(ctx context.Context, signals <-chan os.Signal, w *worker.Worker, jobs *runner.Runner, kill func()) {
+func (f *workerFlags) obey(ctx context.Context, signals <-chan os.Signal, w *member, jobs *runner.Runner, kill func()) {
 	for stopping := false; ; {
 		select {
 		case <-ctx.Done():
@@ -178,10 +193,10 @@ func (f *workerFlags) obey(ctx context.Context, signals <-chan os.Signal, w *wor
 	}
 }
 
-func (f *workerFlags) reload(w *worker.Worker) {
+func (f *workerFlags) reload(w *member) {
 	capacity, err := f.capacity.read()
 	if err == nil {
-		err = w.SetCapacity(capacity)
+		err = w.setCapacity(capacity)
 	}
 	if err != nil {
 		f.config.Log.Error().Err(err).Msg("the resources stay as they were")
