@@ -101,6 +101,7 @@ linters:
           list-mode: lax
           deny:
             - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/fleet, desc: the parts that keep runs know no workers}
+            - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/ahead, desc: the parts that keep runs know no workers}
             - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/attempts, desc: the parts that keep runs know no workers}
             - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/outputs, desc: the parts that keep runs know no workers}
             - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/queue, desc: the parts that keep runs know no workers}

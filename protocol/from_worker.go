@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"time"
 )
 
 // Ping shows that a worker is alive. The answer is [Pong], or [Intro].
@@ -44,6 +45,7 @@ type Done struct {
 	Cut      bool // the result is only the start of what the job gave
 	Usage    Usage
 	Log      Log
+	Took     time.Duration // from its start on the worker, in whole microseconds; see [FeatureAhead]
 }
 
 // Bye says that a native worker has left. What it still held costs no attempt.
@@ -57,7 +59,8 @@ func (m Progress) Frames() []string { return append([]string{"progress", m.ID}, 
 
 // Frames implements [Message].
 func (m Done) Frames() []string {
-	frames := appendField([]string{"done", m.ID, string(m.Status), m.Message}, "token", m.Token)
+	frames := append(make([]string, 0, 12), "done", m.ID, string(m.Status), m.Message)
+	frames = appendField(appendField(frames, "token", m.Token), "took_us", m.Took.Microseconds())
 	frames = appendField(frames, "result", m.Result)
 	frames = appendField(frames, "output", m.Output)
 	frames = appendField(appendField(frames, "returned", m.Returned), "cut", m.Cut)
@@ -67,7 +70,7 @@ func (m Done) Frames() []string {
 // Frames implements [Message].
 func (Bye) Frames() []string { return []string{"bye"} }
 
-// ParseFromWorker reads an [Init], [Ping], [Progress], [Done], [Bye], [Have],
+// ParseFromWorker reads an [Init], [Ping], [Progress], [Done], [Unstarted], [Bye], [Have],
 // [Lack], [Locate], [Replicate] or an empty [Handover].
 //
 // A done that names its job but is otherwise unreadable gives both an error and
@@ -88,6 +91,8 @@ func ParseFromWorker(frames []string) (Message, error) {
 		return Progress{frames[1], frames[2:]}, nil
 	case "init":
 		return parseInit(frames)
+	case "unstarted":
+		return parseUnstarted(frames)
 	case "bye":
 		return Bye{}, nil
 	case "have":
@@ -138,6 +143,10 @@ func (m *Done) read(key, value string) (err error) {
 	switch key {
 	case "token":
 		m.Token, err = parseToken(value)
+	case "took_us":
+		var microseconds int64
+		microseconds, err = parseCount[int64](value)
+		m.Took = time.Duration(min(microseconds, math.MaxInt64/1000)) * time.Microsecond
 	case "returned":
 		m.Returned = value == "true"
 	case "result":

@@ -80,7 +80,7 @@ var canonical = []exchange{
 	{"to worker", "intro", Intro{}},
 	{"to worker", "eval|j|in|out", Run{ID: "j", Payload: []string{"in", "out"}}},
 	{"to worker", "run|j|7|units.gpu=1|input=SUM:9:a:b|copies=2||x|",
-		Run{"j", []string{"x", ""}, 7, map[string][]string{"gpu": {"1"}}, []Input{{"a:b", Output{sum, 9}}}, 2, Setting{}}},
+		Run{"j", []string{"x", ""}, 7, map[string][]string{"gpu": {"1"}}, []Input{{"a:b", Output{sum, 9}}}, 2, Setting{}, false}},
 	{"to worker", "run|j|7|attempt=2|file=a=b=sha256:SUM|stdin=SUM|limit=memory=64MiB|kill_grace=1s|keep_output=true|index=3|row={}|ending=failed:a:b|", Run{
 		ID: "j", Token: 7,
 		Setting: Setting{2, []File{{"a=b", sum}}, sum, Limits{Memory: 64 << 20}, time.Second, true, "3", "{}", []Ending{{"a:b", Failed}}, ""},

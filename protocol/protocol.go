@@ -98,6 +98,18 @@ func appendField[T comparable](frames []string, key string, value T) []string {
 	if value == zero {
 		return frames
 	}
+	switch v := any(value).(type) { // These are in nearly every message, and fmt is slow.
+	case string:
+		return append(frames, key+"="+v)
+	case bool:
+		return append(frames, key+"=true")
+	case int:
+		return append(frames, key+"="+strconv.Itoa(v))
+	case int64:
+		return append(frames, key+"="+strconv.FormatInt(v, 10))
+	case Token:
+		return append(frames, key+"="+strconv.FormatUint(uint64(v), 10))
+	}
 	return append(frames, key+"="+fmt.Sprint(value))
 }
 

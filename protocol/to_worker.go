@@ -37,6 +37,7 @@ type Run struct {
 	Inputs  []Input
 	Copies  int // workers that must hold the output before the job is done; 0 means 1
 	Setting Setting
+	Ahead   bool // it is to wait for a free slot; see [FeatureAhead]
 }
 
 // Cancel tells a native worker to kill an attempt. It still ends with [Done].
@@ -63,12 +64,13 @@ func (m Welcome) Frames() []string {
 
 // Frames implements [Message].
 func (m Run) Frames() []string {
-	frames := make([]string, 0, 4+len(m.Payload))
+	frames := make([]string, 0, 6+len(m.Payload))
 	if m.Token == 0 {
 		return append(append(frames, "eval", m.ID), m.Payload...)
 	}
 	frames = appendUnits(Attempt{m.Token, m.ID}.append(frames, "run"), m.Units)
 	frames = appendField(appendEach(frames, "input", m.Inputs), "copies", m.Copies)
+	frames = appendField(frames, "ahead", m.Ahead)
 	return append(append(m.Setting.appendFields(frames), ""), m.Payload...)
 }
 
@@ -82,7 +84,7 @@ func (a Attempt) append(frames []string, command string) []string {
 	return append(frames, command, a.ID, strconv.FormatUint(uint64(a.Token), 10))
 }
 
-// ParseToWorker reads a [Pong], [Intro], [Run], [Welcome], [Cancel], [Recorded],
+// ParseToWorker reads a [Pong], [Intro], [Run], [Welcome], [Cancel], [Recorded], [Recall],
 // [Located], [Targets], [Drop], [Handover], or a [Reject] of the worker's [Init].
 func ParseToWorker(frames []string) (Message, error) {
 	if len(frames) == 0 {
@@ -100,6 +102,8 @@ func ParseToWorker(frames []string) (Message, error) {
 		return Run{ID: frames[1], Payload: from(frames, 2)}, nil
 	case "run", "cancel", "recorded":
 		return parseAboutAttempt(frames)
+	case "recall":
+		return Recall{}, nil
 	case "welcome":
 		return parseWelcome(frames)
 	case "reject":
@@ -152,6 +156,8 @@ func (m *Run) read(key, value string) (err error) {
 	switch name, isUnits := strings.CutPrefix(key, "units."); {
 	case isUnits:
 		err = readResource(&m.Units, name, value, ParseUnits)
+	case key == "ahead":
+		m.Ahead = value == "true"
 	case key == "copies":
 		m.Copies, err = parseCount[int](value)
 	case key == "input":

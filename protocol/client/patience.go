@@ -45,7 +45,13 @@ func (s *session) hello(ctx context.Context) (limits, error) {
 
 func (s *session) sendHello() reply {
 	defer s.greeted.Store(true)
-	return s.request(protocol.Hello{}, subject{kind: aboutStats})
+	return s.request(helloWithBundles{}, subject{kind: aboutStats})
+}
+
+type helloWithBundles struct{}
+
+func (helloWithBundles) Frames() []string {
+	return append(protocol.Hello{}.Frames(), protocol.FeatureBundles)
 }
 
 // greet has the broker give its rejects a code. It waits for no answer.

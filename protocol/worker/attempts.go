@@ -11,8 +11,9 @@ import (
 type attempt struct {
 	protocol.Attempt
 	cancel    context.CancelFunc
-	started   time.Time
-	cancelled bool // by the broker, which then tells monitors itself
+	started   time.Time // zero while it is in line
+	ahead     bool      // it was sent to wait for a slot
+	cancelled bool      // by the broker, which then tells monitors itself
 
 	units    []unit
 	hasUnits bool
@@ -32,13 +33,24 @@ func (s *session) start(run protocol.Run) {
 		s.backlog = append(s.backlog, run)
 		return
 	}
-	ctx, cancel := context.WithCancel(s.jobs)
-	a := &attempt{Attempt: key, cancel: cancel, started: time.Now(), units: unitsOf(run)}
+	a := &attempt{Attempt: key, ahead: run.Ahead}
 	s.attempts[key] = a
+	if run.Ahead {
+		s.line.waiting = append(s.line.waiting, waitingRun{a, run, time.Now()})
+	} else {
+		s.launch(a, run)
+	}
+}
+
+func (s *session) launch(a *attempt, run protocol.Run) {
+	ctx, cancel := context.WithCancel(s.jobs)
+	a.cancel, a.started, a.units = cancel, time.Now(), unitsOf(run)
 	s.running++
 	s.units.acquire(a)
 	s.log.Debug().Str("job", run.ID).Msg("job started")
-	s.broker.send(protocol.Progress{ID: run.ID, Step: []string{stepStarted}})
+	if u := s.broker.uplink.Load(); u != nil {
+		u.sendSoon(protocol.Progress{ID: run.ID, Step: []string{stepStarted}})
+	}
 	go s.execute(ctx, a, run)
 }
 
@@ -49,6 +61,9 @@ func (s *session) finish(end ending) {
 	s.units.release(a)
 	s.noteEnding(end.err) // before the done, which frees a slot
 	done, steps := end.done(s.broker.terms.Load().ResultBytes)
+	if a.Token != 0 {
+		done.Took = time.Since(a.started).Truncate(time.Microsecond)
+	}
 	a.done, a.steps, s.unrecorded = &done, steps, 0
 	event := s.log.Info().Str("job", a.ID).Str("status", string(done.Status)).Str("took", time.Since(a.started).Round(time.Millisecond).String())
 	if done.Message != "" {
@@ -73,13 +88,15 @@ func (s *session) cancel(key protocol.Attempt) {
 		s.broker.send(protocol.Done{ID: key.ID, Token: key.Token, Status: protocol.StatusInternalError, Message: cancelledMessage})
 		return
 	}
-	a.cancelled = true
-	a.cancel()
+	if !s.leaveLine(a) {
+		a.cancelled = true
+		a.cancel()
+	}
 }
 
 // recorded also ends an attempt that still runs, since the broker has no use for it.
 func (s *session) recorded(key protocol.Attempt) {
-	if a := s.attempts[key]; a != nil {
+	if a := s.attempts[key]; a != nil && !s.leaveLine(a) {
 		if !a.delivery.repeated { // The answer to a repeated done may be to its first copy.
 			s.uplink.confirm(a.delivery.end)
 		}

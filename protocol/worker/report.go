@@ -52,10 +52,14 @@ func (s *session) sendDone(a *attempt) {
 	}
 	if !a.cancelled {
 		for _, step := range a.steps {
-			s.uplink.send(protocol.Progress{ID: a.ID, Step: []string{step}})
+			s.uplink.sendSoon(protocol.Progress{ID: a.ID, Step: []string{step}})
 		}
 	}
-	a.steps, a.delivery.end = nil, s.uplink.send(*a.done)
+	send := s.uplink.send
+	if a.ahead && s.line.mayDelay() {
+		send = s.uplink.sendSoon
+	}
+	a.steps, a.delivery.end = nil, send(*a.done)
 	if a.Token == 0 { // The ReCodEx broker acknowledges nothing.
 		s.forget(a)
 	}

@@ -27,6 +27,7 @@ type rig struct {
 	kill   context.CancelFunc
 	over   chan struct{}
 	err    error
+	took   time.Duration          // of the last done, from which it is taken out
 	deaf   bool                   // the test gets the requests for receipts, which are otherwise answered
 	dones  map[protocol.Done]bool // seen, so that repeats can be passed over
 }
@@ -74,6 +75,10 @@ func (r *rig) receive() protocol.Message {
 		m, err := protocol.ParseFromWorker(frames[1:])
 		must(r.t, err)
 		r.peer = frames[0]
+		if done, isDone := m.(protocol.Done); isDone {
+			r.took, done.Took = done.Took, 0
+			m = done
+		}
 		if r.deaf || !isReceiptRequest(m) {
 			return m
 		}

@@ -30,7 +30,8 @@ type session struct {
 	killJobs   context.CancelFunc
 	attempts   map[protocol.Attempt]*attempt
 	backlog    []protocol.Run // ReCodEx jobs that came while one ran
-	running    int            // attempts whose goroutines have not returned
+	line       line
+	running    int // attempts whose goroutines have not returned
 	units      unitLocks
 	trouble    trouble
 	handover   handover
@@ -80,6 +81,8 @@ func (s *session) run(ctx context.Context) error {
 			s.finish(end)
 		case <-s.ticker.C:
 			s.tick()
+		case <-s.line.expiry.C:
+			s.line.armed = false
 		case <-s.changed:
 			s.register()
 		case <-stopped:
@@ -93,6 +96,7 @@ func (s *session) run(ctx context.Context) error {
 			ended = nil
 			s.quit(ctx.Err())
 		}
+		s.advanceLine()
 		s.answerIntro()
 		s.sendUnsent(windowBytes)
 	}
@@ -138,6 +142,7 @@ func (s *session) connected(c connection) {
 
 func (s *session) disconnect() {
 	s.broker.uplink.Store(nil)
+	s.giveLineBack()
 	s.conn.Close()
 	s.connection = connection{}
 }
@@ -160,6 +165,9 @@ func (s *session) receive(frames []string, open bool) {
 		s.recorded(m.Attempt)
 	case protocol.Cancel:
 		s.cancel(m.Attempt)
+	case protocol.Recall:
+		s.advanceLine() // The broker counts those that have a slot as started.
+		s.giveLineBack()
 	case protocol.Welcome:
 		s.welcome(m)
 	case protocol.Intro:

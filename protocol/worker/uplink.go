@@ -44,14 +44,24 @@ var receiptPrefix = strings.Repeat("0", 48)
 
 // send returns the position at which the message ends. A lost connection shows on
 // [link.Conn.Received].
-func (u *uplink) send(m protocol.Message) (end int64) {
-	size := 0
-	for _, frame := range m.Frames() {
+func (u *uplink) send(m protocol.Message) (end int64) { return u.pass(m, u.conn.Send) }
+
+// sendSoon is send for a message that can wait a few milliseconds for others.
+func (u *uplink) sendSoon(m protocol.Message) (end int64) { return u.pass(m, u.conn.SendSoon) }
+
+// framed is a message whose frames have been made already.
+type framed []string
+
+func (f framed) Frames() []string { return f }
+
+func (u *uplink) pass(m protocol.Message, send func(protocol.Message) error) (end int64) {
+	frames, size := m.Frames(), 0
+	for _, frame := range frames {
 		size += len(frame) + 2
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	_ = u.conn.Send(m)
+	_ = send(framed(frames))
 	u.sent += int64(size)
 	return u.sent
 }

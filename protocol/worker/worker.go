@@ -101,7 +101,7 @@ type Worker struct {
 func New(config Config, handler Handler) (*Worker, error) {
 	config.HWGroup = cmp.Or(config.HWGroup, "default")
 	config.Headers = slices.Clone(config.Headers)
-	config.Features = slices.Concat([]string{protocol.FeatureAnswers, protocol.FeatureFiles}, config.Features)
+	config.Features = slices.Concat([]string{protocol.FeatureAnswers, protocol.FeatureFiles, protocol.FeatureBundles, protocol.FeatureAhead}, config.Features)
 	config.CacheBytes = cmp.Or(config.CacheBytes, DefaultCacheBytes)
 	if config.CacheBytes < 0 || config.IdleTimeout < 0 {
 		return nil, errors.New("the cache's size and the idle timeout cannot be negative")
@@ -174,7 +174,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	defer watcher.Wait()
 	defer stopWatching()
 	s := &session{
-		Worker: w, log: log, broker: broker, files: files, logs: logs, idleSince: time.Now(),
+		Worker: w, log: log, broker: broker, files: files, logs: logs, idleSince: time.Now(), line: newLine(),
 		identity: protocol.Init{
 			HWGroup: w.config.HWGroup, Headers: w.config.Headers, Description: name, Name: name,
 			Instance: rand.Text(), Features: w.config.Features,

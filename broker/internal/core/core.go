@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/admission"
+	"github.com/evalbroker/evalbroker/broker/internal/core/ahead"
 	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
 	"github.com/evalbroker/evalbroker/broker/internal/core/batches"
 	"github.com/evalbroker/evalbroker/broker/internal/core/claims"
@@ -82,6 +83,7 @@ type Core struct {
 	gates        *gates.Line
 	retries      *retries.Retries
 	claims       *claims.Claims
+	ahead        *ahead.Lines
 	admission    *admission.Admission
 
 	// What waits for a commit.
@@ -122,6 +124,7 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 		Specs: c.specs, Table: c.jobs, History: c.history, Attempts: c.attempts, Queue: c.queue,
 		Retries: c.retries, Reservations: c.reservations, Reports: c.reports,
 	})
+	c.ahead = ahead.New(e, c.jobs, c.gates, c.fleet, c.attempts, c.queue, c.retries)
 	c.admission = admission.New(e, s, c.specs, c.jobs, c.queue, c.reservations, c.reports)
 
 	// What a queued run waits for, in order.

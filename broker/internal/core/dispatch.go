@@ -5,7 +5,6 @@ import (
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
-	"github.com/evalbroker/evalbroker/broker/internal/core/gates"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/outputs"
 	"github.com/evalbroker/evalbroker/broker/internal/sched"
@@ -14,13 +13,18 @@ import (
 
 // place starts the runs that can start, up to the round's budget. It says whether that was all.
 func (c *Core) place() (done bool) {
+	c.ahead.Advance()
 	if !c.env.Mode.Placing() {
 		return true
 	}
 	if c.reservations.Due() {
 		c.reservations.Place(c.start)
 	}
-	return c.queue.Place(c.start)
+	done = c.queue.Place(c.start)
+	if done {
+		c.ahead.Fill(c.start)
+	}
+	return done
 }
 
 // nearInputs tells the scheduler which workers hold a queued run's inputs.
@@ -44,15 +48,7 @@ func (c *Core) send(a *attempts.Attempt) {
 		c.retries.TakeBack(a, "")
 		return
 	}
-	r, worker := a.Run(), a.Worker().Name()
-	if r.Dispatched() {
-		c.env.Tally.Retries++
-	} else {
-		c.env.Tally.FirstAttempt(max(c.env.Clock.Wall().Sub(gates.NotBefore(r)), 0))
-	}
-	c.attempts.Send(a, c.outputs.Inputs().List(r), c.setting(r))
-	c.env.Log.Debug().Str("job", a.ID).Str("worker", worker).Msg("job started")
-	c.env.Out.Emit(protocol.Event{Type: protocol.JobStarted, Job: a.ID, Worker: worker})
+	c.attempts.Send(a, c.outputs.Inputs().List(a.Run()), c.setting(a.Run()))
 }
 
 // setting returns what a run's next attempt gets besides its payload and its inputs.

@@ -29,6 +29,9 @@ func (c *Core) done(peer string, w *fleet.Worker, m protocol.Done) {
 	default:
 		c.claims.Inherit(m.ID)
 	}
+	if own != nil {
+		c.ahead.Done(own, m)
+	}
 	r := c.jobs.Latest(m.ID)
 	entry := c.attempts.Credit(r, m.Token, own)
 	if own != nil {

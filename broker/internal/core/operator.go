@@ -67,7 +67,7 @@ func (c *Core) SetPriority(id string, priority int) error {
 	if priority < -protocol.MaxPriority || priority > protocol.MaxPriority {
 		return refusal.New(refusal.ErrInvalid, "A priority is a whole number from %d to %d.", -protocol.MaxPriority, protocol.MaxPriority)
 	}
-	if r.Phase() != jobs.Queued {
+	if !r.Live() || r.Shown() != records.Queued {
 		return refusal.New(refusal.ErrConflict, "The job %s is %s, and only a queued job has a priority.", clip.Quote(id), r.State().Name())
 	}
 	c.prioritize(r, priority)

@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -42,11 +43,29 @@ func runScript(t *testing.T, file string, lines []string, first int) {
 	for i := first; i < len(lines) && !strings.HasPrefix(lines[i], "== "); i++ {
 		if line := strings.TrimSpace(lines[i]); line != "" && line[0] != '#' {
 			s.at = file + ":" + strconv.Itoa(i+1) + ": " + line
-			s.play(split(line))
+			s.playLine(line)
 		}
 	}
 	s.at += " (the last line)"
 	s.expectSilence()
+}
+
+var repeated = regexp.MustCompile(`^repeat (\d+): (.*)`)
+
+func (s *stage) playLine(line string) {
+	parts := repeated.FindStringSubmatch(line)
+	if parts == nil {
+		s.play(split(line))
+		return
+	}
+	times, _ := strconv.Atoi(parts[1])
+	for range times {
+		known := maps.Clone(s.words)
+		for step := range strings.SplitSeq(parts[2], "; ") {
+			s.play(split(step))
+		}
+		s.words = known
+	}
 }
 
 var word = regexp.MustCompile(`(?:"[^"]*"|[^\s"])+`)

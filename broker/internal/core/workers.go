@@ -71,6 +71,8 @@ func (c *Core) fromRegistered(w *fleet.Worker, message protocol.Message, frames 
 		w.SetLoad(m.Load)
 		w.Pong()
 		w.Audit(c.attempts.OldestSent(w))
+	case protocol.Unstarted:
+		c.ahead.Unstarted(w, m.Attempt)
 	case protocol.Bye:
 		c.fleet.Leave(w)
 		c.claims.Left(w)
@@ -108,6 +110,7 @@ func (c *Core) register(peer string, m protocol.Init) {
 	} else {
 		w = c.claims.Join(c.fleet, registration)
 	}
+	c.ahead.Registered(w, m)
 	w.Welcome()
 }
 

@@ -35,6 +35,7 @@ type Member struct {
 	resting bool
 	trust   Trust
 	running [Alone + 1]int // its jobs that have not lent their slot, by isolation
+	ahead   int            // those of them that still wait for a slot
 
 	free    offer
 	fresh   bool

@@ -40,6 +40,7 @@ type account struct {
 	meter   meter
 	charged time.Duration // the most that the meter and the estimates have come to
 	uses    int
+	ahead   int // those of them that still wait for a slot
 	index   int // in Scheduler.working, while it has uses
 }
 
@@ -92,7 +93,7 @@ func (s *Scheduler) closeAccounts(u *Use) {
 // charge brings the share up to date.
 func (a *account) charge(now time.Duration) {
 	a.meter.advance(now)
-	if due := a.meter.used + time.Duration(a.meter.running)*a.tenant.typical; due > a.charged {
+	if due := a.meter.used + time.Duration(a.meter.running+a.ahead)*a.tenant.typical; due > a.charged {
 		a.share += (due - a.charged).Seconds() / a.tenant.Weight
 		a.charged = due
 	}

@@ -11,10 +11,10 @@ type Use struct {
 	Member *Member
 	Units  map[string][]string
 
-	allocation *registry.Allocation
-	tenant     *Tenant     // nil once no one is charged
-	accounts   []*account  // the tenant's, in the groups that hold the member
-	few        [2]*account // saves an allocation for accounts
+	allocation *registry.Allocation // nil while it waits for a slot
+	tenant     *Tenant              // nil once no one is charged
+	accounts   []*account           // the tenant's, in the groups that hold the member
+	few        [2]*account          // saves an allocation for accounts
 	since      time.Duration
 	lent       bool
 	isolation  Isolation
@@ -57,7 +57,8 @@ func (s *Scheduler) Lend(u *Use, lent bool) {
 // old one's, which has paid for the use so far.
 func (s *Scheduler) Transfer(u *Use, to *Tenant) {
 	from, lent := u.tenant, u.lent
-	if from == nil {
+	if from == nil || u.Ahead() {
+		s.Excuse(u)
 		return
 	}
 	s.Lend(u, false)
@@ -82,9 +83,13 @@ func (s *Scheduler) Excuse(u *Use) {
 	if t == nil {
 		return
 	}
-	s.Lend(u, false)
-	s.learn(t, s.now-u.since)
-	s.run(u, -1)
+	if u.Ahead() {
+		s.chargeAhead(u, -1)
+	} else {
+		s.Lend(u, false)
+		s.learn(t, s.now-u.since)
+		s.run(u, -1)
+	}
 	s.closeAccounts(u)
 	u.tenant = nil
 	s.freeIfUnused(t)
@@ -94,6 +99,10 @@ func (s *Scheduler) Excuse(u *Use) {
 func (s *Scheduler) Stop(u *Use) {
 	s.Excuse(u)
 	u.count(-1)
-	u.allocation.Release()
+	if u.Ahead() {
+		u.Member.ahead--
+	} else {
+		u.allocation.Release()
+	}
 	s.Update(u.Member)
 }

@@ -13,13 +13,14 @@ import (
 	zmq "github.com/pebbe/zmq4"
 
 	"github.com/evalbroker/evalbroker/config"
+	"github.com/evalbroker/evalbroker/protocol"
 )
 
 // A batch is small enough that a flood on one socket delays another's messages
-// by about a millisecond.
+// by a few milliseconds at most. Its bytes may be bundles of small messages.
 const (
 	batchMessages = 256
-	batchBytes    = 256 << 10
+	batchBytes    = 64 << 10
 )
 
 // word is the size of a number in a batch, whose layout is in batch.h.
@@ -76,9 +77,13 @@ func (in *inbox) receive(from *socket, origin byte, handle func(peer string, fra
 			frames, batch = append(frames, batch[word:end]), batch[end:]
 		}
 		if descriptor := mark>>C.DESCRIPTOR_SHIFT - 1; descriptor >= 0 {
-			from.connections.note(frames[0], frames[1:], descriptor)
+			from.connections.note(from, frames[0], frames[1:], descriptor)
 		}
-		handle(frames[0], frames[1:], passedLimit(mark&(1<<C.DESCRIPTOR_SHIFT-1)))
+		if tooLarge := passedLimit(mark & (1<<C.DESCRIPTOR_SHIFT - 1)); tooLarge == "" && protocol.IsBundle(frames[1:]) {
+			unbundle(frames[0], frames[1:], int(in.c.max_frames), handle)
+		} else {
+			handle(frames[0], frames[1:], tooLarge)
+		}
 		clear(frames)
 		in.frames = frames
 	}
@@ -153,7 +158,7 @@ func (out *outbox) flush(to *socket, undelivered []receipt) (refused int, _ []re
 	}
 	clear(out.tagged)
 	out.batch, out.tagged = out.batch[:0], out.tagged[:0]
-	if cap(out.batch) > 4*batchBytes {
+	if cap(out.batch) > 16*batchBytes {
 		out.batch = nil // one burst must not hold memory for ever
 	}
 	return refused, undelivered

@@ -24,6 +24,7 @@ var greetings = [2][]string{Clients: protocol.Hello{}.Frames(), Workers: {"init"
 type connections struct {
 	news         *socket // tells of each connection as it starts and ends
 	greeting     []string
+	bundleOffer  string                 // empty if bundles are off
 	byDescriptor map[int]*tcpConnection // those that are open
 	byPeer       map[string]*tcpConnection
 }
@@ -33,7 +34,8 @@ type tcpConnection struct {
 	peer       string // empty until it greets
 	received   uint64 // at the last look
 	lookedAt   time.Time
-	survey     uint64 // in which that look was taken
+	survey     uint64   // in which that look was taken
+	bundler    *bundler // nil unless the peer reads bundles
 }
 
 func (c *connections) readNews() {
@@ -60,7 +62,7 @@ func (c *connections) disown(conn *tcpConnection) {
 }
 
 // note ties a peer to the descriptor that its message came from, if that is a greeting.
-func (c *connections) note(peer string, frames []string, fd int) {
+func (c *connections) note(from *socket, peer string, frames []string, fd int) {
 	if len(frames) < len(c.greeting) || !slices.Equal(frames[:len(c.greeting)], c.greeting) {
 		return
 	}
@@ -70,6 +72,9 @@ func (c *connections) note(peer string, frames []string, fd int) {
 	case conn.peer == "":
 		conn.peer = strings.Clone(peer)
 		c.byPeer[conn.peer] = conn
+		if c.bundleOffer != "" && slices.Contains(frames[max(slices.Index(frames, ""), 1):], c.bundleOffer) {
+			conn.bundler = &bundler{to: from, id: conn.peer[1:]}
+		}
 	case conn.peer != peer:
 		// One of the two greetings came from an earlier connection with this descriptor,
 		// and nothing says which. A dead peer must not live on another's bytes.

@@ -169,7 +169,8 @@ func (o opener) router(side Side) func(port) (*socket, error) {
 			return nil, err
 		}
 		s.connections = &connections{
-			news: news, greeting: greetings[side], byDescriptor: map[int]*tcpConnection{}, byPeer: map[string]*tcpConnection{},
+			news: news, greeting: greetings[side], bundleOffer: bundleOffer(side, o.cfg.Limits),
+			byDescriptor: map[int]*tcpConnection{}, byPeer: map[string]*tcpConnection{},
 		}
 		o.sides[side][p.origin] = s
 		return s, errors.Join(s.SetRouterMandatory(1), s.SetRouterHandover(true), s.SetRcvhwm(receiveQueue))

@@ -1,6 +1,6 @@
 // Package transport owns the broker's ZeroMQ sockets: who may connect, how much
 // a peer can make the broker hold, and moving messages in batches. Of a
-// message it knows only whether it is a greeting, and it knows nothing of jobs or workers.
+// message it knows only whether it is a greeting or a bundle, and it knows nothing of jobs or workers.
 //
 // One goroutine at a time uses a [Sockets], in a cycle of Wait, Receive, Send
 // and Flush. Only Wake, Dropped and Endpoints are safe from others.
@@ -78,6 +78,10 @@ func (s *Sockets) Send(side Side, peer string, tag uint64, frames ...string) {
 		return // a lone routing frame would start a message, and swallow the next
 	}
 	to, id := s.route(side, peer)
+	conn := to.connections.byPeer[peer]
+	if conn != nil && conn.bundler != nil && conn.bundler.add(frames, receipt{side: side, peer: peer, tag: tag}) {
+		return
+	}
 	if tag != 0 {
 		to.out.tagged = append(to.out.tagged, receipt{len(to.out.batch), side, peer, tag})
 		to.out.add(id, frames...)
@@ -124,6 +128,7 @@ func (s *Sockets) Flush(undelivered func(side Side, peer string, tag uint64)) {
 
 func (s *Sockets) flushOnce() (failed []receipt) {
 	for _, to := range s.poller.sockets {
+		to.sealBundles()
 		var refused int
 		if refused, failed = to.out.flush(to, failed); refused > 0 {
 			s.dropped.Add(uint64(refused))

@@ -23,6 +23,7 @@ type socket struct {
 	*zmq.Socket
 	handle      unsafe.Pointer
 	out         outbox
+	bundlers    []*bundler   // those that may have messages for out
 	connections *connections // nil but for the ROUTER of a listener
 
 	paused bool // its input ends no Wait

@@ -64,6 +64,9 @@ func (s *Socket) Receive() []string {
 	s.t.Helper()
 	frames, err := s.socket.RecvMessage(0)
 	s.must(err)
+	if len(frames) == 4 && slices.Equal(frames[1:3], protocol.Hello{}.Frames()) {
+		return frames[:3] // This broker ignores the offer of bundles.
+	}
 	return frames
 }
 

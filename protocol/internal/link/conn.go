@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ var ErrSilent = fmt.Errorf("%w: the broker fell silent", errLost)
 const (
 	backlog = 4096 // received messages that wait for the reader
 	batch   = 256  // messages read before the outbox gets a turn
+
+	soon = 5 * time.Millisecond // the longest that [Conn.SendSoon] keeps a message
 )
 
 // A Conn is one connection to one broker. It is safe for concurrent use. It is
@@ -38,8 +41,12 @@ type Conn struct {
 	receiving, sending gauge
 	unanswered         atomic.Int64
 
+	bundle *protocol.Bundle // nil until the broker has sent one; only run uses it
+
 	mu     sync.Mutex
 	outbox [][]string
+	woken  bool        // run will look at the outbox
+	timer  *time.Timer // wakes it for SendSoon
 	err    error
 }
 
@@ -53,6 +60,7 @@ func open(ctx context.Context, name string, to netip.AddrPort, curve protocol.Cu
 		ready: make(chan struct{}), kick: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	c.receiving.at, c.sending.at = time.Now(), time.Now()
+	c.timer = time.AfterFunc(soon, c.sendWaiting)
 	go c.run()
 	select {
 	case <-c.ready:
@@ -71,17 +79,33 @@ func (c *Conn) Address() string { return c.address }
 
 // Send queues a message and never blocks, so the caller bounds what it has in
 // flight. Messages leave in order. The only error is that of [Conn.Err].
-func (c *Conn) Send(m protocol.Message) error {
-	frames := m.Frames()
+func (c *Conn) Send(m protocol.Message) error { return c.queue(m.Frames(), true) }
+
+// SendSoon is [Conn.Send] for a message that can wait a few milliseconds for others. Messages
+// that leave together wake each thread on their way only once.
+func (c *Conn) SendSoon(m protocol.Message) error { return c.queue(m.Frames(), false) }
+
+func (c *Conn) queue(frames []string, now bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err != nil {
 		return c.err
 	}
-	if c.outbox = append(c.outbox, frames); len(c.outbox) == 1 {
+	c.outbox = append(c.outbox, frames)
+	if now {
 		c.interrupt()
+	} else if len(c.outbox) == 1 {
+		c.timer.Reset(soon)
 	}
 	return nil
+}
+
+func (c *Conn) sendWaiting() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err == nil && len(c.outbox) > 0 {
+		c.interrupt()
+	}
 }
 
 // Received returns the frames of each message from the broker. The channel is
@@ -108,6 +132,10 @@ func (c *Conn) Close() {
 
 // interrupt needs mu. The sockets are open for as long as err was nil under it.
 func (c *Conn) interrupt() {
+	if c.woken {
+		return
+	}
+	c.woken = true
 	c.sockets.wake()
 	select {
 	case c.kick <- struct{}{}:
@@ -146,7 +174,7 @@ func (c *Conn) serve() error {
 			if frames == nil {
 				break
 			}
-			if err := c.deliver(frames); err != nil {
+			if err := c.take(frames); err != nil {
 				return err
 			}
 		}
@@ -160,14 +188,56 @@ func (c *Conn) serve() error {
 func (c *Conn) flush() error {
 	c.mu.Lock()
 	outbox, closed := c.outbox, c.err
-	c.outbox = nil
+	c.outbox, c.woken = nil, false
+	c.timer.Stop()
 	c.mu.Unlock()
 	for _, frames := range outbox {
-		if err := c.sockets.send(frames); err != nil {
+		if err := c.transmit(frames); err != nil {
 			return err
 		}
 	}
-	return closed
+	return cmp.Or(c.sendBundle(), closed)
+}
+
+// transmit puts a message in the bundle, or else sends the bundle and then the message.
+func (c *Conn) transmit(frames []string) error {
+	if c.bundle == nil {
+		return c.sockets.send(frames)
+	}
+	if c.bundle.Add(frames) {
+		return nil
+	}
+	if err := c.sendBundle(); err != nil || c.bundle.Add(frames) {
+		return err
+	}
+	return c.sockets.send(frames)
+}
+
+func (c *Conn) sendBundle() error {
+	if c.bundle == nil || c.bundle.Empty() {
+		return nil
+	}
+	defer c.bundle.Reset()
+	return c.sockets.send(c.bundle.Frames())
+}
+
+// take delivers a message, or each message of a bundle.
+func (c *Conn) take(frames []string) (err error) {
+	if !protocol.IsBundle(frames) {
+		return c.deliver(frames)
+	}
+	if c.bundle == nil {
+		c.bundle = new(protocol.Bundle)
+	}
+	broken := protocol.Unbundle(frames, func(frames []string) {
+		if err == nil {
+			err = c.deliver(frames)
+		}
+	})
+	if broken != nil {
+		return fmt.Errorf("%w: %w", errLost, broken)
+	}
+	return err
 }
 
 // deliver goes on sending while it waits for the reader, who may be sending too.

@@ -38,6 +38,7 @@ type sockets struct {
 	all         []*zmq.Socket
 	poller      *zmq.Poller
 	greeted     bool
+	hasEvents   bool
 	descriptor  atomic.Int64 // of the TCP connection, or -1
 }
 
@@ -121,21 +122,25 @@ func (s *sockets) wake() { _, _ = s.bell.Send("", zmq.DONTWAIT) }
 
 // poll blocks until there is a message, an event or a call to wake, or until the deadline.
 func (s *sockets) poll(deadline time.Time) error {
-	_, err := s.poller.Poll(max(0, time.Until(deadline)+time.Millisecond))
-	for {
-		if _, empty := s.alarm.RecvBytes(zmq.DONTWAIT); empty != nil {
-			return err
+	ready, err := s.poller.Poll(max(0, time.Until(deadline)+time.Millisecond))
+	for _, polled := range ready {
+		switch polled.Socket {
+		case s.alarm:
+			_, _ = s.alarm.RecvBytes(zmq.DONTWAIT) // Any further ring ends the next poll.
+		case s.events:
+			s.hasEvents = true
 		}
 	}
+	return err
 }
 
 // status says whether the handshake has just succeeded, and why the connection is over if it is.
 func (s *sockets) status() (greeted bool, lost error) {
-	for {
+	for s.hasEvents {
 		event, _, value, empty := s.events.RecvEvent(zmq.DONTWAIT)
 		switch {
 		case empty != nil:
-			return greeted, nil
+			s.hasEvents = false
 		case event == zmq.EVENT_CONNECTED:
 			s.descriptor.Store(int64(value))
 		case event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
@@ -150,6 +155,7 @@ func (s *sockets) status() (greeted bool, lost error) {
 			return false, errRefused
 		}
 	}
+	return greeted, nil
 }
 
 // traffic is safe from any goroutine. It is zero once the connection has ended.

@@ -10,6 +10,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/clock"
 	"github.com/evalbroker/evalbroker/broker/internal/core/env"
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
+	"github.com/evalbroker/evalbroker/broker/internal/core/gates"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/broker/internal/core/waits"
@@ -21,15 +22,17 @@ import (
 // that says done or is removed, even after the run has gone on without it.
 type Attempt struct {
 	protocol.Attempt
-	book    *Book
-	run     *jobs.Run // nil if the job is not one that the broker wants
-	holder  *holder   // nil once it is off its worker, and while the run is unclaimed
-	use     *sched.Use
-	current bool // the run's fate depends on this attempt
-	sentAt  time.Duration
-	sentKey uint64 // the counter of keys at that time, for comparing with an ask
-	timeout *clock.Timer
-	stopped func() // if set, runs when it is taken off its worker
+	book      *Book
+	run       *jobs.Run // nil if the job is not one that the broker wants
+	holder    *holder   // nil once it is off its worker, and while the run is unclaimed
+	use       *sched.Use
+	current   bool // the run's fate depends on this attempt
+	ahead     bool // it waits on its worker for a slot, or did so when it was taken off
+	sentAhead bool
+	sentAt    time.Duration
+	sentKey   uint64 // the counter of keys at that time, for comparing with an ask
+	timeout   *clock.Timer
+	stopped   func() // if set, runs when it is taken off its worker
 
 	older, newer *Attempt // on the same worker
 }
@@ -41,7 +44,7 @@ func (a *Attempt) Run() *jobs.Run { return a.run }
 func (a *Attempt) Current() bool { return a.current }
 
 // Sent says whether the worker may have the job.
-func (a *Attempt) Sent() bool { return !a.current || a.run.Phase() != jobs.Starting }
+func (a *Attempt) Sent() bool { return !a.current || !a.run.Phase().Unsent() }
 
 // SentAt returns when the attempt was sent or claimed.
 func (a *Attempt) SentAt() time.Duration { return a.sentAt }
@@ -110,7 +113,7 @@ func (b *Book) Start(r *jobs.Run, w *fleet.Worker, use *sched.Use) *Attempt {
 	w.Sign(&entry)
 	r.Status().Begin(entry)
 	b.makeCurrent(a, r)
-	b.table.Move(r, jobs.Starting)
+	b.move(a, jobs.Starting)
 	return a
 }
 
@@ -119,21 +122,41 @@ func (b *Book) makeCurrent(a *Attempt, r *jobs.Run) {
 	b.current[r] = a
 }
 
-// Send hands a started attempt to its worker, and starts the clock of its timeout.
+// Send hands a started attempt to its worker.
 func (b *Book) Send(a *Attempt, inputs []protocol.Input, setting protocol.Setting) {
 	r, w := a.run, a.Worker()
 	b.payload = r.Request().Payload(b.payload[:0])
-	w.SendRun(protocol.Run{ID: a.ID, Payload: b.payload, Token: a.Token, Units: a.use.Units, Inputs: inputs, Copies: r.Spec().Copies, Setting: setting})
+	w.SendRun(protocol.Run{
+		ID: a.ID, Payload: b.payload, Token: a.Token, Units: a.use.Units, Inputs: inputs, Copies: r.Spec().Copies, Setting: setting, Ahead: a.ahead,
+	})
 	clear(b.payload)
-	a.sentAt, a.sentKey, a.Entry().Started = b.Clock.Now(), b.Commit.LastKey(), b.Clock.Wall()
+	a.sentAt, a.sentKey, a.sentAhead = b.Clock.Now(), b.Commit.LastKey(), a.ahead
+	if a.ahead {
+		b.move(a, jobs.Running)
+	} else {
+		b.announce(a, !r.Dispatched())
+	}
+}
+
+// announce starts an attempt's running time and its timeout, and tells of it.
+func (b *Book) announce(a *Attempt, first bool) {
+	r, worker := a.run, a.Worker().Name()
+	if first {
+		b.Tally.FirstAttempt(max(b.Clock.Wall().Sub(gates.NotBefore(r)), 0))
+	} else {
+		b.Tally.Retries++
+	}
+	a.Entry().Started = b.Clock.Wall()
 	b.table.Move(r, jobs.Running)
 	b.armTimeout(a, 0)
+	b.Log.Debug().Str("job", a.ID).Str("worker", worker).Msg("job started")
+	b.Out.Emit(protocol.Event{Type: protocol.JobStarted, Job: a.ID, Worker: worker})
 }
 
 // Unsend undoes [Book.Send] for an attempt that could not be delivered.
 func (b *Book) Unsend(a *Attempt) {
 	if a.current {
-		b.table.Move(a.run, jobs.Starting)
+		b.move(a, jobs.Starting)
 	}
 }
 

@@ -17,12 +17,16 @@ type holder struct {
 	worker         *fleet.Worker
 	oldest, newest *Attempt
 	index          map[protocol.Attempt]*Attempt // nil while there are few
+	line           []*Attempt                    // those that wait for a slot, the next one first
 	removed        bool
 }
 
 func (b *Book) give(w *fleet.Worker, which protocol.Attempt, use *sched.Use) *Attempt {
 	h := b.holders[w]
-	a := &Attempt{Attempt: which, book: b, holder: h, use: use, older: h.newest}
+	a := &Attempt{Attempt: which, book: b, holder: h, use: use, ahead: use.Ahead(), older: h.newest}
+	if a.ahead {
+		h.line = append(h.line, a)
+	}
 	if h.newest == nil {
 		h.oldest = a
 	} else {
@@ -60,6 +64,9 @@ func (b *Book) Free(a *Attempt) {
 	}
 	if h.index[a.Attempt] == a {
 		delete(h.index, a.Attempt)
+	}
+	if a.ahead {
+		h.leaveLine(a)
 	}
 	use := a.use
 	a.holder, a.use, a.older, a.newer = nil, nil, nil, nil

@@ -14,6 +14,7 @@ func (b *Book) OnLoan(notice func(*jobs.Run)) { b.onLoan = append(b.onLoan, noti
 // Lend implements [waits.Lender].
 func (a *Attempt) Lend(lent bool) {
 	if w := a.Worker(); w != nil {
+		a.book.Begin(a) // the done that freed its slot may still be on its way
 		w.Lend(a.use, lent)
 		for _, notice := range a.book.onLoan {
 			notice(a.run)

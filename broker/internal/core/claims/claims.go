@@ -116,7 +116,7 @@ func timedOut(entry *records.Attempt) bool { return entry != nil && entry.End ==
 // continued returns the entry of the attempt that a worker is going on with, or nil.
 func continued(r *jobs.Run, w *fleet.Worker, token protocol.Token) *records.Attempt {
 	entries := r.Attempts()
-	if r.Phase() == jobs.Starting { // no worker can have the last one yet
+	if r.Phase().Unsent() { // no worker can have the last one yet
 		entries = entries[:len(entries)-1]
 	}
 	for i, entry := range slices.Backward(entries) {

@@ -99,7 +99,7 @@ func (f *Fleet) publishHeartbeat() {
 	e := protocol.Event{Type: protocol.WorkerHeartbeat}
 	for heard := range f.registry.HeardSince(f.Clock.Now() - f.Clock.Beat()) {
 		w := f.workers[heard.Peer]
-		e.Workers = append(e.Workers, protocol.Heartbeat{Name: w.Name(), Running: w.Jobs(), Load: w.load})
+		e.Workers = append(e.Workers, protocol.Heartbeat{Name: w.Name(), Running: w.Started(), Load: w.load})
 	}
 	f.Out.Emit(e)
 }

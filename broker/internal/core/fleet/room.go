@@ -29,6 +29,15 @@ func (w *Worker) Allocate(needs map[string]protocol.Amount, units map[string][]s
 // AddJob counts one more attempt on the worker.
 func (w *Worker) AddJob() { w.change(func(c *condition) { c.jobs++ }) }
 
+// Started counts its attempts that do not wait for a slot.
+func (w *Worker) Started() int { return w.Jobs() - w.member.Ahead() }
+
+// MayHoldAhead says whether jobs may wait on the worker. They may not while a job there waits
+// for another, which could be one of them.
+func (w *Worker) MayHoldAhead() bool {
+	return w.TakesJobs() && w.conduct.failures == 0 && !w.Reserved() && !w.registered.Lends()
+}
+
 // RemoveJob undoes [Worker.AddJob], and gives back what the attempt used.
 func (w *Worker) RemoveJob(use *sched.Use) {
 	w.change(func(c *condition) {

@@ -126,6 +126,14 @@ func (r *Run) Attempts() []records.Attempt {
 	return r.status.Attempts
 }
 
+// Begun is [Run.Attempts] without one that only waits on its worker.
+func (r *Run) Begun() []records.Attempt {
+	if all := r.Attempts(); r.phase == GoingAhead || r.phase == Ahead {
+		return all[:len(all)-1]
+	}
+	return r.Attempts()
+}
+
 // Failures returns how many of its attempts have counted against it.
 func (r *Run) Failures() int {
 	if r.status == nil {
@@ -145,7 +153,7 @@ func (r *Run) Replaces() records.State {
 // Dispatched says whether the run may ever have reached a worker.
 func (r *Run) Dispatched() bool {
 	n := len(r.Attempts())
-	return n > 1 || n == 1 && r.phase != Starting
+	return n > 1 || n == 1 && !r.phase.Unsent()
 }
 
 // Priority returns the priority that an operator has set, or else the job's own.

@@ -109,9 +109,11 @@ func (t *Table) Move(r *Run, to Phase) {
 	r.phase = to
 	switch to {
 	case Queued:
-		t.setState(r, records.Queued)
+		t.setState(r, records.Queued, records.Queued)
+	case GoingAhead, Ahead: // after a restart, it may have started
+		t.setState(r, records.Queued, records.Running)
 	case Starting, Running, Unclaimed:
-		t.setState(r, records.Running)
+		t.setState(r, records.Running, records.Running)
 	case Finishing:
 		t.Save(r)
 	case Finished:
@@ -125,14 +127,15 @@ func (t *Table) Move(r *Run, to Phase) {
 	}
 }
 
-func (t *Table) setState(r *Run, state records.State) {
-	if r.listed == state {
-		return
+func (t *Table) setState(r *Run, shown, stored records.State) {
+	if r.listed != shown {
+		t.unlist(r)
+		t.list(r, shown)
 	}
-	t.unlist(r)
-	t.list(r, state)
-	r.Status().State = state
-	t.Save(r)
+	if r.State() != stored {
+		r.Status().State = stored
+		t.Save(r)
+	}
 }
 
 func (t *Table) remove(r *Run) {

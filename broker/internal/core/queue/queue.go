@@ -142,6 +142,24 @@ func (q *Queue) Place(start func(*jobs.Run, *fleet.Worker, *sched.Use)) (done bo
 	return false
 }
 
+// PlaceAhead hands start the runs that a busy worker would get next, for as long as may takes them.
+func (q *Queue) PlaceAhead(w *fleet.Worker, start func(*jobs.Run, *fleet.Worker, *sched.Use), may func(*jobs.Run) bool) {
+	var r *jobs.Run
+	consider := func(seq uint64) bool {
+		r, _ = q.table.Queued().Get(seq)
+		return may(r)
+	}
+	for {
+		_, use := q.sched.NextAhead(w.Member(), consider)
+		if use == nil {
+			return
+		}
+		r.Released()
+		q.close(r)
+		start(r, w, use)
+	}
+}
+
 // BackOff rests a run that only workers which have failed it could take.
 func (q *Queue) BackOff(r *jobs.Run) {
 	rest := min(firstBackoff<<min(max(r.Failures()-1, 0), 8), longestBackoff)

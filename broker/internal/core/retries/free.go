@@ -48,7 +48,7 @@ const NotThere = "The job never reached its worker."
 // NeverReached ends such an attempt. If that keeps happening, the worker is giving up on the
 // broker while the job is still crossing a slow link.
 func (rs *Retries) NeverReached(a *attempts.Attempt) {
-	if !a.Current() || a.SentAt() <= rs.Clock.StalledAt()+rs.Clock.Window() {
+	if !a.Current() || a.SentAhead() || a.SentAt() <= rs.Clock.StalledAt()+rs.Clock.Window() {
 		rs.TakeBack(a, NotThere)
 		return
 	}

@@ -159,6 +159,10 @@ func (rs *Retries) Crashed(successor *fleet.Worker, left []*attempts.Attempt) {
 }
 
 func (rs *Retries) lose(a *attempts.Attempt, why string, f failure) {
+	if a.Ahead() {
+		rs.TakeBack(a, why)
+		return
+	}
 	f.run, f.token = a.Run(), a.Token
 	rs.attempts.Free(a)
 	rs.progress.Step(a.ID, "ABORTED")

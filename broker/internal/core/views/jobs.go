@@ -85,7 +85,7 @@ func meets(r *jobs.Run, f api.Filter) bool {
 		!f.Until.IsZero() && !r.Request().Time().Before(f.Until),
 		f.After != "" && !(r.Spec().Dependant && slices.Contains(graph.Predecessors(r.Named()), f.After)),
 		f.Class != "" && f.Class != r.Spec().ClassName,
-		f.Worker != "" && !slices.ContainsFunc(r.Attempts(), func(a records.Attempt) bool { return a.Worker == f.Worker }),
+		f.Worker != "" && !slices.ContainsFunc(r.Begun(), func(a records.Attempt) bool { return a.Worker == f.Worker }),
 		!sched.MatchPattern(f.ID, r.ID()),
 		!endedAs(r.Attempts(), f):
 		return false
@@ -122,7 +122,7 @@ func summary(r *jobs.Run, messageBytes int64) api.Job {
 		ID: r.ID(), State: r.Shown().Name(), Class: r.Spec().ClassName, Tenant: r.Spec().Tenant, Priority: r.Priority(), Batch: r.Spec().Batch,
 		SubmittedAt: r.Request().Time(), Attempts: []api.Attempt{},
 	}
-	for i := range r.Attempts() {
+	for i := range r.Begun() {
 		view.Attempts = append(view.Attempts, attemptView(&r.Attempts()[i], r.Status().Omitted+i+1, messageBytes))
 	}
 	if len(view.Attempts) > 0 {

@@ -21,7 +21,9 @@ type jobLists struct{ *Parts }
 
 func (l jobLists) On(w *fleet.Worker) (ids []string) {
 	for _, a := range l.Attempts.On(w) {
-		ids = append(ids, a.ID)
+		if !a.Ahead() {
+			ids = append(ids, a.ID)
+		}
 	}
 	return ids
 }

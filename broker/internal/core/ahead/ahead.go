@@ -1,0 +1,204 @@
+// Package ahead decides how many jobs each worker holds beyond its slots, and when it must give
+// them back. Without that, a slot would idle through each done, a commit and the next dispatch.
+//
+// A worker starts those jobs in order, each when one of its jobs ends. The broker follows the same
+// rule on each done, so both know which jobs run, with no further message.
+package ahead
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
+	"github.com/evalbroker/evalbroker/broker/internal/core/env"
+	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
+	"github.com/evalbroker/evalbroker/broker/internal/core/gates"
+	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/queue"
+	"github.com/evalbroker/evalbroker/broker/internal/core/retries"
+	"github.com/evalbroker/evalbroker/broker/internal/sched"
+	"github.com/evalbroker/evalbroker/protocol"
+)
+
+const (
+	// work is how long a slot's line should last, at the pace of its worker's recent jobs.
+	work        = 25 * time.Millisecond
+	mostPerSlot = 32
+	// largestJob keeps a line from filling a slow link.
+	largestJob = 16 << 10
+	// A job that has come back so often waits for a free slot, so that it cannot go round for ever.
+	mostReturns = 2
+)
+
+// Lines is the workers that can hold jobs ahead.
+type Lines struct {
+	*env.Env
+	gates    *gates.Line
+	attempts *attempts.Book
+	queue    *queue.Queue
+	retries  *retries.Retries
+
+	byWorker map[*fleet.Worker]*line
+	due      []*line // their workers have changed in this round
+	halted   bool    // no jobs were being placed in the last round
+	returns  map[*jobs.Run]int
+}
+
+type line struct {
+	worker   *fleet.Worker
+	typical  time.Duration // the recent running time of its jobs
+	due      bool
+	recalled bool // it has been asked to give its jobs back, and still has some
+}
+
+// New returns Lines that know of no worker.
+func New(e *env.Env, table *jobs.Table, g *gates.Line, f *fleet.Fleet, book *attempts.Book, q *queue.Queue, rs *retries.Retries) *Lines {
+	ls := &Lines{Env: e, gates: g, attempts: book, queue: q, retries: rs, byWorker: map[*fleet.Worker]*line{}, returns: map[*jobs.Run]int{}}
+	f.Watch(fleet.Watcher{Changed: ls.review, Removed: func(w *fleet.Worker) { delete(ls.byWorker, w) }})
+	table.OnGone(func(r *jobs.Run) { delete(ls.returns, r) })
+	return ls
+}
+
+// Registered takes a worker's init. Its jobs count as long until some have been short.
+func (ls *Lines) Registered(w *fleet.Worker, m protocol.Init) {
+	if ls.byWorker[w] == nil && w.Can(fleet.Tokens) && slices.Contains(m.Features, protocol.FeatureAhead) {
+		ls.byWorker[w] = &line{worker: w, typical: protocol.AheadLimit}
+	}
+}
+
+func (ls *Lines) review(w *fleet.Worker) {
+	if l := ls.byWorker[w]; l != nil && !l.due {
+		l.due, ls.due = true, append(ls.due, l)
+	}
+}
+
+// Done takes the done of an attempt that is still on its worker.
+func (ls *Lines) Done(a *attempts.Attempt, m protocol.Done) {
+	l := ls.byWorker[a.Worker()]
+	if l == nil {
+		return
+	}
+	ls.attempts.Begin(a)
+	if m.Status == protocol.StatusInternalError {
+		l.typical = protocol.AheadLimit
+		return
+	}
+	l.typical += (min(m.Took, time.Second) - l.typical) / 8
+	// Several dones may come at once, so only the worker knows when such a job started.
+	if a.Current() && a.SentAhead() {
+		a.Entry().Started = ls.Clock.Wall().Add(-min(m.Took, ls.Clock.Now()-a.SentAt()))
+	}
+}
+
+// Unstarted takes a job that a worker has given back. It keeps its place in the queue.
+func (ls *Lines) Unstarted(w *fleet.Worker, which protocol.Attempt) {
+	a, l := ls.attempts.Meant(w, which), ls.byWorker[w]
+	switch {
+	case a == nil:
+	case l == nil || !a.SentAhead(): // the worker has registered again since, and claimed it
+		ls.retries.GiveBack(a, "Its worker gave the job back before it started.")
+	default:
+		if !l.recalled && a.Current() {
+			l.typical = protocol.AheadLimit
+		}
+		if r := a.Run(); ls.attempts.Withdraw(a) {
+			ls.returns[r]++
+			ls.gates.Enter(r)
+		}
+	}
+}
+
+// Advance gives the slots that have come free to the jobs that wait there, and recalls the lines
+// that may not go on. Call it before any other job is placed.
+func (ls *Lines) Advance() {
+	halted := !ls.Mode.Placing()
+	if halted && !ls.halted {
+		for _, l := range ls.sorted() {
+			ls.review(l.worker)
+		}
+	}
+	ls.halted = halted
+	for _, l := range ls.due {
+		w := l.worker
+		if ls.byWorker[w] == nil {
+			continue
+		}
+		for w.Member().Ahead() > 0 && w.Started() < w.Profile().Slots {
+			ls.attempts.Begin(ls.attempts.Line(w)[0])
+		}
+		l.recalled = l.recalled && w.Member().Ahead() > 0
+		if halted || !w.MayHoldAhead() {
+			ls.recall(l)
+		}
+	}
+	if halted {
+		ls.Fill(nil)
+	}
+}
+
+// sorted returns the lines in an order that does not change from run to run.
+func (ls *Lines) sorted() []*line {
+	return slices.SortedFunc(maps.Values(ls.byWorker), func(a, b *line) int { return strings.Compare(a.worker.Name(), b.worker.Name()) })
+}
+
+// Fill hands start the runs that are to wait on busy workers. Call it when no free slot can take a job.
+func (ls *Lines) Fill(start func(*jobs.Run, *fleet.Worker, *sched.Use)) {
+	for i := 0; i < len(ls.due); i++ {
+		l := ls.due[i]
+		w := l.worker
+		if !ls.halted && !l.recalled && ls.byWorker[w] != nil && w.MayHoldAhead() && w.Started() >= w.Profile().Slots {
+			ls.fill(l, start)
+		}
+		l.due = false
+	}
+	ls.due = slices.Delete(ls.due, 0, len(ls.due))
+}
+
+func (ls *Lines) fill(l *line, start func(*jobs.Run, *fleet.Worker, *sched.Use)) {
+	w, length, overtaken := l.worker, ls.length(l), false
+	if length == 0 && w.Member().Ahead() == 0 {
+		return
+	}
+	ls.queue.PlaceAhead(w, start, func(next *jobs.Run) bool {
+		waiting := ls.attempts.Line(w)
+		if n := len(waiting); n > 0 && waiting[n-1].Current() && next.Priority() > waiting[n-1].Run().Priority() {
+			overtaken = true
+			return false
+		}
+		return len(waiting) < length && ls.mayWait(next)
+	})
+	if overtaken {
+		ls.recall(l)
+	}
+}
+
+// length returns how many jobs a worker should hold ahead. Its init must be able to list them all.
+func (ls *Lines) length(l *line) int {
+	slots := l.worker.Profile().Slots
+	perSlot := int(min(work/max(l.typical, 1), mostPerSlot))
+	return max(min(perSlot*slots, ls.Config.Limits.Frames/4-slots), 0)
+}
+
+// mayWait says whether a run can wait on a worker. If that worker dies, the broker cannot be sure
+// that the run had not started, and so the attempt is free. A job gets that doubt only once, and
+// not at all if it bounds its own attempts.
+func (ls *Lines) mayWait(r *jobs.Run) bool {
+	spec := r.Spec()
+	return len(r.Attempts()) == 0 && !spec.SetsRetries() && spec.Concurrency == (protocol.Concurrency{}) &&
+		len(r.Request()) <= largestJob && ls.returns[r] < mostReturns
+}
+
+func (ls *Lines) recall(l *line) {
+	w := l.worker
+	for _, a := range slices.Clone(ls.attempts.Line(w)) {
+		if !a.Sent() {
+			ls.retries.TakeBack(a, "")
+		}
+	}
+	if !l.recalled && w.Member().Ahead() > 0 {
+		l.recalled = true
+		w.Send(protocol.Recall{})
+	}
+}
