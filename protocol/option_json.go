@@ -32,6 +32,8 @@ func (o *Option) jsonForm() (read func([]byte) ([]string, error), form string) {
 		return jsonPairReader("resource"), `an object such as {"cpu": 2}`
 	case o.Name == "limit":
 		return jsonPairReader("limit"), `an object such as {"memory": "64MiB", "cpu": "1s"}`
+	case o.Name == "retry_on":
+		return readJSONCauses, `a list such as ["timeout", 75]`
 	case o.Shape == Keyed:
 		name, value, _ := strings.Cut(o.Value, "=")
 		return jsonPairReader(o.Name), fmt.Sprintf("an object such as {%q: %q}", name, value)
@@ -69,6 +71,16 @@ func readJSONText(data []byte) ([]string, error) {
 func readJSONList(data []byte) (list []string, err error) {
 	err = json.Unmarshal(data, &list)
 	return list, err
+}
+
+// readJSONCauses takes an exit code as a number too.
+func readJSONCauses(data []byte) (causes []string, err error) {
+	var list []any
+	err = json.Unmarshal(data, &list)
+	for _, cause := range list {
+		causes = append(causes, fmt.Sprint(cause))
+	}
+	return causes, err
 }
 
 // jsonPairReader reads an object of strings and numbers as NAME=VALUE pairs. The noun says

@@ -69,6 +69,9 @@ func loadJobs(path string, stdin io.Reader, defaults jobSpec) ([]client.Job, err
 	for i, problem := range problems {
 		problems[i] = fmt.Errorf("%s: %w", name, problem)
 	}
+	if ext := strings.ToLower(filepath.Ext(path)); len(problems) > 0 && (ext == ".csv" || ext == ".tsv") {
+		problems = append(problems, errors.New("--from reads JSON Lines; for one job for each row of a table, use --each"))
+	}
 	if len(problems) > 0 {
 		return nil, errors.Join(append(problems, errors.New("nothing was submitted"))...)
 	}

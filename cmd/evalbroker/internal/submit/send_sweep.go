@@ -54,7 +54,10 @@ func (s *sweepSubmission) run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("stopped waiting for the batch %s, whose jobs go on: %w\n%s", s.batch, plainly(ctx, err), howToReturn(s.batch, ""))
 	}
-	return s.result(s.sweep.total)
+	if err = s.result(s.sweep.total); s.counts[protocol.Failed] > 0 {
+		err = fmt.Errorf("%w\nTo run the failed jobs again: evalbroker retry --batch %s --state failed", err, shellWord(s.batch))
+	}
+	return err
 }
 
 func (s *sweepSubmission) howToComplete() string {
@@ -203,6 +206,8 @@ func (r rejections) explain(p *printer, batch string) {
 				"To run the new ones, give another --batch. To replace finished ones, add --once=false", batch)
 		case g.code == protocol.RejectNoWorker:
 			p.note("to queue the jobs until a worker connects, add --wait-for-worker 1h")
+		case g.code == protocol.RejectLimit:
+			p.note("when the broker has room for them, run the same command again")
 		case g.code == protocol.RejectUnavailable || g.code == protocol.RejectFrozen || g.example.State == submitUnconfirmed:
 			p.note("to submit them later, run the same command again")
 		}

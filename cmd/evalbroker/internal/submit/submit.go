@@ -50,8 +50,9 @@ func submitCommand() *cobra.Command {
 		Long: `Submit a job and print its ID, or with --wait its result.
 
 --array and --each make a batch, with one job NAME/N for each number or row. An
-argument that is exactly {i} or {COLUMN} is replaced, and so is such a path in --file
-and --stdin. The same command, run again, completes the batch and repeats no job.
+argument that is exactly {i} or {COLUMN} is replaced, and so is such a value of a flag,
+as in --file main.c={path} or --tenant {student}. The same command, run again,
+completes the batch and repeats no job.
 
 ` + fileHelp() + `
 

@@ -39,9 +39,10 @@ func (f *submitFlags) sweep(cmd *cobra.Command, payload []string, local *localFi
 	if typed["once"] == nil {
 		typed["once"] = []string{"true"}
 	}
-	s.takeOwnFiles(typed)
+	headers := s.takeOwnValues(typed, f.spec.headers)
 	var err error
 	s.spec, err = f.spec.specOf(typed, payload, local)
+	s.spec.headers = headers
 	if errors.Is(err, fs.ErrNotExist) && innerPlaceholder.MatchString(err.Error()) {
 		err = fmt.Errorf("%w; a placeholder must be the whole path, so put the paths in a column", err)
 	}
@@ -135,7 +136,7 @@ func (s *sweep) check(ctx context.Context, warn func(string)) error {
 			return err
 		}
 		problems = append(problems, fmt.Errorf("%s: line %d: %w", s.source, it.row.Line, err))
-		if !errors.Is(err, fs.ErrNotExist) { // Missing files are worth a list. Other problems repeat on every row.
+		if !errors.Is(err, fs.ErrNotExist) { // Missing files are worth a list. Other problems tend to repeat on every row.
 			break
 		}
 		if len(problems) == mostProblems {

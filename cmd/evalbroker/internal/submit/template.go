@@ -66,39 +66,54 @@ func (it item) placeholderIn(text string) string {
 
 // A template is the job that the flags describe, before an item fills its placeholders.
 type template struct {
-	spec jobSpec    // without the files that items name
+	spec jobSpec    // without the values that items give
 	base client.Job // the same, checked
-
-	files []ownFile
-	stdin string // a placeholder, if each job has its own standard input
+	own  []ownValue
 }
 
-// An ownFile is a --file NAME={COLUMN}. Its name may be empty.
-type ownFile struct{ name, placeholder string }
+// An ownValue is a flag's value that each item gives, written {COLUMN} or NAME={COLUMN}.
+type ownValue struct {
+	option      *option // nil for --header
+	prefix      string  // NAME=, or empty
+	placeholder string
+}
 
-// takeOwnFiles moves the files that each item names out of the flags' values.
-func (t *template) takeOwnFiles(typed map[string][]string) {
-	typed["file"] = slices.DeleteFunc(slices.Clone(typed["file"]), func(value string) bool {
-		name, path, named := strings.Cut(value, "=")
-		if !named {
-			name, path = "", value
-		}
-		_, own := inBraces(path)
-		if own {
-			t.files = append(t.files, ownFile{name, path})
-		}
-		return own
-	})
-	if _, own := inBraces(strings.Join(typed["stdin"], "")); own {
-		t.stdin, typed["stdin"] = typed["stdin"][0], nil
+// splitOwn returns the parts of a value that ends in a placeholder.
+func splitOwn(value string) (own ownValue, ok bool) {
+	own.placeholder = value
+	if name, rest, named := strings.Cut(value, "="); named {
+		own.prefix, own.placeholder = name+"=", rest
 	}
+	_, ok = inBraces(own.placeholder)
+	return own, ok
+}
+
+// takeOwnValues moves the values that each item gives out of the options and the headers. A
+// header's name is never a row's to choose, since some headers are options.
+func (t *template) takeOwnValues(typed map[string][]string, headers []string) (otherHeaders []string) {
+	take := func(o *option, values []string) []string {
+		return slices.DeleteFunc(slices.Clone(values), func(value string) bool {
+			own, ok := splitOwn(value)
+			if ok = ok && (o != nil || own.prefix != ""); ok {
+				own.option = o
+				t.own = append(t.own, own)
+			}
+			return ok
+		})
+	}
+	for _, o := range options {
+		if o.Name != "batch" {
+			typed[o.Name] = take(&o, typed[o.Name])
+		}
+	}
+	return take(nil, headers)
 }
 
 // job returns an item's job in a batch.
 func (t *template) job(batch string, it item) (job client.Job, err error) {
 	job = t.base
-	if len(t.files) > 0 || t.stdin != "" {
-		if job, err = t.withOwnFiles(it); err != nil {
+	if len(t.own) > 0 {
+		if job, err = t.withOwnValues(it); err != nil {
 			return job, err
 		}
 	}
@@ -112,38 +127,47 @@ func (t *template) job(batch string, it item) (job client.Job, err error) {
 	return job, nil
 }
 
-func (t *template) withOwnFiles(it item) (client.Job, error) {
+func (t *template) withOwnValues(it item) (client.Job, error) {
 	spec := t.spec
 	spec.values = maps.Clone(spec.values)
-	for _, file := range t.files {
-		value, err := it.fillPath(file.placeholder)
-		if err == nil {
-			value, err = spec.from.file(file.name, value)
+	for _, own := range t.own {
+		value, err := own.valueFor(it, spec.from)
+		switch {
+		case err != nil:
+			return client.Job{}, fmt.Errorf("%s: %w", own, err)
+		case own.option == nil:
+			spec.headers = slices.Concat(spec.headers, value)
+		default:
+			spec.values[own.option.Name] = slices.Concat(spec.values[own.option.Name], value)
 		}
-		if err != nil {
-			return client.Job{}, fmt.Errorf("--file %s: %w", file.placeholder, err)
-		}
-		spec.values["file"] = append(slices.Clip(spec.values["file"]), value)
-	}
-	if t.stdin != "" {
-		value, err := it.fillPath(t.stdin)
-		if err == nil {
-			value, err = spec.from.standardInput(value)
-		}
-		if err != nil {
-			return client.Job{}, fmt.Errorf("--stdin %s: %w", t.stdin, err)
-		}
-		spec.values["stdin"] = []string{value}
 	}
 	return spec.job()
 }
 
-func (it item) fillPath(placeholder string) (string, error) {
-	path, err := it.fill(placeholder)
-	if err == nil && (path == "" || path == "-") {
-		err = errors.New("the row gives no path")
+// valueFor returns what is sent for an item, which is one value or, as for --copies 0, none.
+func (own ownValue) valueFor(it item, from origin) ([]string, error) {
+	text, err := it.fill(own.placeholder)
+	switch {
+	case err != nil:
+		return nil, err
+	case text == "" || text == "-": // As a path, - would be standard input.
+		return nil, errors.New("the row gives no value")
+	case own.option == nil:
+		return []string{own.prefix + text}, nil
+	case own.option.Name == "file": // A row's path may have = in it.
+		file, err := from.file(strings.TrimSuffix(own.prefix, "="), text)
+		return []string{file}, err
 	}
-	return path, err
+	return own.option.converted(from, []string{own.prefix + text})
+}
+
+// String returns the flag as it was typed.
+func (own ownValue) String() string {
+	flag := "header"
+	if own.option != nil {
+		flag = own.option.flagName()
+	}
+	return "--" + flag + " " + own.prefix + own.placeholder
 }
 
 // warnOfPlaceholders names each placeholder that is sent as it stands.
@@ -156,7 +180,7 @@ func (t *template) warnOfPlaceholders(it item, warn func(string)) {
 	}
 	for _, header := range slices.Concat(t.base.Headers, t.base.Options.Headers()) {
 		if placeholder := it.placeholderIn(header); placeholder != "" {
-			warn(fmt.Sprintf("%s is not replaced in a header or an option (%.60q). With --from, each job can have its own", placeholder, header))
+			warn(fmt.Sprintf("%s is not replaced in %.60q. A placeholder must be a flag's whole value, or all that follows NAME=", placeholder, header))
 		}
 	}
 }

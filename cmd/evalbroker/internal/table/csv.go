@@ -25,14 +25,14 @@ func readCSV(in io.Reader, sample []byte, note func(string), emit func(Row) bool
 	bounded := &io.LimitedReader{R: in}
 	reader := csv.NewReader(bounded)
 	reader.Comma, reader.TrimLeadingSpace, reader.FieldsPerRecord = d.separator, d.padded, -1
-	s := sheet{note: note}
+	s := sheet{note: note, reviewer: newReviewer(d.separator, note)}
 	for {
 		bounded.N = rowBytes
 		cells, err := reader.Read()
 		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
 			return onLine(bad.StartLine, explainQuotes(bad))
 		} else if err == io.EOF {
-			return nil
+			return s.reviewer.end()
 		} else if err != nil {
 			return err
 		}
@@ -64,8 +64,8 @@ type sheet struct {
 	header     []string // a name for each cell, which is empty above an empty column
 	columns    []string // the names that are not empty
 
-	note        func(string)
-	notedSpaces bool
+	note     func(string)
+	reviewer *reviewer
 }
 
 // read returns no row for the header, or for a record with no text.
@@ -77,29 +77,38 @@ func (s *sheet) read(cells []string, line int) (Row, error) {
 	if s.header == nil {
 		return Row{}, s.readHeader(cells, line)
 	}
+	if s.reviewer.rows == 0 {
+		s.nameRowNumbers(cells)
+	}
 	if err := s.check(cells); err != nil {
 		return Row{}, err
 	}
 	row := Row{Line: line, Columns: s.columns}
 	for i, name := range s.header {
-		if name == "" {
-			continue
-		}
-		row.Values = append(row.Values, cells[i])
-		if !s.notedSpaces && hasOuterSpace(cells[i]) {
-			s.notedSpaces = true
-			s.note(fmt.Sprintf("line %d: the value %.40q starts or ends with a space, which is kept", line, cells[i]))
+		if name != "" {
+			row.Values = append(row.Values, cells[i])
 		}
 	}
+	s.reviewer.row(row)
 	row.JSON = objectOf(row)
 	return row, nil
 }
 
-func hasOuterSpace(value string) bool {
-	return !strings.Contains(value, "\n") && strings.TrimSpace(value) != value
+// nameRowNumbers looks at the first row for the column of row numbers that pandas and R write with no name.
+func (s *sheet) nameRowNumbers(cells []string) {
+	const name = "unnamed"
+	onlyFirstUnnamed := s.header[0] == "" && len(s.columns) == len(s.header)-1
+	if onlyFirstUnnamed && number.MatchString(cells[0]) && !slices.Contains(s.columns, name) {
+		s.header[0] = name
+		s.columns = s.header
+	}
 }
 
 func (s *sheet) readHeader(cells []string, line int) error {
+	if strings.HasPrefix(cells[0], "```") {
+		return errors.New("remove the Markdown fence (```) around the table")
+	}
+	s.reviewer.header(cells, line)
 	s.headerLine = line
 	capitals := false
 	for _, cell := range cells {
@@ -131,7 +140,7 @@ func (s *sheet) check(cells []string) error {
 			repeats = repeats && plainName(cells[i]) == s.header[i]
 		case i < len(cells) && strings.TrimSpace(cells[i]) != "":
 			return fmt.Errorf("the value %.40q is in column %d, which has no name in the header on line %d: "+
-				"name the column, remove a title above the header, or put quotes around a value with the separator in it",
+				"name the column, remove a title or a comment above the header, or put quotes around a value with the separator in it",
 				cells[i], i+1, s.headerLine)
 		}
 	}

@@ -108,8 +108,12 @@ func isJSON(name string, sample []byte) bool {
 }
 
 func checkText(text string) error {
-	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
-		return errors.New(`the text is not UTF-8: save the file in that encoding ("CSV UTF-8" in Excel)`)
+	const advice = `save the file as UTF-8 ("CSV UTF-8" in Excel)`
+	switch {
+	case !utf8.ValidString(text):
+		return errors.New("the text is not UTF-8: " + advice)
+	case strings.ContainsRune(text, 0):
+		return errors.New("the text has a NUL character: remove it or, if the file is UTF-16, " + advice)
 	}
 	return nil
 }
