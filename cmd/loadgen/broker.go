@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 )
 
 // The kinds of server. recodex is the original ReCodEx broker.
@@ -19,7 +20,10 @@ const (
 	nats       = "nats"
 )
 
-var kinds = []string{evalbroker, relay, recodex, beanstalkd, gearmand, nats}
+var (
+	servers = []string{evalbroker, relay, recodex, beanstalkd, gearmand, nats}
+	kinds   = slices.Concat(servers, runners)
+)
 
 // A broker is one kind of server under test. Its connections end with their context.
 type broker interface {
@@ -67,6 +71,8 @@ func (o options) executable() (string, error) {
 	switch {
 	case o.kind == relay:
 		return os.Executable()
+	case o.kind != evalbroker && pythonModules[o.kind] != "":
+		return o.findPython()
 	case name != "":
 	case o.kind == nats:
 		name = "nats-server"

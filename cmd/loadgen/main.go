@@ -7,7 +7,9 @@
 //	loadgen -bin bin/evalbroker -workload steady -durable   one run, as a line of JSON
 //	loadgen table -bin bin/evalbroker                       every installed broker, side by side
 //
-// It speaks each wire protocol directly, so that on a small machine the broker
+// The workloads commands, calls and round-trip run real jobs through the programs
+// that users start, beside xargs, Ray and the like. For the others,
+// it speaks each wire protocol directly, so that on a small machine the broker
 // is the bottleneck and not a client library. It reads /proc, so it needs Linux.
 package main
 
@@ -31,6 +33,9 @@ import (
 type options struct {
 	kind, bin, workload string
 	dir, postgres       string
+	python              string
+	native              bool
+	jobs                int
 	durable             bool
 	reports, progress   bool
 	fresh               bool
@@ -65,6 +70,7 @@ func execute(ctx context.Context, args []string, out, notes io.Writer) error {
 	flags.BoolVar(&o.progress, "progress", false, "send six steps of progress for each job, to a monitor")
 	flags.BoolVar(&o.fresh, "fresh", false, "submit each job on a new connection, as the ReCodEx API does")
 	flags.IntVar(&o.slots, "slots", 0, "slots of each worker; 0 for workers that speak the ReCodEx protocol")
+	flags.BoolVar(&o.native, "native", false, "bundle messages and, with -slots, hold jobs ahead")
 	if err := o.parse(flags, args); err != nil {
 		return err
 	}
@@ -89,6 +95,8 @@ func (o *options) flags(name string, usage io.Writer) *flag.FlagSet {
 	flags.IntVar(&o.workers, "workers", 64, "workers that take jobs")
 	flags.IntVar(&o.idle, "idle", 5000, "fleet: further workers that only ping, once a second")
 	flags.IntVar(&o.queued, "queued", 1_000_000, "backlog, dashboard, restart: jobs queued first")
+	flags.IntVar(&o.jobs, "jobs", 2000, "commands, calls: how many; round-trip times a quarter of them")
+	flags.StringVar(&o.python, "python", "python3", "calls, round-trip: the interpreter, which must find each kind's package")
 	flags.DurationVar(&o.duration, "for", 4*time.Second, "how long to measure")
 	return flags
 }
@@ -99,8 +107,8 @@ func (o *options) parse(flags *flag.FlagSet, args []string) error {
 		return err
 	case flags.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q: see loadgen -h", flags.Arg(0))
-	case o.workers < 1 || o.queued < 1 || o.duration < time.Millisecond:
-		return errors.New("-workers, -queued and -for must be above 0")
+	case o.workers < 1 || o.queued < 1 || o.jobs < 1 || o.duration < time.Millisecond:
+		return errors.New("-workers, -queued, -jobs and -for must be above 0")
 	case o.slots < 0 || o.idle < 0:
 		return errors.New("-slots and -idle must not be negative")
 	}
@@ -117,8 +125,10 @@ func (o options) check() error {
 		return fmt.Errorf("unknown -kind %q: see loadgen -h", o.kind)
 	case workloads[o.workload] == nil:
 		return fmt.Errorf("unknown -workload %q: see loadgen -h", o.workload)
-	case !own && (o.slots > 0 || o.postgres != ""):
-		return errors.New("-slots and -postgres need -kind evalbroker")
+	case o.runsRealJobs() && !slices.Contains(realKinds[o.workload], o.kind), !o.runsRealJobs() && slices.Contains(runners, o.kind):
+		return fmt.Errorf("%s cannot run the %s workload", o.kind, o.workload)
+	case !own && (o.slots > 0 || o.native || o.postgres != ""):
+		return errors.New("-slots, -native and -postgres need -kind evalbroker")
 	case !own && slices.Contains([]string{"dashboard", "mixed", "restart"}, o.workload):
 		return fmt.Errorf("the %s workload needs -kind evalbroker", o.workload)
 	case !reports && (o.reports || o.progress):

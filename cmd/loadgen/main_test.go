@@ -68,15 +68,22 @@ func TestWorkloadsOnEvalbroker(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	for flags, figure := range map[string]string{
-		"-workload steady -reports -progress": "progress_delivered",
-		"-workload backlog -slots 8":          "jobs_per_s",
-		"-workload fleet":                     "jobs_per_s",
-		"-workload restart -durable":          "restart_s",
-		"-workload dashboard":                 "ack_p99_us",
-		"-workload mixed -durable":            "store_bytes_peak",
+		"-workload steady -reports -progress":   "progress_delivered",
+		"-workload backlog -slots 8":            "jobs_per_s",
+		"-workload fleet":                       "jobs_per_s",
+		"-workload steady -native -slots 8":     "jobs_per_s",
+		"-workload commands -durable -jobs 100": "jobs_per_s",
+		"-workload restart -durable":            "restart_s",
+		"-workload dashboard":                   "ack_p99_us",
+		"-workload mixed -durable":              "store_bytes_peak",
 	} {
 		wantFigure(t, "-bin "+bin+" "+flags, figure)
 	}
+}
+
+func TestRunnersWithNoServer(t *testing.T) {
+	wantFigure(t, "-kind xargs -workload commands -jobs 20", "jobs_per_s")
+	wantFigure(t, "-kind pool -workload round-trip -jobs 20", "p50_us")
 }
 
 func TestTableHasOnlyWhatWasChosen(t *testing.T) {
@@ -96,6 +103,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"-kind relay -durable":   "keeps nothing on disk",
 		"-kind relay -reports":   "-reports",
 		"-workload restart":      "-durable",
+		"-kind xargs":            "xargs cannot run the steady workload",
 		"-bin false":             "the server exited",
 		"-postgres host=x":       "want a URL",
 		"table -rows stedy":      `"stedy" is not one of steady`,

@@ -37,8 +37,7 @@ func startProcess(dir, bin string, args []string, died func(error)) (*process, e
 	p := &process{cmd: exec.Command(bin, args...), exited: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, log, log
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	// An override meant for a real broker would point this one at its store or frontend.
-	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "EVALBROKER_") })
+	p.cmd.Env = plainEnvironment()
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -49,6 +48,12 @@ func startProcess(dir, bin string, args []string, died func(error)) (*process, e
 		}
 	}()
 	return p, nil
+}
+
+// plainEnvironment leaves out the settings that are meant for a real broker, and that would
+// point a program at that one, or at its store or frontend.
+func plainEnvironment() []string {
+	return slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "EVALBROKER_") })
 }
 
 // raiseDescriptorLimit sets the limit explicitly, or Go would lower it for children.
@@ -68,8 +73,10 @@ func (p *process) kill() {
 }
 
 // lastWords returns the end of what the server printed.
-func (p *process) lastWords() string {
-	text, _ := os.ReadFile(filepath.Join(p.cmd.Dir, "output"))
+func (p *process) lastWords() string { return endOf(filepath.Join(p.cmd.Dir, "output")) }
+
+func endOf(file string) string {
+	text, _ := os.ReadFile(file)
 	return strings.TrimSpace(string(text[max(0, len(text)-4000):]))
 }
 

@@ -21,18 +21,26 @@ var (
 const postgresRow = "postgres"
 
 var rows = []row{
-	{"steady", kinds, []string{"jobs_per_s", "cpu_us_per_job"}, func(*options) {}},
+	{"steady", servers, []string{"jobs_per_s", "cpu_us_per_job"}, func(*options) {}},
 	{"durable", durables, throughput, func(o *options) { o.durable = true }},
 	{postgresRow, ours, throughput, func(*options) {}},
 	{"backlog", []string{evalbroker, relay, beanstalkd, gearmand, nats}, []string{"jobs_per_s", "bytes_per_job"}, func(o *options) { o.workload = "backlog" }},
 	{"fleet", []string{evalbroker, relay}, throughput, func(o *options) { o.workload = "fleet" }}, // the original stalls
-	{"latency", kinds, delays, func(o *options) { o.workload = "latency" }},
+	{"latency", servers, delays, func(o *options) { o.workload = "latency" }},
 	{"durable-latency", durables, delays, func(o *options) { o.workload, o.durable = "latency", true }},
-	{"fresh", kinds, throughput, func(o *options) { o.fresh = true }},
+	{"fresh", servers, throughput, func(o *options) { o.fresh = true }},
 	{"reports", []string{evalbroker, recodex}, []string{"jobs_per_s", "progress_delivered"}, func(o *options) { o.reports, o.progress = true, true }},
 	{"slots", ours, throughput, func(o *options) { o.workers, o.slots = max(o.workers/8, 1), 8 }},
+	{"native", ours, throughput, func(o *options) { o.workers, o.slots, o.native, o.durable = max(o.workers/8, 1), 8, true, true }},
 	{"restart", ours, []string{"fill_s", "restart_s"}, func(o *options) { o.workload, o.durable = "restart", true }},
 	{"dashboard", ours, []string{"ack_p99_us"}, func(o *options) { o.workload, o.durable = "dashboard", true }},
+	realRow("commands", "jobs_per_s"),
+	realRow("calls", "jobs_per_s"),
+	realRow("round-trip", "p50_us"),
+}
+
+func realRow(workload, figure string) row {
+	return row{workload, realKinds[workload], []string{figure}, func(o *options) { o.workload, o.durable = workload, o.kind == evalbroker }}
 }
 
 // A cell is one figure of one server in one row.
@@ -64,6 +72,11 @@ var targets = []target{
 	{"durable, against the relay", ourRate("durable"), rateOf("steady", relay), 0.5, false},
 	{"steady, against the relay", ourRate("steady"), rateOf("steady", relay), 0.9, false},
 	{"steady, against Gearman", ourRate("steady"), rateOf("steady", gearmand), 0, false},
+	{"native and durable, against Gearman in memory", ourRate("native"), rateOf("steady", gearmand), 1, false},
+	{"commands, against xargs", ourRate("commands"), rateOf("commands", xargs), 0.7, false},
+	{"calls, against the process pool", ourRate("calls"), rateOf("calls", pool), 0.7, false},
+	{"calls, against Ray", ourRate("calls"), rateOf("calls", ray), 4, false},
+	{"Ray's round trip, against ours", cell{"round-trip", ray, "p50_us"}, []cell{{"round-trip", evalbroker, "p50_us"}}, 2, false},
 	{"backlog, against steady", ourRate("backlog"), rateOf("steady", evalbroker), 0.8, false},
 	{"fleet, against steady", ourRate("fleet"), rateOf("steady", evalbroker), 0.7, false},
 	{"bytes for a queued job", cell{"backlog", evalbroker, "bytes_per_job"}, nil, 800, true},

@@ -132,6 +132,9 @@ func (t *table) record(r row, kind string, f figures, ok bool) (summary string) 
 }
 
 func (t *table) print(out io.Writer) error {
+	t.kinds = slices.DeleteFunc(t.kinds, func(kind string) bool {
+		return !slices.ContainsFunc(t.rows, func(r row) bool { return slices.Contains(r.kinds, kind) })
+	})
 	lines := []string{"row\tfigure\t" + strings.Join(t.kinds, "\t")}
 	for _, r := range t.rows {
 		for _, figure := range r.figures {

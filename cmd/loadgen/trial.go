@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -68,7 +69,7 @@ func (t *trial) setUp() (err error) {
 	if err != nil {
 		return err
 	}
-	if t.home, err = os.MkdirTemp(parent, "loadgen"); err != nil {
+	if t.home, err = os.MkdirTemp(parent, "loadgen"); err != nil || slices.Contains(runners, t.kind) {
 		return err
 	}
 	if t.broker, err = newBroker(t.options); err != nil {

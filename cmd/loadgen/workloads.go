@@ -19,6 +19,10 @@ var workloads = map[string]func(*trial) (figures, error){
 	"restart":   (*trial).restart,
 	"dashboard": (*trial).dashboard,
 	"mixed":     (*trial).mixed,
+
+	"commands":   (*trial).commands,
+	"calls":      (*trial).calls,
+	"round-trip": (*trial).calls,
 }
 
 // steady keeps a short queue full, then checks that every job was completed.
@@ -148,7 +152,7 @@ func (t *trial) restart() (figures, error) {
 	if err := t.startServer(); err != nil {
 		return nil, err
 	}
-	live, err := t.zeromq.liveJobs(t.ctx)
+	live, err := t.zeromq.stat(t.ctx, "queued-jobs", "jobs-in-progress")
 	if err == nil && live != t.queued {
 		err = fmt.Errorf("%d jobs were accepted, and there are %d after the restart", t.queued, live)
 	}

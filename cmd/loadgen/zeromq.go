@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -41,7 +42,7 @@ workers: {address: 127.0.0.1, port: %d, max_liveness: 100000}
 monitor: {address: 127.0.0.1, port: %d}
 http: {address: 127.0.0.1, port: %d}
 events: {address: 127.0.0.1, port: %d}
-logger: {file: %q, level: err}
+logger: {file: %q, level: %s}
 store: {%s}
 `
 
@@ -55,7 +56,11 @@ func (z *zeromqServer) command(dir string) ([]string, error) {
 	} else if z.durable {
 		store = fmt.Sprintf("engine: disk, path: %q", filepath.Join(dir, storeDir))
 	}
-	config := fmt.Sprintf(configTemplate, z.clientPort, z.workerPort, z.monitorPort, z.httpPort, z.eventPort, filepath.Join(dir, "broker"), store)
+	level := "err"
+	if z.runsRealJobs() {
+		level = "info" // as its users have it
+	}
+	config := fmt.Sprintf(configTemplate, z.clientPort, z.workerPort, z.monitorPort, z.httpPort, z.eventPort, filepath.Join(dir, "broker"), level, store)
 	if z.frontendPort != 0 {
 		config += fmt.Sprintf("notifier: {address: \"http://127.0.0.1\", port: %d, username: load, password: load}\n", z.frontendPort)
 	}
@@ -67,11 +72,18 @@ func (z *zeromqServer) prepare(ctx context.Context) error { return reach(ctx, z.
 
 func (z *zeromqServer) client(ctx context.Context) (client, error) {
 	conn, err := dialZMTP(ctx, z.clientPort)
+	if err == nil && z.native {
+		conn.send(append(protocol.Hello{}.Frames(), protocol.FeatureBundles)...)
+		if err = conn.flush(); err == nil {
+			_, err = conn.expect("evaluated-jobs")
+		}
+		conn.startBundling()
+	}
 	return &zeromqClient{zmtp: conn, varied: z.workload == "mixed"}, err
 }
 
-// liveJobs asks how many jobs are queued or running.
-func (z *zeromqServer) liveJobs(ctx context.Context) (n int, err error) {
+// stat returns the sum of some of the broker's statistics.
+func (z *zeromqServer) stat(ctx context.Context, names ...string) (n int, err error) {
 	conn, err := dialZMTP(ctx, z.clientPort)
 	if err != nil {
 		return 0, err
@@ -79,7 +91,7 @@ func (z *zeromqServer) liveJobs(ctx context.Context) (n int, err error) {
 	defer conn.close()
 	stats, err := conn.ask("get-runtime-stats", "evaluated-jobs")
 	for i := 0; err == nil && i+1 < len(stats); i += 2 {
-		if stats[i] == "queued-jobs" || stats[i] == "jobs-in-progress" {
+		if slices.Contains(names, stats[i]) {
 			var count int
 			count, err = strconv.Atoi(stats[i+1])
 			n += count
@@ -110,6 +122,7 @@ func (c *zeromqClient) awaitAccept() error {
 		switch message, err := c.receive(); {
 		case err != nil:
 			return err
+		case message[0] == "pong": // a client that has said hello gets these
 		case message[0] == "ack":
 			c.acked++
 		case message[0] == "accept" && c.acked > 0:
@@ -136,15 +149,25 @@ func (z *zeromqServer) register(ctx context.Context, group string, slots int) (*
 	if slots > 0 {
 		hello.Instance, hello.Name, hello.Slots = rand.Text(), "load-"+strings.ToLower(rand.Text()), slots
 	}
+	if z.native && slots > 0 {
+		hello.Features = []string{protocol.FeatureBundles, protocol.FeatureAhead}
+	}
 	conn.send(hello.Frames()...)
 	conn.send("ping")
 	// The pong shows that the broker has taken the init. Jobs may come before it.
 	for {
 		m, err := w.read()
-		if err != nil || m == (protocol.Pong{}) {
-			return w, err
+		if err != nil {
+			return nil, err
+		}
+		if m == (protocol.Pong{}) {
+			break
 		}
 	}
+	if hello.Features != nil {
+		conn.startBundling()
+	}
+	return w, nil
 }
 
 type zeromqWorker struct {
@@ -181,7 +204,7 @@ func (w *zeromqWorker) complete() {
 
 // read flushes before it may block, and puts a job that arrives in a slot.
 func (w *zeromqWorker) read() (protocol.Message, error) {
-	if w.r.Buffered() == 0 {
+	if !w.hasInput() {
 		if err := w.flush(); err != nil {
 			return nil, err
 		}

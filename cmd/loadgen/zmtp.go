@@ -14,6 +14,7 @@ import (
 // zmtp is a connection with the NULL mechanism (ZeroMQ RFC 23).
 type zmtp struct {
 	link
+	bundles
 	data []byte // scratch for receive
 	ends []int
 }
@@ -59,7 +60,7 @@ func (z *zmtp) frame(flags byte, data string) {
 	z.write(data)
 }
 
-func (z *zmtp) send(frames ...string) {
+func (z *zmtp) sendPlain(frames []string) {
 	last := len(frames) - 1
 	for _, f := range frames[:last] {
 		z.frame(flagMore, f)
@@ -67,7 +68,7 @@ func (z *zmtp) send(frames ...string) {
 	z.frame(0, frames[last])
 }
 
-func (z *zmtp) receive() ([]string, error) {
+func (z *zmtp) receivePlain() ([]string, error) {
 	z.data, z.ends = z.data[:0], z.ends[:0]
 	for more := true; more; {
 		var err error
