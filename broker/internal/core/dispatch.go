@@ -14,6 +14,7 @@ import (
 // place starts the runs that can start, up to the round's budget. It says whether that was all.
 func (c *Core) place() (done bool) {
 	c.ahead.Advance()
+	c.queue.Patience().Wake() // also in a pause, or the demand would count jobs that have a worker
 	if !c.env.Mode.Placing() {
 		return true
 	}

@@ -39,8 +39,8 @@ func (c *Core) done(peer string, w *fleet.Worker, m protocol.Done) {
 	} else if w != nil && !w.Can(fleet.Tokens) && w.Jobs() > 0 {
 		w.Ask() // it may have meant the job that it has
 	}
-	if m.Output.Sum != "" && w != nil {
-		c.outputs.Have(w, m.Output.Sum)
+	if w != nil {
+		c.learnFrom(w, m, own != nil, entry)
 	}
 	m.Message = clip.Noted(m.Message, c.env.Config.Limits.ResultBytes, "by limits.result_bytes")
 	noted := entry != nil && entry.Note(m)
@@ -49,7 +49,7 @@ func (c *Core) done(peer string, w *fleet.Worker, m protocol.Done) {
 		c.lateDone(m)
 	case entry.Retried: // the run has gone on without it
 	case m.Status != protocol.StatusInternalError:
-		c.conclude(r, entry, w, m)
+		c.conclude(r, entry, m)
 	case c.attempts.EndsCurrent(r, entry, own):
 		c.retries.InternalError(r, w, m)
 	case m.Token != 0:
@@ -60,6 +60,20 @@ func (c *Core) done(peer string, w *fleet.Worker, m protocol.Done) {
 	}
 	if m.Token != 0 && c.env.Commit.Trouble() == nil {
 		c.env.Commit.OnceStored(func() { c.env.Out.ToWorker(peer, protocol.Recorded{Attempt: which}.Frames()) })
+	}
+}
+
+// learnFrom notes what a done shows of its worker, also if it no longer matters to the job. Had
+// says whether the worker was known to have the attempt. The entry may be nil.
+func (c *Core) learnFrom(w *fleet.Worker, m protocol.Done, had bool, entry *records.Attempt) {
+	if m.Output.Sum != "" {
+		c.outputs.Have(w, m.Output.Sum)
+	}
+	if m.Token != 0 && (entry == nil || entry.End.Reported()) {
+		w.RepeatedDone()
+	}
+	if m.Status != protocol.StatusInternalError && (had || entry != nil && !entry.Retried) {
+		w.Finished()
 	}
 }
 
@@ -97,10 +111,7 @@ func (c *Core) keepOutput(r *jobs.Run, output protocol.Output, succeeded bool) b
 
 // conclude gives a run the outcome that one of its attempts has reported, unless that is a
 // failure which the job has retries for. The first outcome wins.
-func (c *Core) conclude(r *jobs.Run, entry *records.Attempt, w *fleet.Worker, m protocol.Done) {
-	if w != nil {
-		w.Finished()
-	}
+func (c *Core) conclude(r *jobs.Run, entry *records.Attempt, m protocol.Done) {
 	retried := c.retries.Failed(r, entry, m)
 	if retried {
 		return

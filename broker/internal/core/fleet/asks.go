@@ -16,12 +16,13 @@ type asks struct {
 	first, last uint64 // of this registration, from the counter of keys
 	at          time.Duration
 	inDoubt     bool // its last init left out a job that it may have
+	behind      bool // it has repeated a done since the last ask
 }
 
 // Ask has the worker say which jobs it has.
 func (w *Worker) Ask() {
 	a := &w.asks
-	a.at, a.last = w.fleet.Clock.Now(), w.fleet.Commit.NewKey()
+	a.at, a.last, a.behind = w.fleet.Clock.Now(), w.fleet.Commit.NewKey(), false
 	if a.first == 0 {
 		a.first = a.last
 	}
@@ -32,12 +33,17 @@ func (w *Worker) Ask() {
 	w.Send(intro)
 }
 
+// RepeatedDone notes a done that the broker has had before. A worker of the first release sends
+// its dones again at each ping. On a slow link they pile up, and an init among them is old.
+func (w *Worker) RepeatedDone() { w.asks.behind = true }
+
 // TakeAnswer returns the latest ask that an init answers, or 0. For a worker that repeats
 // no number, that can only be presumed.
 func (w *Worker) TakeAnswer(m protocol.Init) (ask uint64) {
 	a := &w.asks
 	a.inDoubt = false
 	switch {
+	case !a.numbered && a.behind:
 	case !a.numbered:
 		ask = a.last
 	case a.first <= m.Answers && m.Answers <= a.last:

@@ -28,9 +28,11 @@ func (recodex) key(w *registry.Worker) string { return peerKey + w.Peer }
 func (recodex) identify(w *Worker, a *records.Attempt) {
 	if w.SharesName() {
 		a.SoleName, a.Address = false, w.address
-	} else {
-		a.SoleName = !w.Anonymous()
+		return
 	}
+	// Just after a restart, a worker with the same name may have yet to reconnect.
+	allBack := !w.fleet.Clock.InFirstGrace() || w.fleet.Mode.NewStore()
+	a.SoleName = allBack && !w.Anonymous()
 }
 
 // A ReCodEx worker never changes its profile, so one that seems to has been replaced.

@@ -55,8 +55,8 @@ func (p *Patience) expire(r *jobs.Run) {
 	}
 }
 
-// wake lets go the runs that a new profile could run.
-func (p *Patience) wake() {
+// Wake lets go the runs that a new profile could run.
+func (p *Patience) Wake() {
 	q := p.queue
 	if p.pools == q.sched.PoolsAdded() {
 		return

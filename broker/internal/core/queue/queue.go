@@ -121,7 +121,6 @@ func (q *Queue) Drop(r *jobs.Run) {
 
 // Place hands each run that can start now to start, up to the round's budget. It says whether that was all.
 func (q *Queue) Place(start func(*jobs.Run, *fleet.Worker, *sched.Use)) (done bool) {
-	q.patience.wake()
 	for range clock.RoundBudget {
 		seq, use := q.sched.Next()
 		if use == nil {

@@ -64,12 +64,13 @@ func (rs *Retries) NeverReached(a *attempts.Attempt) {
 // was failing other jobs too, or which died with other jobs on it.
 func (rs *Retries) spare(f failure, entry *records.Attempt) bool {
 	r := f.run
-	if entry.End == records.EndLost && f.crowded {
-		return rs.queue.MostFailures(r) > 1 && rs.takeFree(r)
+	if entry.End == records.EndLost && f.crowded && rs.queue.MostFailures(r) > 1 {
+		return rs.takeFree(r)
 	}
 	if !f.wasFailing || r.Spec().Reservation != "" || r.Spec().SetsRetries() {
 		return false
 	}
-	best, _ := r.Spec().Queue().BestTrust(r.Status().Shunned())
-	return best >= fleet.Untested && rs.takeFree(r)
+	fresh, _ := r.Spec().Queue().BestTrust(r.Status().Shunned())
+	best, _ := r.Spec().Queue().BestTrust(nil)
+	return (fresh >= fleet.Untested || best == fleet.Healthy) && rs.takeFree(r)
 }

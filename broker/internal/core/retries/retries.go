@@ -141,20 +141,24 @@ func (rs *Retries) Lose(a *attempts.Attempt, why string, crowded bool) {
 // Crashed ends the attempts that a worker's last process had, and that its new one has not
 // claimed. Like an internal error, that speaks against the worker.
 func (rs *Retries) Crashed(successor *fleet.Worker, left []*attempts.Attempt) {
-	first := true
-	for _, a := range left {
-		if !a.Current() {
-			continue
-		}
-		f, name := failure{crowded: len(left) > 1}, a.Entry().Worker
-		if successor.Can(fleet.Tokens) && successor.Name() == name { // only such a name stands for one worker
-			f.worker, f.wasFailing = successor, first && successor.FailedOther(a.Run().Seq())
-			if first {
-				successor.Failed(forWorker(a.Run()))
+	failures, blamed := make([]failure, len(left)), -1
+	for i, a := range left {
+		failures[i].crowded = len(left) > 1
+		// Only a native worker's name stands for one worker.
+		if a.Current() && successor.Can(fleet.Tokens) && successor.Name() == a.Entry().Worker {
+			failures[i].worker, failures[i].wasFailing = successor, successor.FailedOther(a.Run().Seq())
+			if blamed < 0 {
+				blamed = i
 			}
-			first = false
 		}
-		rs.lose(a, "The worker "+clip.Quote(name)+" started again without the job.", f)
+	}
+	if blamed >= 0 { // one crash is one failure, however many jobs it took
+		successor.Failed(forWorker(left[blamed].Run()))
+	}
+	for i, a := range left {
+		if a.Current() {
+			rs.lose(a, "The worker "+clip.Quote(a.Entry().Worker)+" started again without the job.", failures[i])
+		}
 	}
 }
 
