@@ -154,6 +154,12 @@ func (w *world) whatIsLeft(c *core.Core) (complaint string) {
 	if left := len(jobs) + len(c.Classes(1)) + len(c.Tenants(1)); complaint == "" && (left > 0 || profiles > len(w.machines)) {
 		complaint = fmt.Sprintf("there are still %d profiles, and %v %v %v", profiles, jobs, c.Classes(1), c.Tenants(1))
 	}
+	if complaint == "" && len(w.files.references) > 0 {
+		complaint = fmt.Sprintf("files still have references: %v", w.files.references)
+	}
+	if groups, _ := c.Demand(1); complaint == "" && len(groups)+len(c.LiveBatches(1)) > 0 {
+		complaint = fmt.Sprintf("there is still a demand or a live batch: %v %v", groups, c.LiveBatches(1))
+	}
 	for _, conn := range w.host.conns {
 		w.require(len(conn.evals) == 0, "an eval never got its verdict")
 	}

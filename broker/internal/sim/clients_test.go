@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
@@ -16,6 +17,7 @@ const (
 	planOK       = "ok"
 	planFail     = "fail"
 	planFlaky    = "flaky"    // half of its attempts end in an internal error
+	planUnsure   = "unsure"   // half of its attempts fail
 	planPoison   = "poison"   // all do
 	planKiller   = "killer"   // it kills its worker's process
 	planSpoiler  = "spoiler"  // it spoils its worker's surroundings, so that it is always handed back
@@ -28,13 +30,15 @@ const (
 type clients struct {
 	*world
 	sent   []protocol.Eval
-	shared *conn // on which evals are pipelined
+	once   []protocol.Eval // those of them with that option
+	shared *conn           // on which evals are pipelined
 }
 
 func (cl *clients) act() {
 	for range pick(cl.world, 1, 1, 1, 2, 5) {
 		cl.submit(cl.drawEval())
 	}
+	cl.repeatLate()
 	if c := cl.connection(); c != nil && cl.chance(0.3) {
 		id := cl.recentID()
 		c.toBroker(pick[protocol.Message](cl.world, protocol.GetState{ID: id}, protocol.Wait{ID: id}, protocol.Locate{ID: id}, protocol.GetStats{}).Frames(), nil)
@@ -53,6 +57,9 @@ func (cl *clients) connection() *conn {
 
 func (cl *clients) submit(eval protocol.Eval) {
 	cl.sent = append(cl.sent, eval)
+	if options, _ := protocol.ParseOptions(eval.Headers); options.Once {
+		cl.once = append(cl.once, eval)
+	}
 	if cl.chance(0.1) {
 		cl.host.post(cl.host.life, func() { cl.submitOverHTTP(eval) })
 	} else if c := cl.connection(); c != nil {
@@ -123,8 +130,11 @@ func (cl *clients) drawEval() protocol.Eval {
 		return cl.recent()
 	}
 	plan := pick(cl.world, planOK, planOK, planOK, planOK, planFail, planFlaky, planPoison, planOutput, planOutput, planNested)
-	if cl.leaning(onPipelines, 0) {
+	if cl.leaning(onPipelines, 0) || cl.leaning(onRebuilds, 0) {
 		plan = planOutput
+	}
+	if cl.leaning(onRetries, 0.05) {
+		plan = pick(cl.world, planUnsure, planUnsure, planFail)
 	}
 	if cl.leaning(onBadWorkers, 0) || cl.leaning(onBadJobs, 0) {
 		plan = planOK
@@ -143,6 +153,9 @@ func (cl *clients) drawEval() protocol.Eval {
 	}
 	if cl.weather.slowLinks && cl.chance(0.25) {
 		eval.Payload = cl.enlarge(eval.Payload)
+	}
+	if len(eval.Payload) == 3 && cl.chance(0.1) { // long enough for the history to slim it
+		eval.Payload = append(eval.Payload, "0", strings.Repeat("x", 2<<10))
 	}
 	if cl.leaning(onReuse, 0.08) {
 		eval.ID = cl.recentID()
@@ -173,6 +186,9 @@ func (cl *clients) drawOptions(plan string) (o protocol.Options) {
 	for cl.leaning(onPipelines, 0.25) {
 		o.After = append(o.After, cl.knownID())
 	}
+	if cl.leaning(onRebuilds, 0) {
+		o.After = append(o.After, cl.rebuildableID())
+	}
 	switch cl.rand.IntN(12) {
 	case 0:
 		o.Timeout = 2 * time.Second
@@ -189,5 +205,7 @@ func (cl *clients) drawOptions(plan string) (o protocol.Options) {
 	if plan == planOutput && cl.chance(0.3) {
 		o.Copies = 2
 	}
+	cl.drawPolicies(&o, plan)
+	cl.drawFiles(&o)
 	return o
 }

@@ -39,9 +39,9 @@ func (l *ledger) entrust(r *run, e *execution) {
 // gone says whether the broker has cause to give up on an execution.
 func (l *ledger) gone(e *execution) bool {
 	if e.conn == nil {
-		return e.ended || e.failed || l.host.awake >= e.claimBy
+		return e.ended || e.failed || e.timedOut || l.host.awake >= e.claimBy
 	}
-	return e.ended || e.failed || l.silent(e.conn)
+	return e.ended || e.failed || e.timedOut || l.silent(e.conn)
 }
 
 func (l *ledger) silent(c *conn) bool { return l.host.awake-c.heard > l.window() }
@@ -54,17 +54,17 @@ func (l *ledger) checkCause(r *run) {
 	}
 	l.saw("second attempt")
 	l.require(slices.ContainsFunc(r.custody, l.gone), "%s runs again, though its worker has neither gone silent nor failed it", r.id)
-	if len(r.custody) == 1 && r.custody[0].costly && !l.frontend.seenDown && !l.mayBeSpared(r.custody[0]) {
+	if len(r.custody) == 1 && r.custody[0].costly && (!l.frontend.seenDown || r.setsRetries()) && !l.mayBeSpared(r.custody[0]) {
 		r.charges++
 	}
-	l.require(r.charges < l.cfg.Workers.MaxRequestFailures, "%s runs again after %d internal errors", r.id, r.charges)
+	l.require(r.charges < l.mostFailures(r), "%s runs again after %d failures", r.id, r.charges)
 	r.custody = slices.DeleteFunc(r.custody, l.gone)
 }
 
 // mayBeSpared says whether an internal error came on a job's last attempt, from a worker
 // that was failing other jobs too.
 func (l *ledger) mayBeSpared(e *execution) bool {
-	return e.suspect && e.run.status.Failures == l.cfg.Workers.MaxRequestFailures-1
+	return e.suspect && !e.run.setsRetries() && e.run.status.Failures == l.cfg.Workers.MaxRequestFailures-1
 }
 
 // checkConclusions requires that a clean stop loses no result that the broker has read.
@@ -94,6 +94,7 @@ func (e *execution) claimIsLost() bool {
 
 func (l *ledger) hear(c *conn) {
 	if c.machine != nil {
+		c.machine.heardAt = l.now
 		for _, e := range c.machine.custody {
 			e.ended = e.ended || e.conn == c && l.gone(e)
 		}
@@ -102,10 +103,8 @@ func (l *ledger) hear(c *conn) {
 }
 
 func (l *ledger) hearInit(c *conn, init protocol.Init, named []*execution) {
-	if len(c.capacities) == 0 && c.machine.native() && slices.ContainsFunc(c.machine.custody, func(e *execution) bool { return !e.ended && !e.failed && !slices.Contains(named, e) }) {
-		c.machine.worst.fail(nil)
-	}
-	if len(c.capacities) == 0 || !c.machine.undisturbedSince(l.now) {
+	crashed := len(c.capacities) == 0 && l.hearCrash(c.machine, init)
+	if !crashed && (len(c.capacities) == 0 || !c.machine.undisturbedSince(l.now)) {
 		c.machine.startRecord()
 	}
 	c.capacities = append(c.capacities, announced{l.wall(), init})
@@ -143,6 +142,7 @@ func (l *ledger) hearBye(c *conn) {
 
 func (l *ledger) hearDone(c *conn, e *execution) {
 	l.confuse(e)
+	e.doneRead = true
 	if e.done.Status == protocol.StatusOK {
 		l.succeeded[e.ID]++
 	}
@@ -151,13 +151,16 @@ func (l *ledger) hearDone(c *conn, e *execution) {
 		e.machine.record(e, false)
 		return
 	}
-	inCustody := e.conn == c && !l.gone(e)
+	inCustody := e.conn == c && !l.gone(e) && !l.mayBeTimedOut(e)
 	view, _ := l.host.core.Job(e.ID)
 	e.machine.record(e, inCustody && e == r.last && view.State == protocol.Running && view.SubmittedAt.Equal(r.request.Time()))
 	if e.done.Status == protocol.StatusInternalError {
 		e.failed, e.costly = true, e.costly || inCustody && len(e.Inputs) == 0 && !e.done.Returned
 		l.entrust(r, e)
-	} else if inCustody || e.Token == 0 {
+	} else if e.done.Status == protocol.StatusFailed && r.retriesAfter(records.EndFailed, e.done.Usage) {
+		e.failed, e.costly = true, e.costly || inCustody
+		l.entrust(r, e)
+	} else if inCustody || e.Token == 0 && !l.mayBeTimedOut(e) {
 		r.concludedIn = l.host.life
 	}
 }

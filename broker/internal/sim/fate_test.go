@@ -18,12 +18,15 @@ const (
 // A fate is what an execution really met with.
 type fate struct {
 	metBrokenWorker, metOutage, metKiller bool
-	undeliverable, cancelled              bool
+	undeliverable, cancelled, doneRead    bool
+	crashedUnder                          bool // the broker has seen its worker start again without it
 
 	forewarned bool // its worker was failing other jobs before the broker read this error
 	suspect    bool // it may have been
 	onNewcomer bool // its worker had never finished a job when it got this one
 	reports    int  // how often its done was sent
+
+	failedAt time.Duration // when the broker read its error, or saw its crash
 }
 
 // checkRerun holds a second dispatch against what became of the one before.
@@ -34,7 +37,7 @@ func (l *ledger) checkRerun(r *run, next *execution) {
 	}
 	// A ReCodEx worker's word on another run of the ID can be taken for this one.
 	confusable := len(l.byID[r.id]) > 1 && last.Token == 0
-	if !last.failed && !confusable && last.machine.undisturbedSince(last.placed) {
+	if !last.failed && !last.timedOut && !confusable && last.machine.undisturbedSince(last.placed) {
 		l.require(false, "%s, of %d bytes, is sent again, though nothing has happened to %s or its link", r.id, len(r.request), last.machine.name)
 	}
 	brokers := last.undeliverable || !l.over(l.host.upsetUntil, last.placed)
@@ -42,7 +45,7 @@ func (l *ledger) checkRerun(r *run, next *execution) {
 		r.reruns++
 	}
 	l.sawIf(r.reruns == mostFree, "job that uses up its free attempts")
-	l.require(r.reruns < mostFree+mostUndelivered+l.cfg.Workers.MaxRequestFailures, "%s runs again after %d attempts", r.id, r.reruns)
+	l.require(r.reruns < mostFree+mostUndelivered+l.mostFailures(r), "%s runs again after %d attempts", r.id, r.reruns)
 }
 
 // good says whether a job succeeds on any sound worker, with no help from another. With a
@@ -50,7 +53,7 @@ func (l *ledger) checkRerun(r *run, next *execution) {
 func (l *ledger) good(r *run) bool {
 	payload := r.request.Payload(nil)
 	return len(payload) > 0 && (payload[0] == planOK || payload[0] == planOutput && r.options.Copies < 2) &&
-		len(l.inputs(r)) == 0 && r.options.Reservation == "" && len(l.byID[r.id]) == 1
+		len(l.inputs(r)) == 0 && r.options.Reservation == "" && !r.setsRetries() && len(l.byID[r.id]) == 1
 }
 
 // checkGoodJob requires that a good job does not fail while a healthy worker that can run
@@ -63,6 +66,7 @@ func (l *ledger) checkGoodJob(r *run) {
 	switch last := r.last; {
 	case s.State == records.Succeeded:
 		l.sawIf(r.metBrokenWorker, "good job that outlasts a broken worker")
+		l.sawIf(r.metCrash, "good job that outlasts a worker that crashes")
 		l.sawIf(r.metKiller, "good job that outlasts a killer beside it")
 	case strings.Contains(s.Message, "No capable worker"):
 		for _, m := range l.machines {
@@ -83,22 +87,28 @@ func (l *ledger) checkGoodJob(r *run) {
 // unforeseeable says whether a broker could not have known better than to spend a job's
 // last attempt as it did, with a healthy worker at hand.
 func (l *ledger) unforeseeable(e *execution, healthy *machine) bool {
-	only := l.cfg.Workers.MaxRequestFailures == 1
-	switch m := e.machine; {
-	case !l.over(m.struckUntil, e.placed), e.metOutage:
-		return true
-	case !e.metBrokenWorker || !e.failed:
-		return only && !l.over(m.upsetUntil, e.placed) // any job on it may have killed it
-	case healthy.failingUntil >= e.placed || e.run.triedOn(healthy):
-		return true // the healthy worker looked no better
-	case e.forewarned:
-		return false
+	m, only := e.machine, l.cfg.Workers.MaxRequestFailures == 1
+	broken := e.metBrokenWorker && e.failed || e.crashedUnder && m.crashes && m.brokenUntil > e.placed
+	switch {
+	case e.metOutage:
+		return true // the ledger checks elsewhere that the broker excuses each outage that it can see
+	case !broken: // the worker or its link died, which the job could have caused
+		return !l.over(m.struckUntil, e.placed) || only && !l.over(m.upsetUntil, e.placed)
+	case e.forewarned: // the attempt must be given back, unless the healthy worker looked no better
+		return healthy.failingUntil >= e.failedAt || e.run.failedOn(healthy) && !healthy.provenBy(e.failedAt)
 	}
 	// The worker had shown nothing bad. A retry should still prefer one that has proved itself.
-	return only || !e.onNewcomer || !healthy.provenBy(e.placed)
+	better := healthy.provenBy(e.placed) && healthy.failingUntil < e.placed && !e.run.failedOn(healthy)
+	return only || !e.onNewcomer || !better
 }
 
-func (r *run) triedOn(m *machine) bool { return slices.Contains(r.machines, m) }
+// failedOn says whether the broker holds an attempt at the run against a machine.
+func (r *run) failedOn(m *machine) bool {
+	return slices.ContainsFunc(r.status.Attempts, func(a records.Attempt) bool {
+		e := m.ledger.executions[a.Token]
+		return a.Shun != "" && (e == nil || e.machine == m)
+	})
+}
 
 func (m *machine) provenBy(then time.Duration) bool { return m.worst.finished && m.provenAt < then }
 
@@ -126,5 +136,5 @@ func suits(r *run, worker protocol.Init) bool {
 			return false
 		}
 	}
-	return true
+	return hasFeatures(r, worker)
 }

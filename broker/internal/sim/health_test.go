@@ -14,6 +14,7 @@ const forever = time.Duration(math.MaxInt64 / 2)
 type health struct {
 	upsetUntil  time.Duration // the end of the latest harm to its process or its connection
 	struckUntil time.Duration // the same, without the harm that jobs did
+	heardAt     time.Duration // when the broker last read a message from it
 	unfitUntil  time.Duration // it could not take every job that it seemed able to
 
 	// Its record, from the dones that the broker has read. It is not always certain that
@@ -82,6 +83,7 @@ func (m *machine) record(e *execution, certain bool) {
 	}
 	if !e.failed {
 		e.forewarned, e.suspect = m.best.failedOther(e.run), m.worst.failing() || m.worst.failedOther(e.run)
+		e.failedAt = m.now
 		m.worst.fail(e.run)
 	}
 	if certain && len(e.Inputs) == 0 {
@@ -92,6 +94,35 @@ func (m *machine) record(e *execution, certain bool) {
 	if plan := e.Payload[0]; m.cfg.Scheduling.QuarantineAfter > 0 && plan != planPoison && plan != planSpoiler && !e.cancelled {
 		m.unfitUntil = forever
 	}
+}
+
+// hearCrash takes the first init of a connection. If it is from a new process, the jobs of the
+// last one count against the worker. It says whether the broker is certain to see that.
+func (l *ledger) hearCrash(m *machine, init protocol.Init) (certain bool) {
+	var left []*execution
+	for _, e := range m.custody {
+		if m.native() && !e.ended && !e.failed && e.room.Instance != init.Instance {
+			left = append(left, e)
+		}
+	}
+	if len(left) == 0 {
+		return false
+	}
+	calm := l.over(m.struckUntil, l.now) && l.over(l.host.upsetUntil, l.now)
+	for _, e := range left {
+		view, _ := l.host.core.Job(e.ID)
+		running := view.State == protocol.Running && view.SubmittedAt.Equal(e.run.request.Time()) && e == e.run.last
+		if calm && running && !l.gone(e) && e.run.concludedIn == 0 && !l.mayBeTimedOut(e) {
+			e.crashedUnder, e.forewarned, e.failedAt, certain = true, m.best.failedOther(e.run), l.now, true
+		}
+	}
+	// With several, it is not known which job the broker holds against the worker.
+	if certain && len(left) == 1 {
+		m.best.fail(left[0].run)
+	}
+	m.worst.fail(nil)
+	m.noteFailing()
+	return certain
 }
 
 func (m *machine) noteFailing() {

@@ -21,6 +21,7 @@ type host struct {
 	outbox, undelivered []func()
 	eventful            bool // the outbox has more than pongs
 
+	startedAt   time.Duration
 	nextRound   time.Duration
 	alarm       int // the serial of the round that is due
 	lastRound   time.Duration
@@ -42,8 +43,11 @@ func (h *host) start() {
 		log = zerolog.New(h.trace).Level(zerolog.InfoLevel)
 	}
 	h.core, h.conns, h.lastRound = core.New(h.cfg, log, h.wall()), map[string]*conn{}, h.now
+	h.startedAt = h.now
 	err := h.disk.Load(context.Background(), h.core.Restore)
 	h.require(err == nil, "the store does not load: %v", err)
+	h.files.references = map[string]int{}
+	h.core.SetFiles(h.files)
 	h.core.Recover(h.wall())
 	h.core.SetWatched(true)
 	h.ledger.restarted()

@@ -25,9 +25,12 @@ type ledger struct {
 	executions map[protocol.Token]*execution
 	rejected   []*submission // after they had made a run, in this life of the broker
 	loans      loans
-	succeeded  map[string]int    // by ID, the dones with OK that the broker has read
-	reported   map[string]uint64 // by ID, the latest report that the frontend has got
-	settled    *settings         // as the store has them, or nil if that is not known
+	succeeded  map[string]int             // by ID, the dones with OK that the broker has read
+	reported   map[string]uint64          // by ID, the latest report that the frontend has got
+	retriedAt  map[string][]time.Duration // by ID, when an operator retried it
+	batches    map[string][]string        // the IDs that each has ever had
+	nextAudit  time.Duration
+	settled    *settings // as the store has them, or nil if that is not known
 }
 
 // A run is a stored request, with what has become of it.
@@ -39,6 +42,10 @@ type run struct {
 	status  records.Status
 	report  *report
 
+	original *run              // whose output it rebuilds
+	outputs  []protocol.Output // its own, and then those of its rebuilds
+	unserved bool              // it has waited with no capable worker
+
 	accepted, deleted bool // a finished run can come back to the store
 	announced         bool
 	recovered         bool // by a restart
@@ -48,10 +55,9 @@ type run struct {
 	charges           int // failures that must have cost an attempt
 	concludedIn       int // the life of the broker that read its OK or FAILED
 
-	last                       *execution
-	machines                   []*machine // that it was sent to
-	reruns                     int        // in this life of the broker, apart from those that the broker or the frontend caused
-	metBrokenWorker, metKiller bool
+	last                                 *execution
+	reruns                               int // in this life of the broker, apart from those that the broker or the frontend caused
+	metBrokenWorker, metKiller, metCrash bool
 }
 
 type report struct {
@@ -64,6 +70,7 @@ func newLedger(w *world) *ledger {
 	return &ledger{
 		world: w, runs: map[uint64]*run{}, byID: map[string][]*run{}, reports: map[uint64]*report{},
 		executions: map[protocol.Token]*execution{}, succeeded: map[string]int{}, reported: map[string]uint64{},
+		retriedAt: map[string][]time.Duration{}, batches: map[string][]string{},
 	}
 }
 
@@ -105,7 +112,7 @@ func (l *ledger) landed(batch []store.Record) {
 	l.live = slices.DeleteFunc(l.live, func(r *run) bool { return r.deleted || r.finished() })
 	l.pair(finished, reports)
 	for _, r := range l.live {
-		for _, id := range r.options.After {
+		for _, id := range r.predecessors() {
 			before := l.latest(id, r.key)
 			l.require(before != nil && !before.deleted || !r.accepted, "%s is gone from the store, while %s comes after it", id, r.id)
 		}
@@ -121,6 +128,13 @@ func (l *ledger) requestLanded(record store.Record) {
 		l.logf("stored: %s is %d, of origin %d", r.id, r.key, request.Origin())
 		l.sawIf(request.Origin() == records.Found, "unknown current_job")
 		l.sawIf(request.Origin() == records.Resubmitted, "resubmitted ID")
+		l.checkOnce(r)
+		if request.Origin() == records.Rebuild {
+			l.noteRebuild(r)
+		}
+		if name := r.options.Batch; name != "" && !slices.Contains(l.batches[name], r.id) {
+			l.batches[name] = append(l.batches[name], r.id)
+		}
 		l.runs[r.key], l.byID[r.id], l.live = r, append(l.byID[r.id], r), append(l.live, r)
 	case r == nil:
 	case request == "":
@@ -150,11 +164,16 @@ func (l *ledger) statusLanded(record store.Record) []*run {
 	s, err := records.DecodeStatus(record.Value)
 	l.require(err == nil, "the status of %s cannot be read: %v", r.id, err)
 	if l.trace != nil {
-		l.logf("stored: %s (%d) is %s %q %v", r.id, r.key, s.State.Name(), s.Message, s.Attempts)
+		l.logf("stored: %s (%d) is %s %q", r.id, r.key, s.State.Name(), s.Message)
+		for _, a := range s.Attempts {
+			l.logf("\t%s on %s from %v: %v, counted %t, shuns %q", r.id, a.Worker, a.Started.Sub(epoch), a.End, a.Counted, a.Shun)
+		}
 	}
 	l.require(!s.Slim || r.archived, "%s loses its long texts before the archive has them", r.id)
 	if r.finished() {
 		l.require(sameOutcome(s, &r.status), "%s has a second outcome: %s after %s", r.id, s.State.Name(), r.status.State.Name())
+		l.require(r.hasLeft(s.Output) || r.options.KeepOutput && r.status.Output.Sum == "", "the output of %s has changed", r.id)
+		r.status.Output = s.Output
 		return nil
 	}
 	r.status = *s
@@ -167,14 +186,15 @@ func (l *ledger) statusLanded(record store.Record) []*run {
 }
 
 func (l *ledger) checkAttempts(r *run) {
-	s, limit := &r.status, l.cfg.Workers.MaxRequestFailures
+	s, limit := &r.status, l.mostFailures(r)
+	l.checkRetried(r)
 	l.require(s.Failures >= 0 && (s.Failures < limit || s.Failures == limit && r.finished()), "%s is %s after %d failures of %d", r.id, s.State.Name(), s.Failures, limit)
 	open := 0
 	for _, a := range s.Attempts {
 		if a.End == records.EndNone {
 			open++
 		}
-		l.require(!a.Counted || a.End != records.EndInternalError || !l.frontend.excuses(a.Ended) || r.dispatches > mostFree, "an outage of the frontend cost %s an attempt", r.id)
+		l.require(!a.Counted || a.End != records.EndInternalError || !l.frontend.excuses(a.Ended) || r.setsRetries() || r.dispatches > mostFree, "an outage of the frontend cost %s an attempt", r.id)
 		if e := l.executions[a.Token]; a.Counted && a.End == records.EndInternalError && e != nil && e.done != nil && len(l.byID[r.id]) == 1 {
 			l.require(!e.done.Returned || !e.failed || r.dispatches > mostFree, "a fault in a worker's surroundings cost %s an attempt", r.id)
 		}
@@ -197,7 +217,13 @@ func (l *ledger) checkOutcome(r *run) {
 	l.require(!awaited || !strings.Contains(s.Message, "workers.grace"), "the broker's own trouble failed %s: %s", r.id, s.Message)
 	l.checkGoodJob(r)
 	if s.State != records.Succeeded {
+		l.checkFailure(r)
 		return
+	}
+	l.sawIf(r.unserved && r.options.WaitForWorker > 0, "job that waited for its worker")
+	r.outputs = append(r.outputs, s.Output)
+	if r.original != nil {
+		r.original.outputs = append(r.original.outputs, s.Output)
 	}
 	l.require(l.succeeded[r.id] > 0, "%s has succeeded, though no worker said so", r.id)
 	if payload := r.request.Payload(nil); s.Result != "" && len(payload) > 0 {
@@ -239,7 +265,8 @@ func (l *ledger) pair(finished []*run, reports []*report) {
 		rep.run, finished[i].report = finished[i], rep
 	}
 	for _, r := range finished {
-		l.require(r.report != nil || l.cfg.Notifier.Address == "", "the outcome of %s is committed without its report", r.id)
+		l.require(r.original == nil || r.report == nil, "the rebuild %s is reported", r.id)
+		l.require(r.report != nil || r.original != nil || l.cfg.Notifier.Address == "", "the outcome of %s is committed without its report", r.id)
 	}
 }
 
@@ -256,6 +283,7 @@ func (l *ledger) checkCounts(o api.Overview, allStored bool) {
 	l.require(!allStored || shown == len(l.live), "%d jobs are live, and %d in the store", shown, len(l.live))
 	if allStored {
 		l.settled = &settings{o.Paused, o.Frozen, o.Reservations, o.Parked, o.Reports}
+		l.audit()
 	}
 }
 

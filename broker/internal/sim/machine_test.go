@@ -20,7 +20,8 @@ type machine struct {
 	released         bool // a native worker of the first release, which lists no features
 	upRate, downRate int  // of its link, in bytes a second; 0 for no limit
 
-	brokenUntil, cutOffUntil time.Duration
+	brokenUntil, cutOffUntil, offUntil time.Duration
+	crashes                            bool // while it is broken, it crashes under each job and restarts at once
 	health
 
 	custody []*execution // the ledger's: what the broker may take it to hold
@@ -48,17 +49,18 @@ type execution struct {
 	fate
 
 	// What the broker has been told of it.
-	conn    *conn         // on which it was last sent or claimed; nil after a restart
-	claimBy time.Duration // after a restart
-	ended   bool          // the broker has cause to think it gone, until it is claimed
-	lapsed  bool          // it was claimed after it had been gone
-	failed  bool
-	costly  bool // its failure must cost an attempt
+	conn     *conn         // on which it was last sent or claimed; nil after a restart
+	claimBy  time.Duration // after a restart
+	ended    bool          // the broker has cause to think it gone, until it is claimed
+	lapsed   bool          // it was claimed after it had been gone
+	failed   bool
+	timedOut bool // by the store
+	costly   bool // its failure must cost an attempt
 }
 
 func (w *world) buildFleet() {
 	nativeShare := pick(w, 0, 0.5, 0.5, 0.5, 1)
-	if w.weather.focus == onPipelines || w.weather.focus == onResources || w.weather.focus == onBadJobs {
+	if slices.Contains([]focus{onPipelines, onRebuilds, onResources, onFiles, onBadJobs}, w.weather.focus) {
 		nativeShare = 0.9
 	}
 	size := 1 + w.rand.IntN(5)
@@ -74,7 +76,9 @@ func (w *world) buildFleet() {
 		if w.chance(nativeShare) {
 			m.identity.Name, m.released = m.name, w.chance(0.2)
 			w.sawIf(m.released, "worker of the first release")
+			m.crashes = w.chance(0.4)
 			m.drawCapacity()
+			m.drawFeatures()
 		} else {
 			m.identity.Description = pick(w, m.name, m.name, "twin", "")
 			w.sawIf(m.identity.Description == "", "no description")
@@ -153,6 +157,7 @@ func (m *machine) connect() {
 		m.require(err == nil, "%s cannot read %q: %v", m.name, frames, err)
 		if e != nil {
 			m.checkRoom(e)
+			m.checkConcurrency(e)
 		}
 		p.receive(message, e)
 	})
@@ -162,10 +167,12 @@ func (m *machine) connect() {
 }
 
 // halt ends the worker's process, and starts another later.
-func (m *machine) halt() {
+func (m *machine) halt() { m.haltFor(pick(m.world, time.Second, 30*time.Second)) }
+
+func (m *machine) haltFor(longest time.Duration) {
 	m.conn.close()
 	m.process, m.conn = nil, nil
-	down := max(m.spell(10*ms, pick(m.world, time.Second, 30*time.Second))-m.now, ms)
+	down := max(m.spell(10*ms, longest)-m.now, m.offUntil-m.now, ms)
 	m.upset(m.now + down)
 	m.after(down, m.boot)
 }
@@ -195,6 +202,29 @@ func (m *machine) mishap() {
 	}
 }
 
+// shed puts a worker's outputs at risk: it leaves, or it loses them all.
+func (m *machine) shed() {
+	n, native := m.process.(*nativeWorker)
+	switch {
+	case !native:
+	case m.chance(0.5):
+		n.leave()
+	default:
+		for _, sum := range slices.Clone(m.outputs) {
+			n.discard(sum)
+		}
+	}
+}
+
+// crash ends a broken worker's process, which its supervisor starts again at once. The
+// broker has to cope with that, so it excuses no failure.
+func (m *machine) crash() {
+	m.saw("native worker that crashes under each job")
+	struck := m.struckUntil
+	m.haltFor(200 * ms)
+	m.struckUntil = struck
+}
+
 // ail makes the worker fail every job at once for a while. One of today's may instead
 // find the fault in its surroundings, and say so.
 func (m *machine) ail() {
@@ -219,12 +249,15 @@ func (m *machine) work(e *execution, end func(protocol.Status)) {
 		if e.run != nil {
 			e.run.metBrokenWorker = true
 		}
+		if m.crashes {
+			e.run.metCrash, end = true, func(protocol.Status) { m.crash() }
+		}
 	case !m.frontend.up() && !m.native():
 		m.saw("error while the frontend is down")
 		took, status, e.metOutage = 5*ms, protocol.StatusInternalError, true
 	case plan == planKiller:
 		end = func(protocol.Status) { m.sufferFrom(e, "job that kills its worker", m.halt) }
-	case plan == planFail:
+	case plan == planFail, plan == planUnsure && m.chance(0.5), e.run != nil && e.run.original != nil && m.chance(0.3):
 		status = protocol.StatusFailed
 	case plan == planPoison, plan == planSpoiler, plan == planFlaky && m.chance(0.5):
 		status = protocol.StatusInternalError

@@ -37,6 +37,7 @@ func (n *nativeWorker) wantsConnection() bool { return true }
 func (n *nativeWorker) send(m protocol.Message, heard func(*conn)) {
 	if c := n.conn; c.alive() {
 		c.toBroker(m.Frames(), func() {
+			c.hearOutputs(m)
 			if heard != nil {
 				heard(c)
 			}
@@ -54,7 +55,7 @@ func (n *nativeWorker) register() {
 	init, named := n.identity, slices.Clone(n.attempts)
 	init.Instance, init.Leaving = n.instance, n.leaving || n.trouble != ""
 	if n.patient() {
-		init.Features, init.Answers, init.Trouble = []string{protocol.FeatureAnswers}, n.answers, n.trouble
+		init.Features, init.Answers, init.Trouble = slices.Concat(init.Features, []string{protocol.FeatureAnswers}), n.answers, n.trouble
 	}
 	init.Transfer = protocol.Transfer{Address: n.name, Pin: "pin", Secret: n.instance}
 	for _, e := range named {
@@ -93,7 +94,11 @@ func (n *nativeWorker) tick() {
 		n.repeatDones()
 	}
 	n.repeatQuestions()
-	if n.leaving && len(n.attempts) == 0 && n.pending == 0 {
+	switch {
+	case !n.leaving || len(n.attempts) > 0 || n.pending > 0:
+	case n.takesFiles():
+		n.send(protocol.Handover{}, nil)
+	default:
 		n.bye()
 	}
 }
@@ -142,6 +147,8 @@ func (n *nativeWorker) receive(message protocol.Message, e *execution) {
 		n.answer(protocol.Locate{Sum: m.Sum}, m.Holders)
 	case protocol.Targets:
 		n.answer(protocol.Replicate{Output: protocol.Output{Sum: m.Sum, Size: outputSize}}, m.Workers)
+	case protocol.Handover:
+		n.handOver(m.Sums)
 	case protocol.Drop:
 		for _, sum := range m.Sums {
 			n.saw("dropped output")
@@ -174,6 +181,13 @@ func (n *nativeWorker) running(e *execution) bool { return n.process == n && e.d
 func (n *nativeWorker) finish(e *execution, status protocol.Status, output protocol.Output) {
 	if n.running(e) {
 		e.done = &protocol.Done{ID: e.ID, Token: e.Token, Status: status, Output: output}
+		if status != protocol.StatusOK && e.Setting.KeepOutput {
+			e.done.Output = protocol.Output{Sum: fmt.Sprintf("%064x", n.next()), Size: outputSize}
+			n.outputs = append(n.outputs, e.done.Output.Sum)
+		}
+		if status == protocol.StatusFailed {
+			e.done.Usage = protocol.Usage{Measured: true, ExitCode: failedExit}
+		}
 		if status != protocol.StatusInternalError {
 			e.done.Result = resultOf(e.Payload)
 		}

@@ -22,6 +22,7 @@ type conn struct {
 
 	heard      time.Duration // on the host's awake clock
 	capacities []announced
+	holds      []string      // the outputs that the broker knows to be on its worker
 	evals      []*submission // that wait for their verdicts
 }
 

@@ -54,7 +54,7 @@ func (o *operator) act() {
 	}
 	if o.leaning(onReservations, 0) {
 		changes = named(changes, "reserve", "renew", "release")
-	} else if o.leaning(onReuse, 0) {
+	} else if o.leaning(onReuse, 0) || o.leaning(onKeys, 0) {
 		changes = named(changes, "cancel", "retry")
 	} else if o.weather.focus == onBadWorkers || o.weather.focus == onBadJobs { // the healthy workers must stay
 		changes = named(changes, "cancel", "priority", "pause", "freeze", "replay", "discard")

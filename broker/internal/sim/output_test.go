@@ -46,6 +46,7 @@ func (l *ledger) submitted(eval protocol.Eval, read func()) *submission {
 
 func (l *ledger) retried(id string) *submission {
 	view, _ := l.host.core.Job(id)
+	l.retriedAt[id] = append(l.retriedAt[id], view.SubmittedAt.Sub(epoch))
 	return &submission{eval: protocol.Eval{ID: id}, at: view.SubmittedAt, made: true}
 }
 
@@ -55,8 +56,12 @@ func (l *ledger) judged(s *submission, reason error) {
 		for _, kind := range [][2]string{
 			{"limits.", "reject for a limit"}, {"store", "reject for the store"}, {"frozen", "reject when frozen"},
 			{"No worker", "reject for want of a worker"}, {"Another job", "conflicting ID"}, {"malformed", "malformed job"},
+			{"file store does not have", "reject for a missing file"},
 		} {
 			l.sawIf(strings.Contains(reason.Error(), kind[0]), kind[1])
+		}
+		if options, _ := protocol.ParseOptions(s.eval.Headers); options.WaitForWorker > 0 && options.Reservation == "" {
+			l.require(!strings.Contains(reason.Error(), "No worker"), "%s would wait for a worker, and is rejected: %v", s.eval.ID, reason)
 		}
 		// Verdicts carry no ID, so this and the check of an accept are what shows a wrong order.
 		if _, rest, names := strings.Cut(reason.Error(), "Another job with the ID "); names {
@@ -68,6 +73,10 @@ func (l *ledger) judged(s *submission, reason error) {
 		return
 	}
 	l.saw("accept")
+	if l.answeredByHistory(s) {
+		l.sawPolicy("once, for a finished ID", l.byID[s.eval.ID][len(l.byID[s.eval.ID])-1].request.Time())
+		return
+	}
 
 	runs := l.byID[s.eval.ID]
 	i := slices.IndexFunc(runs, func(r *run) bool { return (s.is(r) || s.mayBe(r)) && (!r.deleted || r.archived) })
@@ -147,9 +156,18 @@ func (l *ledger) toWorker(c *conn, m core.Message) *execution {
 	case protocol.Recorded:
 		l.checkRecorded(l.executions[message.Token])
 	case protocol.Cancel:
-		r := l.executions[message.Token].run
-		l.require(r.finished() || r.deleted, "an attempt at %s is cancelled before an outcome is stored", r.id)
+		e := l.executions[message.Token]
+		l.require(e.run.finished() || e.run.deleted || e.timedOut, "an attempt at %s is cancelled before an outcome or a timeout is stored", e.ID)
+	case protocol.Intro:
+		if message.Ask == 0 {
+			c.holds = nil
+		}
+	case protocol.Handover:
+		if len(message.Sums) == 0 {
+			l.checkHandedOver(c)
+		}
 	case protocol.Drop:
+		c.forget(message.Sums)
 		for _, r := range l.live {
 			for _, in := range l.inputs(r) {
 				l.require(!r.accepted || !slices.Contains(message.Sums, in.Output.Sum), "the output of %s is dropped while %s needs it", in.ID, r.id)
@@ -162,13 +180,13 @@ func (l *ledger) toWorker(c *conn, m core.Message) *execution {
 func (l *ledger) checkRecorded(e *execution) {
 	if r := e.run; e.done != nil && !r.finished() && !r.deleted {
 		a := r.status.Find(e.Token)
-		l.require(a == nil || e.done.Status == protocol.StatusInternalError && a.End != records.EndNone, "the done of %s is called recorded before its commit", r.id)
+		l.require(a == nil || a.Retried || e.done.Status == protocol.StatusInternalError && a.End != records.EndNone, "the done of %s is called recorded before its commit", r.id)
 	}
 }
 
 // inputs returns the stored outputs of the jobs that a run comes after.
 func (l *ledger) inputs(r *run) (inputs []protocol.Input) {
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(r.options.After))) {
+	for _, id := range r.predecessors() {
 		if before := l.latest(id, r.key); before != nil && before.status.Output.Sum != "" {
 			inputs = append(inputs, protocol.Input{ID: id, Output: before.status.Output})
 		}
@@ -191,7 +209,9 @@ func (l *ledger) dispatched(c *conn, m protocol.Run, token protocol.Token) *exec
 	if !suits(r, e.room) {
 		l.require(false, "%s has %v, and is sent to %s", r.id, r.request.Headers(nil), c.machine.name)
 	}
-	e.onNewcomer, r.machines = !c.machine.best.finished, append(r.machines, c.machine)
+	l.checkEndings(e)
+	l.checkSetting(e)
+	e.onNewcomer = !c.machine.best.finished
 	l.executions[token] = e
 	l.checkCause(r)
 	l.checkRerun(r, e)
@@ -205,7 +225,10 @@ func (l *ledger) checkReady(r *run, m protocol.Run, started time.Time) {
 		l.require(before != nil && before.status.State == records.Succeeded, "%s starts before %s has succeeded", r.id, id)
 		l.saw("dispatch after dependencies")
 	}
-	l.require(m.Token == 0 || slices.Equal(m.Inputs, l.inputs(r)), "%s gets the inputs %v, not %v", r.id, m.Inputs, l.inputs(r))
+	if m.Token != 0 {
+		l.checkInputs(r, m.Inputs)
+	}
+	l.checkTimes(r, started)
 	l.require(started.Sub(r.request.Time()) >= r.options.Delay, "%s starts before its delay is over", r.id)
 	l.sawIf(r.options.Reservation != "", "dispatch in a reservation")
 }

@@ -63,9 +63,11 @@ func (n *nativeWorker) bringInputs(e *execution, inputs []protocol.Input, tries 
 	}
 	sum := inputs[0].Output.Sum
 	n.ask(e, protocol.Locate{Sum: sum}, func(holders []protocol.Grant) {
+		inStore := n.files.stored[sum] && slices.ContainsFunc(holders, func(g protocol.Grant) bool { return g.Address == storeAddress })
 		switch {
-		case n.peerFor(holders, "GET", sum) != nil:
+		case n.peerFor(holders, "GET", sum) != nil, inStore:
 			n.saw("fetched input")
+			n.sawIf(inStore, "input from the file store")
 			n.take(sum)
 			n.bringInputs(e, inputs, 0)
 		case len(holders) == 0 || tries > n.cfg.Workers.MaxLiveness+1:

@@ -15,7 +15,8 @@ import (
 
 const (
 	defaultSeeds  = 200
-	shownFailures = 10
+	soakSeeds     = 2000
+	shownFailures = 40
 )
 
 var (
@@ -43,7 +44,7 @@ var exercised = []string{
 	"run that takes longer than the liveness window", "done that takes longer than the liveness window",
 	"worker that is broken from the start", "native worker that fails at once", "ReCodEx worker that fails at once",
 	"fault in a worker's surroundings", "job handed back", "job that kills its worker", "job that shuts its worker down",
-	"good job that outlasts a broken worker", "good job that outlasts a killer beside it", "job that uses up its free attempts",
+	"good job that outlasts a broken worker", "good job that outlasts a killer beside it",
 	"unlike workers", "latecomers beside steady streams", "latecomer whose tenant is busy in another pool", "latecomer that needs a whole worker",
 
 	"archive that hangs", "failed write of the archive that landed", "failed write of the archive that did not land",
@@ -57,9 +58,27 @@ var exercised = []string{
 	"succeeded", "failed", "cancelled", "gave up", "timed out", "failed dependency", "failed after the grace", "quarantine",
 	"repeated report", "parked report",
 
+	"success after a retried failure", "retried timeout", "doubled back-off",
+	"job that replaces another in its batch",
+	"fleet that goes to zero", "demand that no worker meets", "job that waited for its worker", "rebuild",
+	"job that uses up its retries, across a restart", "failure that retry_on leaves out, across a restart",
+	"dispatch after a job that did not succeed, across a restart", "two jobs with a concurrency key", "waits for its key, across a restart",
+	"job that waited for its time, across a restart", "once, for a finished ID, across a restart",
+	"job that waited for a worker in vain, across a restart", "dispatch with a rebuilt input, across a restart",
+	"waits for its dependencies", "waits for its time", "waits for its back-off", "waits for a worker to connect", "waits for a rebuild",
+	"job with files", "job with limits", "reject for a missing file",
+	"output handed over", "worker that leaves after handing an input over",
+	"native worker that crashes under each job", "good job that outlasts a worker that crashes",
+
 	"operator: cancel", "operator: retry", "operator: priority", "operator: drain", "operator: resume", "operator: pause",
 	"operator: freeze", "operator: reserve", "operator: renew", "operator: release", "operator: replay", "operator: discard",
 	"operator: not stored", "views", "only the broker's faults", "outputs expired",
+}
+
+// rare is the same for what a few hundred seeds may miss by chance.
+var rare = []string{
+	"back-off, across a restart", "failed rebuild", "once, after the history has forgotten", "input from the file store",
+	"job that uses up its free attempts",
 }
 
 func TestSimulation(t *testing.T) {
@@ -77,7 +96,11 @@ func TestSimulation(t *testing.T) {
 	if t.Failed() || *seedsFlag < defaultSeeds {
 		return
 	}
-	for _, what := range exercised {
+	required := exercised
+	if *seedsFlag >= soakSeeds {
+		required = slices.Concat(exercised, rare)
+	}
+	for _, what := range required {
 		if seen[what] == 0 {
 			t.Errorf("no seed exercised %q", what)
 		} else {

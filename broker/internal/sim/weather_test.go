@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/evalbroker/evalbroker/config"
@@ -26,17 +27,30 @@ type focus string
 const (
 	onNothing      focus = "nothing"
 	onPipelines    focus = "pipelines"
+	onRebuilds     focus = "outputs that are lost and rebuilt"
 	onResources    focus = "resources"
 	onReservations focus = "reservations"
 	onReuse        focus = "reused IDs"
+	onRetries      focus = "retries"
+	onKeys         focus = "concurrency keys"
+	onScaling      focus = "a fleet that goes to zero"
+	onFiles        focus = "files and limits"
 	onBadWorkers   focus = "workers that fail at once"
 	onBadJobs      focus = "jobs that harm their workers"
 )
+
+var foci = []focus{
+	onNothing, onNothing, onPipelines, onPipelines, onRebuilds, onResources, onReservations, onReuse,
+	onRetries, onKeys, onScaling, onFiles, onBadWorkers, onBadWorkers, onBadJobs,
+}
 
 // leaning says yes with a chance, or mostly if the seed has that focus.
 func (w *world) leaning(to focus, otherwise float64) bool {
 	if w.weather.focus == to {
 		return w.chance(0.6)
+	}
+	if w.weather.onAPolicy() { // its jobs must run, and most mixes of options keep them from it
+		otherwise /= 4
 	}
 	return w.chance(otherwise)
 }
@@ -45,7 +59,7 @@ func (w *world) drawWeather() weather {
 	others := w.chance(0.8)
 	s := weather{
 		lasts:   w.between(20*time.Second, 70*time.Second),
-		focus:   pick(w, onNothing, onNothing, onPipelines, onResources, onReservations, onReuse, onBadWorkers, onBadJobs),
+		focus:   pick(w, foci...),
 		crashes: w.chance(0.7), stops: w.chance(0.4), pauses: w.chance(0.5), badDisk: w.chance(0.6),
 		badNetwork: others && w.chance(0.8), badFleet: others && w.chance(0.7), outages: others && w.chance(0.5),
 		slowLinks: w.chance(0.35), unlike: w.chance(0.4), contest: w.chance(0.1),
@@ -54,12 +68,18 @@ func (w *world) drawWeather() weather {
 	if quiet := w.chance(0.6); quiet && (s.slowLinks || s.focus == onBadWorkers || s.focus == onBadJobs) {
 		s.crashes, s.stops, s.pauses, s.badNetwork, s.badFleet, s.outages = false, false, false, false, false, false
 	}
+	s.crashes = s.crashes || s.onAPolicy()
 	s.unlike = s.unlike || s.contest && w.chance(0.7)
 	return s
 }
 
 func (s weather) onlyTheBrokers() bool {
-	return !s.badNetwork && !s.badFleet && !s.outages && s.focus != onBadWorkers && s.focus != onBadJobs
+	harmsWorkers := slices.Contains([]focus{onBadWorkers, onBadJobs, onScaling, onPipelines, onRebuilds}, s.focus)
+	return !s.badNetwork && !s.badFleet && !s.outages && !harmsWorkers
+}
+
+func (s weather) onAPolicy() bool {
+	return s.focus == onRetries || s.focus == onKeys || s.focus == onRebuilds
 }
 
 func (w *world) drawConfig() config.Config {
@@ -67,6 +87,9 @@ func (w *world) drawConfig() config.Config {
 	cfg := config.Default()
 	cfg.Workers.MaxRequestFailures = pick(w, 1, 2, 3, 3, 5)
 	cfg.Workers.Grace = pick(w, 6*s, 20*s, 60*s)
+	if w.weather.focus == onRebuilds { // nothing is rebuilt in the grace after a restart
+		cfg.Workers.Grace = 6 * s
+	}
 	cfg.Notifier.Address = pick(w, "", "http://frontend", "http://frontend", "http://frontend")
 	cfg.Notifier.OutageLimit = pick(w, 5*s, 900*s)
 	cfg.History.MaxAge, cfg.History.MaxJobs = pick(w, 2*s, 30*s, 60*s), pick(w, 1, 5, 1000, 1000)
@@ -100,6 +123,9 @@ func (w *world) scheduleFaults() {
 		{w.weather.badNetwork, 4 * s, func() { pick(w, w.machines...).disturb() }},
 		{w.weather.badFleet, 8 * s, func() { pick(w, w.machines...).mishap() }},
 		{w.weather.focus == onBadWorkers, 40 * s, func() { pick(w, w.machines...).ail() }},
+		{w.weather.focus == onScaling, 60 * s, w.scaleToZero},
+		{w.weather.focus == onPipelines, 30 * s, func() { pick(w, w.machines...).shed() }},
+		{w.weather.focus == onRebuilds, 8 * s, func() { pick(w, w.machines...).shed() }},
 		{w.weather.slowLinks, 8 * s, func() { pick(w, w.machines...).reload() }},
 		{w.weather.slowLinks && w.weather.badNetwork, 4 * s, func() { pick(w, w.machines...).stallUplink() }},
 		{w.weather.outages, 25 * s, w.frontend.goDown},

@@ -34,6 +34,7 @@ type world struct {
 	host     *host
 	disk     *disk
 	archive  *archive
+	files    *fileStore
 	ledger   *ledger
 	machines []*machine
 	clients  *clients
@@ -47,6 +48,7 @@ func newWorld(seed uint64, trace io.Writer) *world {
 	w.weather = w.drawWeather()
 	w.cfg = w.drawConfig()
 	w.host, w.disk, w.archive, w.ledger = &host{world: w}, newDisk(w), newArchive(w), newLedger(w)
+	w.files = &fileStore{world: w, stored: map[string]bool{}}
 	w.clients, w.operator, w.frontend = &clients{world: w}, &operator{world: w, tokens: map[string]string{}, stranded: map[string]stranding{}}, &frontend{world: w}
 	return w
 }
@@ -78,6 +80,7 @@ func (w *world) run() (err error) {
 	w.during(w.between(300*ms, 2*time.Second), w.clients.act)
 	w.during(w.between(500*ms, 4*time.Second), w.operator.act)
 	w.during(2*time.Second, w.operator.look)
+	w.during(5*time.Second, w.files.sweep)
 	w.after(w.weather.lasts, w.calmDown)
 	for events := 0; !w.ended; events++ {
 		if events > mostEvents {
