@@ -50,6 +50,6 @@ func TestDashboardFiltersByEnding(t *testing.T) {
 	d.press("Filter")
 	d.see("tbody", "slow")
 	d.press("Retry all that match")
-	d.confirm("Retry the jobs")
+	d.confirm("Retry 1 job")
 	d.see(".toast", "Retried 1 job.")
 }

@@ -153,12 +153,12 @@ func TestDashboardBannersBehindAProxy(t *testing.T) {
 	d.see(".banner", "Paused")
 	d.press("Freeze")
 	d.confirm("Freeze")
-	d.see(".banner", "Frozen")
+	d.see(".banner", "Paused and frozen")
 	if overview, err := r.API().Overview(Context(t)); err != nil || !overview.Paused || !overview.Frozen {
 		t.Errorf("want a paused and frozen broker, got %+v, %v", overview, err)
 	}
 	d.press("Unfreeze")
-	d.gone(".banner", "Frozen")
+	d.gone(".banner", "frozen")
 
 	r.Kill()
 	d.see(".banner", "Connection lost")

@@ -57,7 +57,7 @@ func (r dashboardRig) pause(paused bool) {
 func TestDashboardFollowsAJob(t *testing.T) {
 	r := startDashboardRig(t, "")
 	gate, open := newGate(t)
-	d := openDashboard(t, r.URL, "overview", "status of 400")
+	d := openDashboard(t, r.URL, "overview", "status of 400", "status of 404")
 
 	d.press("Submit a job")
 	d.fill("id", "compile")
@@ -120,7 +120,7 @@ func TestDashboardFiltersCancelsAndRetries(t *testing.T) {
 	d.press("Cancel all that match")
 	d.see("dialog", "id: bulk-*")
 	d.fill("reason", "wrong tests")
-	d.confirm("Cancel the jobs")
+	d.confirm("Cancel 52 jobs")
 	d.see(".toast", "Cancelled 52 jobs")
 	if report := frontend.Await("bulk-51"); report.Status != "FAILED" || !strings.Contains(report.Message, "wrong tests") {
 		t.Errorf("the frontend got %+v, want FAILED with the reason", report)
@@ -129,7 +129,7 @@ func TestDashboardFiltersCancelsAndRetries(t *testing.T) {
 
 	d.visit("jobs?state=cancelled&id=bulk-1*")
 	d.press("Retry all that match")
-	d.confirm("Retry the jobs")
+	d.confirm("Retry 10 jobs")
 	d.see(".toast", "Retried 10 jobs")
 	d.press("Clear")
 	d.press("Retry bulk-51")
@@ -143,7 +143,7 @@ func TestDashboardFiltersCancelsAndRetries(t *testing.T) {
 	d.see("[aria-current=true]", "All")
 	d.press("Retry all that match")
 	d.see("dialog", "No filter is set")
-	d.confirm("Retry the jobs")
+	d.confirm("Retry 41 jobs")
 	d.see(".toast", "Retried 41 jobs")
 }
 
@@ -228,8 +228,9 @@ func TestDashboardReplaysParkedReports(t *testing.T) {
 	frontend.Await("one")
 	d.press("Discard two")
 	d.confirm("Discard")
+	d.see("main", "1 report parked")
 	d.press("Replay all")
-	d.confirm("Replay")
+	d.confirm("Replay 1 report")
 	frontend.Await("three")
 	d.see("main", "No report is parked")
 	if reports := frontend.Reports(); slices.ContainsFunc(reports, func(r Report) bool { return r.Job == "two" }) {

@@ -74,22 +74,32 @@ export async function getLog(path, offset) {
   return { data, next: Number(next) };
 }
 
+/**
+ * Fetches a file whole, so that a refusal or a broken transfer is an error and not a bad file.
+ * @param {string} path
+ */
+export async function getFile(path) {
+  const response = await fetch(`api/v1/${path}`, { cache: "no-store" }).catch(noAnswer);
+  if (!response.ok) throw refusal(response, await response.json().catch(() => null));
+  return response.blob().catch(() => Promise.reject(new ApiError(0, "The transfer broke off.")));
+}
+
+const noAnswer = () => Promise.reject(new ApiError(0, "The broker does not answer."));
+
+/** @type {(response: Response, body: any) => ApiError} */
+const refusal = ({ status }, body) => new ApiError(status, body?.error ?? `The answer was HTTP ${status}.`);
+
 /** @type {(path: string, init: RequestInit) => Promise<any>} */
 const request = async (path, init) => (await exchange(path, init)).body;
 
 /** @type {(path: string, init: RequestInit) => Promise<{headers: Headers, data: ArrayBuffer, body: any}>} */
 async function exchange(path, init) {
-  let response, data;
-  try {
-    response = await fetch(`api/v1/${path}`, { ...init, cache: "no-store" });
-    data = await response.arrayBuffer();
-  } catch {
-    throw new ApiError(0, "The broker does not answer.");
-  }
+  const response = await fetch(`api/v1/${path}`, { ...init, cache: "no-store" }).catch(noAnswer);
+  const data = await response.arrayBuffer().catch(noAnswer);
   // What is not JSON is a log, comes from a proxy in between, or has no body.
   const { headers } = response;
   const body = headers.get("Content-Type")?.includes("json") ? JSON.parse(new TextDecoder().decode(data)) : null;
-  if (!response.ok) throw new ApiError(response.status, body?.error ?? `The answer was HTTP ${response.status}.`);
+  if (!response.ok) throw refusal(response, body);
   return { headers, data, body };
 }
 

@@ -1,7 +1,7 @@
 // Keeps the page in step with the address and with the broker.
 
 import { get, isStandby, messageOf, statusOf } from "./api.js";
-import { patch } from "./dom.js";
+import { dropMovedRows, patch } from "./dom.js";
 import { setClock } from "./format.js";
 import { failuresPage } from "./pages/failures.js";
 import { jobPage } from "./pages/job.js";
@@ -13,6 +13,7 @@ import { reservationsPage } from "./pages/reservations.js";
 import { signIn } from "./pages/session.js";
 import { workersPage } from "./pages/workers.js";
 import { currentRoute } from "./route.js";
+import { closeDialogs } from "./ui/dialog.js";
 import { shell } from "./ui/shell.js";
 import { problem } from "./ui/widgets.js";
 
@@ -78,6 +79,7 @@ async function update(timed) {
 
   const moved = state.page !== "" && state.page !== loaded.page;
   state = loaded;
+  if (state.locked) closeDialogs();
   if (live && !state.locked && !document.hidden) timer = setTimeout(update, state.page === "job" ? 1000 : 2000, true);
   draw(timed && !moved);
   if (moved) scrollTo(0, 0);
@@ -89,7 +91,8 @@ function draw(gently) {
   const root = /** @type {HTMLElement} */ (document.getElementById("app"));
   const focused = document.activeElement;
   patch(root, state.locked ? state.view() : shell({ ...state, live, toggleLive }, state.view()), gently);
-  if (!focused?.isConnected) focusContent();
+  dropMovedRows(root);
+  if (!focused?.isConnected && document.activeElement === document.body) focusContent();
   document.title = [root.querySelector("h1")?.textContent, "evalbroker"].filter(Boolean).join(" · ");
 }
 
@@ -103,7 +106,20 @@ function toggleLive() {
   update(false);
 }
 
-addEventListener("hashchange", () => update(false));
+addEventListener("hashchange", () => {
+  closeDialogs();
+  update(false);
+});
+// By the second click of a double click, another button may have moved under the pointer.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !(event.target instanceof Element && event.target.closest("button"))) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
 addEventListener("refresh", () => update(false));
 addEventListener("redraw", () => draw(true));
 document.addEventListener("visibilitychange", () => {

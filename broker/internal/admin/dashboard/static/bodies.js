@@ -8,6 +8,7 @@
  * @property {boolean} frozen
  * @property {boolean} paused
  * @property {string} [store_error]
+ * @property {string} [report_error]
  * @property {boolean} frontend_down
  * @property {number} queued
  * @property {number} queued_bytes
@@ -99,6 +100,9 @@
  * @property {number} [exit_code]
  * @property {number} [signal]
  * @property {string} [ended_by]
+ * @property {string} [batch]
+ * @property {string} [since]
+ * @property {string} [until]
  */
 
 /**
@@ -144,9 +148,11 @@
  * @property {string} [message]
  * @property {string} created_at
  * @property {boolean} parked
+ * @property {number} [tries]
+ * @property {string} [error]
  * @property {string} [reason]
  */
 
-/** @typedef {{count: number, skipped?: number, reason?: string}} Tally */
+/** @typedef {{count: number, skipped?: number, reason?: string, also_failed?: number, also_cancelled?: number}} Tally */
 
 export {};

@@ -53,6 +53,20 @@ export function patch(parent, content, gently = false) {
 }
 
 /**
+ * Removes each row that patch has kept, if another table now has it. The focus goes with it.
+ * @param {Element} root
+ */
+export function dropMovedRows(root) {
+  for (const old of root.querySelectorAll("tr.stale")) {
+    const rows = [...root.querySelectorAll("tr:not(.stale)")];
+    const moved = rows.find((row) => drawn.get(row)?.key === drawn.get(old)?.key);
+    if (!moved) continue;
+    if (old.contains(document.activeElement)) moved.querySelector("a")?.focus({ preventScroll: true });
+    old.remove();
+  }
+}
+
+/**
  * Gives each child a key: its own, or its place, in which absent children count.
  * @param {Child} child
  * @param {string} place

@@ -82,3 +82,16 @@ export const lines = (text = "") =>
     .split("\n")
     .map((line) => line.trim())
     .filter(Boolean);
+
+/**
+ * Shortens a message such as "exit status 1: " and many lines of output. The cause is most likely at the end.
+ * @param {string} message
+ */
+export function gist(message) {
+  const most = 110;
+  const [first = "", ...rest] = lines(message);
+  const last = [...(rest.at(-1) ?? first)];
+  if (rest.length === 0 && last.length <= 2 * most) return first;
+  const [ending = ""] = first.split(": ");
+  return `${[...ending].slice(0, most / 2).join("")}: … ${last.slice(-most).join("")}`;
+}

@@ -20,6 +20,15 @@ export function go(page, query) {
   location.hash = href(page, query);
 }
 
+/**
+ * Like go, for another view of the same page. An open dialog stays.
+ * @type {(page: string, query?: Query) => void}
+ */
+export function narrow(page, query) {
+  if (location.hash !== href(page, query)) history.pushState(null, "", href(page, query));
+  refresh();
+}
+
 export function currentRoute() {
   const [page = "", ...query] = location.hash.replace(/^#\/?/, "").split("?");
   return { page: page || "overview", params: new URLSearchParams(query.join("?")) };

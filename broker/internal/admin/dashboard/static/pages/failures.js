@@ -5,8 +5,20 @@ import { h } from "../dom.js";
 import { number, plural } from "../format.js";
 import { href } from "../route.js";
 import { act, ask, tallied } from "../ui/dialog.js";
-import { cursorOf, pager, table } from "../ui/table.js";
-import { badge, button, card, chips, heading, jobLink, muted, note, when, workerLink } from "../ui/widgets.js";
+import { cursorOf, emptyPage, pager, table } from "../ui/table.js";
+import {
+  badge,
+  button,
+  card,
+  chips,
+  heading,
+  jobLink,
+  messageNote,
+  muted,
+  note,
+  when,
+  workerLink,
+} from "../ui/widgets.js";
 import { retryAll } from "./job-actions.js";
 import { actionColumn } from "./jobs.js";
 
@@ -20,9 +32,9 @@ const limit = 20;
 const reportColumns = [
   {
     label: "Job",
-    cell: (report) => [report.job ? jobLink(report.job) : muted("an error report"), note(report.message)],
+    cell: (report) => [report.job ? jobLink(report.job) : muted("an error report"), messageNote(report.message)],
   },
-  { label: "Status", kind: "s", cell: (report) => badge(report.status) },
+  { label: "It says", kind: "xs", cell: (report) => h("span.mono", {}, report.status) },
   { label: "Delivery", cell: delivery },
   { label: "Created", kind: "number s", cell: (report) => when(report.created_at) },
   { label: "Actions", kind: "action two", cell: (report) => isHeld(report) && reportActions(report) },
@@ -31,27 +43,27 @@ const reportColumns = [
 /** @type {Column<Job>[]} */
 const jobColumns = [
   { label: "Job", cell: (job) => jobLink(job.id) },
-  { label: "Message", kind: "share", cell: (job) => note(job.message) },
+  { label: "Message", kind: "share", cell: (job) => messageNote(job.message) },
   { label: "Worker", cell: (job) => workerLink(job.worker) },
-  { label: "Attempts", kind: "number xs", cell: (job) => number(job.attempts?.length ?? 0) },
+  { label: "Attempts", kind: "number xs", cell: (job) => number(job.attempts?.at(-1)?.number ?? 0) },
   { label: "Failed", kind: "number s", cell: (job) => when(job.finished_at) },
   actionColumn,
 ];
 
 /** @type {Page} */
 export async function failuresPage(params, overview) {
-  const all = params.get("reports") === "all";
+  const all = (params.get("reports") ?? (overview.report_error ? "all" : "parked")) === "all";
   const [undelivered, failed] = await Promise.all([
     get("reports", { parked: all ? null : "true", limit, cursor: cursorOf(params, "report") }),
-    get("jobs", { state: "failed", limit, cursor: cursorOf(params) }),
+    get("jobs", { state: "failed", order: "outcome", limit, cursor: cursorOf(params) }),
   ]);
   const toggle = h(
     "a",
-    { href: href("failures", { reports: all ? null : "all" }) },
+    { href: href("failures", { reports: all ? "parked" : "all" }) },
     all ? "Only the parked" : "All undelivered",
   );
   return () => [
-    heading("Failures", `${plural(overview.parked, "report")} parked · ${number(overview.reports)} being delivered`),
+    heading("Failures", `${plural(overview.parked, "report")} parked · ${number(overview.reports)} undelivered`),
     card(
       all ? "Undelivered reports" : "Parked reports",
       h(
@@ -64,7 +76,7 @@ export async function failuresPage(params, overview) {
         reportColumns,
         undelivered.reports,
         (report) => report.id,
-        all ? "Every report was delivered." : "No report is parked.",
+        emptyPage(all ? "No report waits." : "No report is parked.", undelivered.next, "report"),
       ),
       pager(undelivered.next, "report"),
     ),
@@ -72,12 +84,7 @@ export async function failuresPage(params, overview) {
       "Failed jobs",
       failed.jobs?.length > 0 &&
         button("Retry all", () => retryAll({ state: "failed" }), { kind: "small", icon: "retry" }),
-      table(
-        jobColumns,
-        failed.jobs,
-        (job) => job.id,
-        failed.next ? "None so far. The next page searches further." : "No job has failed lately.",
-      ),
+      table(jobColumns, failed.jobs, (job) => job.id, emptyPage("The history has no failed job.", failed.next)),
       pager(failed.next),
     ),
   ];
@@ -92,8 +99,9 @@ function isHeld(report) {
 }
 
 /** @param {Report} report */
-function delivery(report) {
-  return isHeld(report) ? [report.parked ? "Parked" : "Waiting", note(report.reason)] : muted("Being tried");
+function delivery({ parked, reason, error, tries = 0 }) {
+  if (parked || reason) return [badge(parked ? "parked" : "waiting"), note(reason)];
+  return error ? [badge("failing"), note(`Tried ${plural(tries, "time")}: ${error}`)] : muted("No answer yet");
 }
 
 /** @param {Report} report */
@@ -120,6 +128,10 @@ function replayAll() {
     title: "Replay all parked reports?",
     text: "Each is sent to the frontend again. Those that it still refuses are parked again.",
     confirm: "Replay",
+    async preview() {
+      const { count } = await post("reports/replay", { dry_run: true });
+      return { text: null, confirm: count ? `Replay ${plural(count, "report")}` : undefined };
+    },
     run: () => post("reports/replay").then(tallied("Replayed", "report")),
   });
 }

@@ -1,15 +1,15 @@
 // What an operator can do to jobs.
 
-import { pathOf, post } from "../api.js";
+import { get, pathOf, post, statusOf } from "../api.js";
 import { h } from "../dom.js";
-import { lines } from "../format.js";
+import { dateAndTime, lines, plural } from "../format.js";
 import { go } from "../route.js";
-import { ask, tallied } from "../ui/dialog.js";
+import { ask, fallout, tallied } from "../ui/dialog.js";
 import { button, chips } from "../ui/widgets.js";
 
-/** @import { Filter, Job } from "../bodies.js" */
+/** @import { Filter, Job, Tally } from "../bodies.js" */
 /** @import { Child } from "../dom.js" */
-/** @import { Field } from "../ui/dialog.js" */
+/** @import { Field, Question } from "../ui/dialog.js" */
 
 /** @type {Field} */
 const reasonField = { name: "reason", label: "Reason", hint: "Optional. It goes to the frontend with the failure." };
@@ -25,24 +25,40 @@ function submit() {
     title: "Submit a job",
     confirm: "Submit",
     fields: [
-      { name: "id", label: "ID", required: true },
+      { name: "id", label: "ID", hint: "Leave it empty for a new one." },
       { name: "headers", label: "Headers", type: "lines", placeholder: "env=c", hint: options },
-      { name: "payload", label: "Payload", type: "lines", hint: "One frame a line, exactly as typed." },
+      { name: "payload", label: "Payload", type: "lines", hint: "The worker gets it as one frame, such as a script." },
+      { name: "split", label: "Make each line a frame of its own", type: "checkbox" },
     ],
-    async run({ id = "", headers, payload = "" }) {
-      const frames = payload.replace(/\n+$/, "");
-      await post("jobs", { id: id.trim(), headers: lines(headers), payload: frames ? frames.split("\n") : [] });
-      go("job", { id: id.trim() });
+    warn: ({ id = "" }) => warnOfFinished(id.trim()),
+    async run({ id = "", headers, payload = "", split }) {
+      const text = payload.replaceAll("\r\n", "\n").replace(/\n+$/, "");
+      const frames = split ? text.split("\n") : [text];
+      const job = await post("jobs", {
+        id: id.trim() || undefined,
+        headers: lines(headers),
+        payload: text ? frames : [],
+      });
+      go("job", { id: job.id });
       return "The job was accepted.";
     },
   });
+}
+
+/** @param {string} id */
+async function warnOfFinished(id) {
+  const unknown = (/** @type {unknown} */ error) => (statusOf(error) === 404 ? null : Promise.reject(error));
+  const job = /** @type {Job | null} */ (id ? await get(pathOf("jobs", id)).catch(unknown) : null);
+  if (!job?.finished_at) return undefined;
+  const ended = `${job.state === "cancelled" ? "was cancelled" : job.state} on ${dateAndTime(job.finished_at)}`;
+  return `The job "${id}" ${ended}. A new run takes its place, and replaces its result.`;
 }
 
 /** @param {Job} job */
 export function cancel({ id }) {
   ask({
     title: "Cancel this job?",
-    text: [chips([id]), "It ends at once, and the jobs that wait for it fail."],
+    text: [chips([id]), "The jobs nested in it are cancelled too, and those that need it to succeed fail."],
     fields: [reasonField],
     confirm: "Cancel the job",
     danger: true,
@@ -54,7 +70,7 @@ export function cancel({ id }) {
 export function retry({ id }) {
   ask({
     title: "Run this job again?",
-    text: [chips([id]), "The new run takes the place of this one, and the frontend gets a new report."],
+    text: [chips([id]), "The new run takes the place of this one, and replaces its result."],
     confirm: "Retry",
     run: () => post(pathOf("jobs", id, "retry")).then(() => "The job is queued again."),
   });
@@ -77,26 +93,43 @@ export function changePriority({ id, priority }) {
 /** @type {(filter: Filter, jobs: string) => Child} */
 function scope(filter, jobs) {
   const terms = Object.entries(filter).flatMap(([name, value]) => (value === undefined ? [] : [`${name}: ${value}`]));
-  return terms.length
-    ? [`This covers every ${jobs} that matches, on all pages.`, chips(terms)]
-    : h("strong", {}, `No filter is set, so this covers every ${jobs}.`);
+  if (Object.entries(filter).some(([name, value]) => name !== "state" && value !== undefined)) return chips(terms);
+  return h("p", {}, `No filter is set, so this covers every ${filter.state ?? jobs} job.`);
 }
 
 /**
- * The broker refuses an empty filter, which may be a mistake. Here the operator has confirmed it.
+ * The parts of a question about all jobs that match a filter. The jobs are counted first, and
+ * any that come to match after that moment are left alone.
+ * @param {"cancel" | "retry"} action
+ * @param {[string, string]} verbs for the button, and for what was done
  * @param {Filter} filter
+ * @returns {Pick<Question, "preview" | "run">}
  */
-const explicit = (filter) => ({ ...filter, id: filter.id ?? "*" });
+function counted(action, [verb, done], filter) {
+  // The broker refuses an empty filter, which may be a mistake. Here the operator confirms it.
+  const bounded = { ...filter, id: filter.id ?? "*" };
+  return {
+    async preview() {
+      bounded.until ??= (await get("overview")).time;
+      const tally = /** @type {Tally} */ (await post(`jobs/${action}`, { filter: bounded, dry_run: true }));
+      const jobs = plural(tally.count, "job");
+      const also = fallout(tally) && ` That also ends ${fallout(tally)}.`;
+      if (tally.count === 0) return { text: h("strong", {}, `There is no job to ${action}.`) };
+      return { text: h("p", {}, h("strong", {}, `This will ${action} ${jobs}.`), also), confirm: `${verb} ${jobs}` };
+    },
+    run: ({ reason }) => post(`jobs/${action}`, { filter: bounded, reason }).then(tallied(done, "job")),
+  };
+}
 
 /** @param {Filter} filter */
 export function cancelAll(filter) {
   ask({
     title: "Cancel all jobs that match?",
-    text: scope(filter, filter.state ? "job" : "queued or running job"),
+    text: scope(filter, "queued or running"),
     fields: [reasonField],
     confirm: "Cancel the jobs",
     danger: true,
-    run: ({ reason }) => post("jobs/cancel", { filter: explicit(filter), reason }).then(tallied("Cancelled", "job")),
+    ...counted("cancel", ["Cancel", "Cancelled"], filter),
   });
 }
 
@@ -104,8 +137,8 @@ export function cancelAll(filter) {
 export function retryAll(filter) {
   ask({
     title: "Retry all jobs that match?",
-    text: scope(filter, filter.state ? "job" : "failed or cancelled job"),
+    text: scope(filter, "failed or cancelled"),
     confirm: "Retry the jobs",
-    run: () => post("jobs/retry", { filter: explicit(filter) }).then(tallied("Retried", "job")),
+    ...counted("retry", ["Retry", "Retried"], filter),
   });
 }

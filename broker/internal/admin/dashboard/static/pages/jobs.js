@@ -1,17 +1,18 @@
 // The list of jobs, with its filters.
 
-import { get } from "../api.js";
+import { get, messageOf, statusOf } from "../api.js";
 import { h } from "../dom.js";
-import { between, duration } from "../format.js";
-import { go, href } from "../route.js";
-import { field, submitted } from "../ui/dialog.js";
-import { cursorOf, pager, pageSize, table } from "../ui/table.js";
+import { between, dateAndTime, duration } from "../format.js";
+import { href, narrow } from "../route.js";
+import { field, submitted, valuesOf } from "../ui/dialog.js";
+import { cursorOf, emptyPage, pager, pageSize, table } from "../ui/table.js";
 import {
   badge,
   button,
   classLink,
   heading,
   jobLink,
+  messageNote,
   note,
   stateTabs,
   tenantLink,
@@ -20,7 +21,8 @@ import {
 } from "../ui/widgets.js";
 import { cancel, cancelAll, isLive, retry, retryAll, submitButton } from "./job-actions.js";
 
-/** @import { Job } from "../bodies.js" */
+/** @import { Filter, Job } from "../bodies.js" */
+/** @import { Child } from "../dom.js" */
 /** @import { Page } from "../route.js" */
 /** @import { Field } from "../ui/dialog.js" */
 /** @import { Column } from "../ui/table.js" */
@@ -30,6 +32,7 @@ const states = ["queued", "running", "succeeded", "failed", "cancelled"];
 /** @type {Field[]} */
 const filters = [
   { name: "id", label: "ID", placeholder: "student_*" },
+  { name: "batch", label: "Batch" },
   { name: "tenant", label: "Tenant" },
   { name: "class", label: "Class" },
   { name: "worker", label: "Worker" },
@@ -51,7 +54,11 @@ export const actionColumn = {
 
 /** @type {Column<Job>[]} */
 const columns = [
-  { label: "Job", kind: "quarter", cell: (job) => [jobLink(job.id), note(job.waiting?.reason ?? job.message)] },
+  {
+    label: "Job",
+    kind: "quarter",
+    cell: (job) => [jobLink(job.id), note(job.waiting?.reason), messageNote(job.message)],
+  },
   { label: "State", kind: "s", cell: (job) => badge(job.state) },
   { label: "Class", kind: "sixth", cell: (job) => classLink(job.class) },
   { label: "Tenant", cell: (job) => job.tenant && tenantLink(job.tenant) },
@@ -67,56 +74,89 @@ function runningTime({ attempts }) {
   return last && duration(between(last.started_at, last.ended_at));
 }
 
+/** @typedef {Record<string, string | undefined>} Terms the parts of a filter, as the address has them */
+
 /** @type {Page} */
 export async function jobsPage(params, { queued, running }) {
-  const names = ["state", ...filters.map(({ name }) => name)];
+  const names = ["state", "since", ...filters.map(({ name }) => name)];
   const query = Object.fromEntries(names.map((name) => [name, params.get(name) || undefined]));
-  const { jobs, next } = await get("jobs", { ...query, limit: pageSize, cursor: cursorOf(params) });
-
-  const { header, exit_code: code, signal, ...rest } = query;
-  const filter = {
-    ...rest,
-    headers: header ? [header] : undefined,
-    exit_code: code ? Number(code) : undefined,
-    signal: signal ? Number(signal) : undefined,
-  };
   const live = isLive(query.state ?? "");
-  const nothing = next ? "No job matches so far. The next page searches further." : "No job matches.";
+  const order = query.state && !live ? "outcome" : undefined;
+  const { jobs, next, refusal } = await get("jobs", {
+    ...query,
+    order,
+    limit: pageSize,
+    cursor: cursorOf(params),
+  }).catch((error) => (statusOf(error) === 400 ? { refusal: messageOf(error) } : Promise.reject(error)));
+
+  /** @param {(filter: Filter) => void} action gets the filter as it is typed, though Enter was not pressed */
+  const onMatches = (action) => () => {
+    const form = /** @type {HTMLFormElement} */ (document.querySelector("form.filters"));
+    action(asFilter(apply(query, valuesOf(form))));
+  };
+  const filtered = names.some((name) => name !== "state" && query[name]);
   return () => [
     heading(
       "Jobs",
-      live ? "The oldest first" : "The newest first",
+      [
+        live ? "The oldest first" : order ? "The latest to end first" : "The newest first",
+        query.since && ` · since ${dateAndTime(query.since)}`,
+      ],
       (live || !query.state) &&
-        button("Cancel all that match", () => cancelAll(filter), { kind: "danger", icon: "cancel" }),
-      !live && button("Retry all that match", () => retryAll(filter), { icon: "retry" }),
+        button("Cancel all that match", onMatches(cancelAll), { kind: "danger", icon: "cancel" }),
+      !live && button("Retry all that match", onMatches(retryAll), { icon: "retry" }),
       submitButton(),
     ),
-    stateTabs("jobs", query, states, { queued, running }),
+    stateTabs("jobs", query, states, filtered ? null : { queued, running }),
     h(
       "section.card",
       { "aria-label": "Jobs" },
-      filterForm(query),
-      table(columns, jobs, (job) => job.id, nothing),
-      pager(next),
+      filterForm(query, filtered),
+      refusal
+        ? h("p.error", { role: "alert" }, `This filter cannot be used: ${refusal}`)
+        : [table(columns, jobs, (job) => job.id, emptyPage(noMatch(query), next)), pager(next)],
     ),
   ];
 }
 
-/** @param {Record<string, string | undefined>} query */
-function filterForm(query) {
-  const { state } = query;
-  const onsubmit = submitted((values) =>
-    go("jobs", { state, ...Object.fromEntries(filters.map(({ name }) => [name, values[name]?.trim()])) }),
-  );
+/** @param {Terms} query */
+const noMatch = ({ id }) =>
+  id && !id.includes("*")
+    ? `No job matches. An ID must match whole; to find a part of one, write *${id}*`
+    : "No job matches.";
+
+/**
+ * Shows the list for what the form holds, and returns those terms.
+ * @type {(query: Terms, values: Record<string, string>) => Terms}
+ */
+function apply(query, values) {
+  const terms = {
+    ...query,
+    ...Object.fromEntries(filters.map(({ name }) => [name, values[name]?.trim() || undefined])),
+  };
+  narrow("jobs", terms);
+  return terms;
+}
+
+/** @type {(terms: Terms) => Filter} */
+const asFilter = ({ header, exit_code: code, signal, ...rest }) => ({
+  ...rest,
+  headers: header ? [header] : undefined,
+  exit_code: code ? Number(code) : undefined,
+  signal: signal ? Number(signal) : undefined,
+});
+
+/** @type {(query: Terms, filtered: boolean) => Child} */
+function filterForm(query, filtered) {
   return h(
     "form.filters",
-    { role: "search", onsubmit },
+    { role: "search", onsubmit: submitted((values) => apply(query, values)) },
     filters.map((filter) => field({ ...filter, value: query[filter.name] })),
     h(
       "div.actions",
       {},
       h("button.button", {}, "Filter"),
-      filters.some(({ name }) => query[name]) && h("a.button", { href: href("jobs", { state }) }, "Clear"),
+      filtered && h("a.button", { href: href("jobs", { state: query.state }) }, "Clear"),
     ),
   );
 }

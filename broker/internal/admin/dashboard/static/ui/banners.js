@@ -2,7 +2,8 @@
 
 import { post } from "../api.js";
 import { h } from "../dom.js";
-import { timeOfDay } from "../format.js";
+import { plural, timeOfDay } from "../format.js";
+import { href } from "../route.js";
 import { act, ask } from "./dialog.js";
 import { icon } from "./icons.js";
 import { button } from "./widgets.js";
@@ -13,11 +14,11 @@ import { button } from "./widgets.js";
 
 /** @typedef {{standby: boolean, message: string}} Outage why the broker's state cannot be read */
 
-const paused = "New jobs are accepted and running ones finish, but none starts.";
-const frozen = "New jobs are rejected. Those already accepted go on.";
+const paused = "Running jobs go on, but no other starts.";
+const frozen = "New jobs are rejected. Those already accepted are kept.";
 
-const resume = () => act(post("resume"), "Jobs start again.");
-const unfreeze = () => act(post("unfreeze"), "New jobs are accepted again.");
+const resume = () => act(post("resume"), "The pause has ended.");
+const unfreeze = () => act(post("unfreeze"), "The freeze has ended.");
 
 const pause = () =>
   ask({ title: "Pause the broker?", text: paused, confirm: "Pause", run: () => post("pause").then(() => "Paused.") });
@@ -39,7 +40,7 @@ export const switches = (overview) => [
 
 /** @type {(tone: string, symbol: Icon, title: string, text: string, action?: Child) => Child} */
 const banner = (tone, symbol, title, text, action) =>
-  h("div.banner", { class: tone }, icon(symbol), h("p", {}, h("strong", {}, title), " ", text), action);
+  h("div.banner", { class: tone, key: title }, icon(symbol), h("p", {}, h("strong", {}, title), " ", text), action);
 
 /** @type {(overview?: Overview, outage?: Outage) => Child} */
 export function banners(overview, outage) {
@@ -61,12 +62,36 @@ function outageBanner({ standby, message }, last) {
 
 /** @param {Overview} overview */
 function conditions(overview) {
-  const store = `New jobs are rejected until it recovers: ${overview.store_error}`;
+  const { store_error: storeError, report_error: reportError } = overview;
+  const store = `Until it recovers, new jobs are rejected and none starts. ${storeError}`;
   const frontend = "Reports wait for it, and so do jobs that hit an internal error.";
+  const cause = reportError ? ` The last try of a report failed: ${reportError}.` : "";
+  const undelivered = h("a.button.small", { href: href("failures", { reports: "all" }) }, "Show reports");
   return [
-    overview.store_error && banner("bad", "failures", "The store is failing.", store),
-    overview.frontend_down && banner("bad", "failures", "The frontend is down.", frontend),
-    overview.paused && banner("warn", "pause", "Paused.", paused, button("Resume", resume, { kind: "small" })),
-    overview.frozen && banner("active", "freeze", "Frozen.", frozen, button("Unfreeze", unfreeze, { kind: "small" })),
+    storeError && banner("bad", "failures", "The store is failing.", store),
+    overview.frontend_down
+      ? banner("bad", "failures", "The frontend is down.", frontend + cause, reportError && undelivered)
+      : reportError &&
+        banner(
+          "bad",
+          "failures",
+          "Reports are failing.",
+          `${plural(overview.reports, "report")} undelivered.${cause}`,
+          undelivered,
+        ),
+    modeBanner(overview),
   ];
+}
+
+/** @param {Overview} overview */
+function modeBanner(overview) {
+  const undo = [
+    overview.paused && button("Resume", resume, { kind: "small" }),
+    overview.frozen && button("Unfreeze", unfreeze, { kind: "small" }),
+  ];
+  if (overview.paused && overview.frozen) {
+    return banner("warn", "pause", "Paused and frozen.", `${paused} New jobs are rejected.`, undo);
+  }
+  if (overview.paused) return banner("warn", "pause", "Paused.", paused, undo);
+  return overview.frozen && banner("active", "freeze", "Frozen.", frozen, undo);
 }

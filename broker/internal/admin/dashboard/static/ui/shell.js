@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { compact } from "../format.js";
 import { signOutButton } from "../pages/session.js";
 import { href } from "../route.js";
+import { backupButton } from "./backup.js";
 import { banners } from "./banners.js";
 import { icon } from "./icons.js";
 
@@ -74,12 +75,7 @@ function tools({ live, outage, toggleLive }) {
   return h(
     "div.tools",
     {},
-    h(
-      "a",
-      { href: "api/v1/backup", download: true, title: "Download a backup" },
-      icon("download"),
-      h("span.label", {}, "Backup"),
-    ),
+    backupButton(),
     signOutButton(),
     h(
       "button",

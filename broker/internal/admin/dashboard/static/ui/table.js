@@ -42,6 +42,17 @@ export function table(columns, rows, keyOf, nothing) {
 export const cursorOf = (params, name = "cursor") => params.getAll(name).at(-1);
 
 /**
+ * What to say of an empty page of a list. Only an empty first page shows that the list is empty.
+ * @param {string} nothing what to say in that case
+ * @param {string | undefined} next the cursor of the following page
+ * @param {string} [name] as for cursorOf
+ */
+export function emptyPage(nothing, next, name = "cursor") {
+  if (next) return "Nothing on this page. The next page searches further.";
+  return cursorOf(currentRoute().params, name) ? "Nothing is left on this page. Go back to the previous one." : nothing;
+}
+
+/**
  * @param {string | undefined} next the cursor of the following page
  * @param {string} [name] as for cursorOf
  */

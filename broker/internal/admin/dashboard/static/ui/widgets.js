@@ -1,7 +1,7 @@
 // The small pieces that pages are made of.
 
 import { h } from "../dom.js";
-import { dateAndTime, number, relative } from "../format.js";
+import { dateAndTime, gist, number, relative } from "../format.js";
 import { href } from "../route.js";
 import { icon } from "./icons.js";
 
@@ -12,10 +12,10 @@ import { icon } from "./icons.js";
 /** The colour of each state of a job, an attempt, a worker or a report. */
 const tones = new Map(
   Object.entries({
-    good: ["succeeded", "ok", "idle", "completed"],
+    good: ["succeeded", "ok", "idle", "completed", "drained"],
     active: ["running", "busy"],
-    warn: ["queued", "draining", "internal_error", "lost"],
-    bad: ["failed", "timed_out", "quarantined", "dead", "error", "aborted"],
+    warn: ["queued", "draining", "internal_error", "lost", "waiting", "away"],
+    bad: ["failed", "timed_out", "quarantined", "dead", "error", "aborted", "parked", "failing", "stuck"],
   }).flatMap(([tone, states]) => states.map((state) => [state, tone])),
 );
 
@@ -39,6 +39,12 @@ export const clipped = (text) => h("span.clip", { title: text }, text);
  * @param {string} [text]
  */
 export const note = (text) => text && h("span.note", { title: text }, text);
+
+/**
+ * A job's message as a note: how the job ended, and the end of what it printed.
+ * @param {string} [message]
+ */
+export const messageNote = (message) => message && h("span.note", { title: message }, gist(message));
 
 /** @type {(text: string, page: string, query: Query) => Child} */
 export const link = (text, page, query) => h("a.clip", { href: href(page, query), title: text }, text);
