@@ -124,7 +124,7 @@ func (s *session) clearUp(job *Job, end *ending) {
 
 func (s *session) removeFolders(job *Job) {
 	for _, f := range job.files.folders() {
-		if !f.exists() {
+		if !f.exists() || job.files.reusable.Load() && s.files.scratch.keep(f) {
 			continue
 		}
 		if err := transfer.RemoveAll(f.path); err != nil {

@@ -3,6 +3,7 @@ package worker
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/evalbroker/evalbroker/protocol/internal/filecache"
 )
@@ -19,6 +20,7 @@ type Mount struct {
 type jobFiles struct {
 	work, inputs, output folder
 
+	reusable atomic.Bool // see [Job.ReuseFolders]
 	hasFiles bool
 	stdin    string
 	mounts   []Mount
@@ -58,6 +60,7 @@ type folder struct {
 
 	mu      sync.Mutex
 	created bool
+	origin  spare
 }
 
 func (f *folder) create() (string, error) {

@@ -28,6 +28,7 @@ type scratch struct {
 
 	mu     sync.Mutex
 	sweeps sweeps
+	spares []spare
 	live   map[*folder]sweeps // the jobs' folders, and the sweeps before each was made
 }
 
@@ -44,8 +45,7 @@ func openScratch(dir *workDir, wiped func()) (*scratch, error) {
 
 // mend needs mu. It keeps the canaries new, so that a cleaner of old files spares them.
 func (s *scratch) mend() error {
-	now := time.Now()
-	noFile, noFolder := os.Chtimes(s.file, now, now), os.Chtimes(s.empty, now, now)
+	noFile, noFolder := keepNew(s.file), keepNew(s.empty)
 	if noFile == nil && noFolder == nil {
 		return nil
 	}
@@ -62,13 +62,22 @@ func (s *scratch) mend() error {
 	return errors.Join(os.WriteFile(s.file, []byte("If this file goes, the worker knows that a cleaner was here.\n"), 0o600), os.MkdirAll(s.empty, 0o700))
 }
 
+// keepNew seldom writes, since it is called several times for each job.
+func keepNew(path string) error {
+	info, err := os.Lstat(path)
+	if now := time.Now(); err == nil && now.Sub(info.ModTime()) > watchInterval {
+		return os.Chtimes(path, now, now)
+	}
+	return err
+}
+
 // create makes a job's folder.
 func (s *scratch) create(f *folder) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.mend()
 	if err == nil {
-		err = os.Mkdir(f.path, 0o755)
+		err = s.makeFolder(f)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) { // See [Job.Paths].
 		return fmt.Errorf("making the job's folder: %w", err)
@@ -97,6 +106,7 @@ func (s *scratch) release(folders ...*folder) (files, emptyFolders bool) {
 func (s *scratch) watch(ctx context.Context) {
 	for pause(ctx, watchInterval); ctx.Err() == nil; pause(ctx, watchInterval) {
 		s.restoreFolders()
+		s.dropSpares()
 	}
 }
 

@@ -1,6 +1,8 @@
 package keeper
 
 import (
+	"bufio"
+	"encoding/binary"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -9,8 +11,11 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/evalbroker/evalbroker/protocol"
 )
 
 // A keeper takes over before main, so that any program with a Pool can be one.
@@ -26,30 +31,46 @@ func init() {
 	}
 }
 
-// keeping is the state of a keeper process.
+// The descriptors that a keeper inherits after the standard ones.
+const (
+	groupSource = 3 + iota // see [keeper.group]
+	groupSink
+	firstResident // of [residentFiles], if it is to keep a resident command
+)
+
+// keeping is the state of a keeper process. While a command runs, its [relay] has the requests
+// and the notices.
 type keeping struct {
-	env     []string
-	noInput *os.File
-	notices *gob.Encoder
-	watch   watch
+	env      []string
+	noInput  *os.File
+	requests *bufio.Reader
+	decoder  *gob.Decoder
+	notices  *bufio.Writer
+	encoder  *gob.Encoder
+	watch    watch
+	wake     [2]int // a pipe that ends a relay's goroutine
+	chunk    [64 << 10]byte
 }
 
 // keep carries out orders until their pipe closes, and then kills what is left.
-func keep(requests io.Reader, notices io.Writer) error {
+func keep(requests io.Reader, notices io.Writer) (err error) {
 	// These are caught and not ignored, because commands would inherit the latter.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signals := make(chan os.Signal, 1)
 	for _, s := range ShutdownSignals {
 		signal.Notify(signals, s)
 	}
-	noInput, err := os.Open(os.DevNull)
+	syscall.CloseOnExec(groupSource)
+	syscall.CloseOnExec(groupSink)
+	k := &keeping{env: os.Environ(), requests: bufio.NewReader(requests), notices: bufio.NewWriterSize(notices, 64<<10)}
+	k.decoder, k.encoder = gob.NewDecoder(k.requests), gob.NewEncoder(k.notices)
+	if k.noInput, err = os.Open(os.DevNull); err == nil {
+		k.wake, err = newPipe()
+	}
 	if err = errors.Join(err, adoptOrphans()); err != nil {
 		return err
 	}
-	k := &keeping{env: os.Environ(), noInput: noInput, notices: gob.NewEncoder(notices)}
-	queue := make(chan *command)
-	go k.listen(gob.NewDecoder(requests), queue)
-	for c := range queue {
+	for c := k.next(); c != nil; c = k.next() {
 		if len(signals) > 0 { // It came between two commands.
 			<-signals
 		}
@@ -59,40 +80,32 @@ func keep(requests io.Reader, notices io.Writer) error {
 		}
 		end.KeeperSignalled = len(signals) > 0
 		k.tell(notice{Exit: &end})
+		k.flush()
 	}
 	return nil
 }
 
-func (k *keeping) listen(requests *gob.Decoder, queue chan<- *command) {
-	defer close(queue)
-	latest := &command{}
+// next waits for an order. It returns nil when there will be no more.
+func (k *keeping) next() *command {
 	for {
+		if k.requests.Buffered() == 0 {
+			_, _ = pollBriefly([]unix.PollFd{{Fd: int32(syscall.Stdin), Events: unix.POLLIN}}, quickTime)
+		}
 		var r request
-		switch err := requests.Decode(&r); {
-		case err != nil:
-			latest.kill()
-			return
-		case r.Watch != nil:
-			k.watch.begin(latest, *r.Watch)
-		case r.Read:
-			reading, _ := k.watch.end()
-			k.tell(notice{Reading: &reading})
-		case r.Order == nil:
-			latest.stop(r.Grace)
-		default:
-			latest = &command{Order: *r.Order, resident: r.Resident}
-			queue <- latest
+		if k.decoder.Decode(&r) != nil {
+			return nil
+		}
+		if r.Order != nil {
+			return &command{Order: *r.Order, resident: r.Resident}
 		}
 	}
 }
 
-// tell ignores a failure: the worker is then dead, which listen acts on.
-func (k *keeping) tell(n notice) { _ = k.notices.Encode(n) }
+// tell and flush ignore a failure: the worker is then dead, which the end of its requests shows.
+func (k *keeping) tell(n notice) { _ = k.encoder.Encode(&n) }
+func (k *keeping) flush()        { _ = k.notices.Flush() }
 
 func (k *keeping) run(c *command) (end Exit, err error) {
-	if c.resident {
-		return k.runResident(c)
-	}
 	input := k.noInput
 	if c.Stdin != "" {
 		if input, err = os.Open(c.Stdin); err != nil {
@@ -100,27 +113,40 @@ func (k *keeping) run(c *command) (end Exit, err error) {
 		}
 		defer input.Close()
 	}
-	files := []uintptr{input.Fd()}
-	var streams [3]*stream // descriptors 1, 2 and 3
-	for i := range streams {
-		if streams[i], err = newStream(); err != nil {
-			return end, fmt.Errorf("starting the command: %w", err)
+	if c.resident {
+		return k.runResident(c)
+	}
+	r := k.newRelay(c)
+	defer r.close()
+	if err := r.openStreams(); err != nil {
+		return end, fmt.Errorf("starting the command: %w", err)
+	}
+	files := []uintptr{input.Fd(), uintptr(r.sinks[0]), uintptr(r.sinks[1]), uintptr(r.sinks[2])}
+	return k.start(c, files, func(pid int) {
+		ended := -1
+		// Meanwhile no orphan is reaped, which a limit would count, and no sandbox is traced.
+		if c.Sandbox == nil && c.Limits == (protocol.Limits{}) {
+			if ended = openEnd(pid); ended >= 0 {
+				defer syscall.Close(ended)
+			}
 		}
-		defer streams[i].close()
-		files = append(files, streams[i].sink.Fd())
-	}
-	var readers sync.WaitGroup
-	end, err = c.run(&syscall.ProcAttr{Dir: c.Dir, Env: k.environment(c), Files: files}, func(group int) {
-		k.tell(notice{Group: group})
-		readers.Go(func() { eachChunk(streams[0], func(chunk []byte) { k.tell(notice{Stdout: chunk}) }) })
-		readers.Go(func() { eachChunk(streams[1], func(chunk []byte) { k.tell(notice{Stderr: chunk}) }) })
-		readers.Go(func() { eachLine(streams[2], func(line string) { k.tell(notice{Progress: line}) }) })
+		r.begin(ended)
 	})
-	for _, s := range streams {
-		s.finish()
-	}
-	readers.Wait()
-	return end, err
+}
+
+// start runs a command, and leaves its process group for the worker to find if the keeper dies.
+func (k *keeping) start(c *command, files []uintptr, started func(pid int)) (Exit, error) {
+	var group []byte
+	defer func() {
+		if group != nil {
+			_, _ = syscall.Read(groupSource, group)
+		}
+	}()
+	return c.run(&syscall.ProcAttr{Dir: c.Dir, Env: k.environment(c), Files: files}, func(pid int) {
+		group = binary.NativeEndian.AppendUint32(nil, uint32(pid))
+		_, _ = syscall.Write(groupSink, group)
+		started(pid)
+	})
 }
 
 func (k *keeping) environment(c *command) []string {

@@ -9,6 +9,7 @@
 package keeper
 
 import (
+	"encoding/binary"
 	"encoding/gob"
 	"fmt"
 	"io"
@@ -85,7 +86,6 @@ type request struct {
 
 // A notice is one of the things that a keeper tells its worker. Exit comes last.
 type notice struct {
-	Group          int // the process group of the command that has started
 	Stdout, Stderr []byte
 	Progress       string
 	Reading        *Reading
@@ -98,17 +98,29 @@ type keeper struct {
 	leash    io.Closer
 	requests *gob.Encoder
 	notices  *gob.Decoder
+	// group is a pipe that holds the process group of the command that runs. It is read only if the
+	// keeper dies, so that the start of a command need not wake the worker.
+	group *os.File
 }
 
-func startKeeper(env []string, files ...*os.File) (*keeper, error) {
+func startKeeper(env []string, files ...*os.File) (_ *keeper, err error) {
 	path, err := executable()
 	if err != nil {
 		return nil, err
 	}
+	group, groupSink, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if _ = groupSink.Close(); err != nil {
+			_ = group.Close()
+		}
+	}()
 	// A session of its own keeps the keeper and its jobs from the terminal's signals.
 	process := &exec.Cmd{
 		Path: path, Args: []string{keeperName}, Env: append([]string{}, env...), // A nil Env would be the worker's.
-		Stderr: os.Stderr, ExtraFiles: files, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		Stderr: os.Stderr, ExtraFiles: append([]*os.File{group, groupSink}, files...), SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	in, err := process.StdinPipe()
 	if err != nil {
@@ -119,26 +131,21 @@ func startKeeper(env []string, files ...*os.File) (*keeper, error) {
 		_ = in.Close()
 		return nil, err
 	}
-	return &keeper{process, in, gob.NewEncoder(in), gob.NewDecoder(out)}, process.Start()
+	return &keeper{process, in, gob.NewEncoder(in), gob.NewDecoder(out), group}, process.Start()
 }
 
 // await follows the keeper's order to its end.
 func (k *keeper) await(out Output) (*Exit, error) {
-	group := 0
 	for {
 		var n notice
 		switch err := k.notices.Decode(&n); {
 		case err != nil:
-			if group != 0 {
-				_ = syscall.Kill(-group, syscall.SIGKILL)
-			}
+			k.killGroup()
 			return nil, fmt.Errorf("the job's keeper process has died: %w", err)
 		case n.Exit != nil:
 			return n.Exit, nil
 		case n.Reading != nil:
 			out.reading(*n.Reading)
-		case n.Group != 0:
-			group = n.Group
 		case n.Stdout != nil && out.Stdout != nil:
 			_, _ = out.Stdout.Write(n.Stdout)
 		case n.Stderr != nil && out.Stderr != nil:
@@ -146,6 +153,15 @@ func (k *keeper) await(out Output) (*Exit, error) {
 		case n.Progress != "" && out.Progress != nil:
 			out.Progress(n.Progress)
 		}
+	}
+}
+
+// killGroup does what it can for a keeper that has died.
+func (k *keeper) killGroup() {
+	_ = k.process.Process.Kill() // Its end of the pipe must be closed, or the read could wait.
+	var group uint32
+	if binary.Read(k.group, binary.NativeEndian, &group) == nil {
+		_ = syscall.Kill(-int(group), syscall.SIGKILL)
 	}
 }
 
@@ -158,4 +174,5 @@ func (k *keeper) dismiss() { _ = k.leash.Close() }
 func (k *keeper) close() {
 	k.dismiss()
 	_ = k.process.Wait()
+	_ = k.group.Close()
 }

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -65,3 +67,18 @@ func (*Gauge) Read() (cpu time.Duration, memory int64) { return 0, 0 }
 
 // Close does nothing.
 func (*Gauge) Close() {}
+
+// newPipe needs no lock against a fork, since a keeper does both on one thread.
+func newPipe() (ends [2]int, err error) {
+	if err = syscall.Pipe(ends[:]); err == nil {
+		syscall.CloseOnExec(ends[0])
+		syscall.CloseOnExec(ends[1])
+	}
+	return ends, err
+}
+
+func pollBriefly(fds []unix.PollFd, limit time.Duration) (int, error) {
+	return unix.Poll(fds, int(limit.Milliseconds()))
+}
+
+func openEnd(int) int { return -1 }

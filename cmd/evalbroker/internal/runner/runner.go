@@ -90,6 +90,10 @@ func (r *Runner) Handle(ctx context.Context, job *worker.Job) (string, error) {
 	job.SetUsage(end.usage())
 	failure := end.failure()
 	if failure == nil {
+		// Only Linux lets a keeper find every process.
+		if keeper.EnforcesLimits && !end.Survivors && ctx.Err() == nil {
+			job.ReuseFolders()
+		}
 		// A job that obeys SIGTERM may exit 0 with half of its work done.
 		return string(result.kept), ctx.Err()
 	}
