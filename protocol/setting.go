@@ -19,6 +19,8 @@ type Setting struct {
 	Row        string        // its row of a table, as a JSON object
 	Endings    []Ending      // of the jobs that it comes after whatever their outcome
 	Original   string        // the job whose lost output this one rebuilds; the handler sees that ID
+
+	Reservation string // the one that it runs in; see [FeatureReservations]
 }
 
 // An Ending is the outcome of a job that another comes after.
@@ -41,6 +43,7 @@ func (s Setting) appendFields(frames []string) []string {
 	frames = appendField(frames, "kill_grace", s.KillGrace)
 	frames = appendField(frames, "keep_output", s.KeepOutput)
 	frames = appendField(appendField(frames, "index", s.Index), "row", s.Row)
+	frames = appendField(frames, "reservation", s.Reservation)
 	return appendField(appendEach(frames, "ending", s.Endings), "original", s.Original)
 }
 
@@ -62,6 +65,8 @@ func (s *Setting) read(key, value string) (err error) {
 		s.Index = value
 	case "original":
 		s.Original = value
+	case "reservation":
+		s.Reservation = value
 	case "row":
 		s.Row = value
 	case "ending":

@@ -85,7 +85,7 @@ func (a Attempt) append(frames []string, command string) []string {
 }
 
 // ParseToWorker reads a [Pong], [Intro], [Run], [Welcome], [Cancel], [Recorded], [Recall],
-// [Located], [Targets], [Drop], [Handover], or a [Reject] of the worker's [Init].
+// [Located], [Targets], [Drop], [Handover], [Reservations], or a [Reject] of the worker's [Init].
 func ParseToWorker(frames []string) (Message, error) {
 	if len(frames) == 0 {
 		return nil, errEmpty
@@ -114,6 +114,8 @@ func ParseToWorker(frames []string) (Message, error) {
 		return parseTargets(frames)
 	case "handover":
 		return parseSums(frames, func(sums []string) Message { return Handover{sums} })
+	case "reservations":
+		return Reservations{from(frames, 1)}, nil
 	case "drop":
 		return parseSums(frames, func(sums []string) Message { return Drop{sums} })
 	}

@@ -30,7 +30,7 @@ func (s *session) advanceLine() {
 		return
 	}
 	left := protocol.AheadLimit - time.Since(l.waiting[0].since)
-	if left <= 0 || s.stopping || s.quitting != nil || s.trouble.reason != "" {
+	if left <= 0 || s.stopping || s.quitting != nil || s.obstacle() != "" {
 		s.giveLineBack()
 		return
 	}

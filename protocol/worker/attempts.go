@@ -15,6 +15,8 @@ type attempt struct {
 	ahead     bool      // it was sent to wait for a slot
 	cancelled bool      // by the broker, which then tells monitors itself
 
+	reservation Reservation
+
 	units    []unit
 	hasUnits bool
 	granted  chan struct{} // closed once it has them
@@ -33,7 +35,7 @@ func (s *session) start(run protocol.Run) {
 		s.backlog = append(s.backlog, run)
 		return
 	}
-	a := &attempt{Attempt: key, ahead: run.Ahead}
+	a := &attempt{Attempt: key, ahead: run.Ahead, reservation: s.reserved.join(run.Setting.Reservation)}
 	s.attempts[key] = a
 	if run.Ahead {
 		s.line.waiting = append(s.line.waiting, waitingRun{a, run, time.Now()})
@@ -60,6 +62,7 @@ func (s *session) finish(end ending) {
 	s.running, s.idleSince = s.running-1, time.Now()
 	s.units.release(a)
 	s.noteEnding(end.err) // before the done, which frees a slot
+	s.registerChanges()
 	done, steps := end.done(s.broker.terms.Load().ResultBytes)
 	if a.Token != 0 {
 		done.Took = time.Since(a.started).Truncate(time.Microsecond)

@@ -56,6 +56,7 @@ func (s *session) newJob(ctx context.Context, run protocol.Run) *Job {
 // execute takes an attempt from its inputs to its output, on its own goroutine.
 func (s *session) execute(ctx context.Context, a *attempt, run protocol.Run) {
 	job := s.newJob(ctx, run)
+	job.Reservation = a.reservation
 	end := ending{attempt: a, err: Internal(errors.New("the handler ended its goroutine without returning"))}
 	defer func() {
 		if cause := recover(); cause != nil {

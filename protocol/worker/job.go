@@ -57,7 +57,7 @@ type Job struct {
 	// Brokers are the addresses for a client that submits nested jobs: the hosts of
 	// [Config.Brokers], with the broker's clients port. A port that needs CURVE is left out.
 	Brokers []string
-	// Reservation is set only for a worker that has protocol.FeatureReservations.
+	// Reservation is set only for a worker that has [protocol.FeatureReservations].
 	Reservation Reservation
 
 	Number    int               // of this attempt, from 1; 0 from a broker that does not say

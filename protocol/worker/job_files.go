@@ -53,6 +53,10 @@ func (j *Job) InputDir() (string, error) { return j.files.inputs.create() }
 // after a failure too.
 func (j *Job) OutputDir() (string, error) { return j.files.output.create() }
 
+// Paths returns where [Job.InputDir] and [Job.OutputDir] are, without making either. A handler
+// whose job has made the output folder itself must call OutputDir afterwards, to have it kept.
+func (j *Job) Paths() (inputs, output string) { return j.files.inputs.path, j.files.output.path }
+
 // A folder is created on first use, so a job that needs no files touches no disk.
 type folder struct {
 	path    string

@@ -28,7 +28,8 @@ func (s *session) register() {
 	}
 	init, capacity := s.identity, s.capacity.Load()
 	init.Slots, init.Resources, init.Units, init.Transfer = capacity.Slots, capacity.Resources, capacity.Units, s.transfer
-	init.Leaving, init.Trouble, init.Answers = s.stopping || s.trouble.reason != "", s.trouble.reason, s.ask
+	init.Trouble, init.Answers = s.obstacle(), s.ask
+	init.Leaving = s.stopping || init.Trouble != ""
 	for key := range s.attempts {
 		if key.Token == 0 {
 			init.CurrentJob = key.ID

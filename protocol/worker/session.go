@@ -33,6 +33,7 @@ type session struct {
 	line       line
 	running    int // attempts whose goroutines have not returned
 	units      unitLocks
+	reserved   reservations
 	trouble    trouble
 	handover   handover
 	idleSince  time.Time // when the worker started, or last ended a job
@@ -185,6 +186,8 @@ func (s *session) receive(frames []string, open bool) {
 		for _, sum := range m.Sums {
 			s.files.drop(sum)
 		}
+	case protocol.Reservations:
+		s.reserved.keepOnly(m.Names)
 	case protocol.Handover:
 		s.takeHandover(m)
 	}

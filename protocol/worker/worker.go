@@ -55,6 +55,9 @@ type Config struct {
 	// TransferAddress is the HOST or HOST:PORT that peers use, if it differs.
 	TransferAddress string
 
+	// SetUp, if set, is called before the worker connects, with the folder that will hold the
+	// jobs' folders. Its error ends [Worker.Run]. It must return soon after ctx ends.
+	SetUp func(ctx context.Context, dir string) error
 	// Check, if set, says why the worker could not run a job now. It is called after a
 	// [Trouble], with growing pauses, and the worker takes jobs again once it returns nil.
 	// It must return soon after ctx ends.
@@ -90,7 +93,8 @@ type Worker struct {
 	handler Handler
 	dialer  *link.Dialer
 
-	capacity atomic.Pointer[Capacity]
+	offer    offer
+	capacity atomic.Pointer[Capacity] // less the slots that are withheld
 	changed  chan struct{}
 	stopped  chan struct{}
 	stop     sync.Once
@@ -133,8 +137,7 @@ func (w *Worker) SetCapacity(c Capacity) error {
 	for name, units := range c.Units {
 		c.Units[name] = slices.Clone(units)
 	}
-	w.capacity.Store(&c)
-	ring(w.changed)
+	w.changeOffer(func(o *offer) { o.whole = c })
 	return nil
 }
 
@@ -157,6 +160,9 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	defer dir.close()
+	if goOn, err := w.setUp(ctx, dir.jobs); !goOn {
+		return err
+	}
 	name := cmp.Or(w.config.Name, dir.defaultName())
 	log := w.config.Log.With().Str("worker", name).Logger()
 	broker := newBroker(func() { ring(w.changed) })

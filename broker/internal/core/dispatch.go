@@ -49,14 +49,14 @@ func (c *Core) send(a *attempts.Attempt) {
 		c.retries.TakeBack(a, "")
 		return
 	}
-	c.attempts.Send(a, c.outputs.Inputs().List(a.Run()), c.setting(a.Run()))
+	c.attempts.Send(a, c.outputs.Inputs().List(a.Run()), c.setting(a.Run(), a.Worker()))
 }
 
 // setting returns what a run's next attempt gets besides its payload and its inputs.
-func (c *Core) setting(r *jobs.Run) protocol.Setting {
+func (c *Core) setting(r *jobs.Run, w *fleet.Worker) protocol.Setting {
 	spec := r.Spec()
 	s := protocol.Setting{Number: r.Status().Omitted + len(r.Attempts()), Limits: spec.Limits, KillGrace: spec.KillGrace, KeepOutput: spec.KeepOutput}
-	s.Original = outputs.Original(r)
+	s.Original, s.Reservation = outputs.Original(r), c.reservations.NameFor(r, w)
 	if slices.Contains(spec.Zero, "kill_grace") {
 		s.KillGrace = -1
 	}

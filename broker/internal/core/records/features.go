@@ -14,12 +14,14 @@ const (
 
 	FilesFeature  = featurePrefix + protocol.FeatureFiles
 	LimitsFeature = featurePrefix + protocol.FeatureLimits
+
+	ReservationsFeature = featurePrefix + protocol.FeatureReservations
 )
 
-// WithFeatures returns a worker's headers, and after them its features that a job can need.
+// WithFeatures returns a worker's headers, and after them its features that decide what it is sent.
 func WithFeatures(headers, features []string) []string {
 	headers, _ = SplitFeatures(headers)
-	for _, header := range []string{FilesFeature, LimitsFeature} {
+	for _, header := range []string{FilesFeature, LimitsFeature, ReservationsFeature} {
 		if slices.Contains(features, header[len(featurePrefix):]) {
 			headers = append(headers, header)
 		}

@@ -19,7 +19,8 @@ type Config struct {
 	// Explain may reword why a set-up has failed.
 	Explain func(error) error
 	// Lacking is told how many processes are missing from the pool's size, and why the latest set-up
-	// has failed if it has, whenever either changes. It must not call the pool.
+	// has failed if it has, whenever either changes. While set-ups are quick, it is told of none.
+	// It must not call the pool.
 	Lacking func(n int, fault error)
 
 	SetUpTimeout  time.Duration
@@ -53,6 +54,7 @@ type Pool struct {
 	told     [2]int        // how many were lacking, and the failures, at the last call of Lacking
 	failures int           // set-ups that have failed
 	fault    error         // of the latest set-up
+	quick    bool          // the latest set-up has succeeded within quickSetUp
 	pause    time.Duration // before the latest restart
 	changed  chan struct{} // closed at the next change, if anyone waits for it
 }
@@ -194,7 +196,11 @@ func (p *Pool) settle() {
 		p.starting++
 		p.tenders.Go(func() { p.tend(slot) })
 	}
-	if now := [2]int{max(p.size-p.ready, 0), p.failures}; now != p.told {
+	lacking := max(p.size-p.ready, 0)
+	if p.quick {
+		lacking = 0
+	}
+	if now := [2]int{lacking, p.failures}; now != p.told {
 		p.told = now
 		p.config.Lacking(now[0], p.fault)
 	}

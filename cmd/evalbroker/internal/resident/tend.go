@@ -10,14 +10,18 @@ const (
 	// spareTime is how long a process beyond the pool's size may be idle.
 	spareTime = 30 * time.Second
 
+	// quickSetUp is how long a job may as well wait for a process, rather than run elsewhere.
+	quickSetUp = time.Second
+
 	// The pause after a process that has served no job doubles from the first to the longest.
 	firstPause, longestPause = 250 * time.Millisecond, 15 * time.Second
 )
 
 // tend follows one process from its start to its end, on a goroutine of its own.
 func (p *Pool) tend(slot int) {
+	began := time.Now()
 	process, err := p.setUp(slot)
-	if p.admit(process, err); err == nil {
+	if p.admit(process, time.Since(began), err); err == nil {
 		p.follow(process)
 		process.close()
 	}
@@ -51,10 +55,11 @@ func (p *Pool) setUp(slot int) (*Process, error) {
 }
 
 // admit ends a set-up.
-func (p *Pool) admit(process *Process, fault error) {
+func (p *Pool) admit(process *Process, took time.Duration, fault error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer p.wake()
+	p.quick = fault == nil && took < quickSetUp
 	if p.starting--; fault != nil {
 		p.leaving, p.failures, p.fault = p.leaving+1, p.failures+1, fault
 		if p.ctx.Err() == nil {

@@ -1,8 +1,10 @@
 package work
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,6 +12,7 @@ import (
 	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/keeper"
 	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/resident"
 	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/runner"
+	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/worker"
 )
 
@@ -62,12 +65,25 @@ func (f *workerFlags) newMember(jobs *runner.Runner) (m *member, err error) {
 	config, handler := f.config, jobs.Handle
 	if f.resident.on {
 		pool := f.resident.config
-		pool.Log, pool.Lacking = config.Log, func(int, error) {}
+		pool.Log, pool.Lacking = config.Log, m.withhold
+		config.Features = append(slices.Clip(config.Features), protocol.FeatureReservations)
 		m.residents = jobs.Residents(pool)
+		config.SetUp = func(ctx context.Context, dir string) error {
+			return m.residents.SetUp(ctx, dir, max(config.Capacity.Slots, 1))
+		}
 		config.Check, handler = m.residents.Check, m.residents.Handle
 	}
 	m.Worker, err = worker.New(config, handler)
 	return m, err
+}
+
+// withhold keeps jobs from the slots that have no process.
+func (m *member) withhold(slots int, fault error) {
+	reason := "its resident processes are setting up"
+	if fault != nil {
+		reason = fault.Error()
+	}
+	m.Withhold(slots, reason)
 }
 
 func (m *member) setCapacity(capacity worker.Capacity) error {

@@ -150,11 +150,6 @@ func (f *workerFlags) serve(leave context.Context, jobs *runner.Runner, signals 
 	if err != nil {
 		return cli.UsageError("%w", err)
 	}
-	if w.residents != nil {
-		if err := w.residents.SetUp(leave, "", max(f.config.Capacity.Slots, 1)); err != nil {
-			return err
-		}
-	}
 	defer context.AfterFunc(leave, w.Stop)()
 	ctx, kill := context.WithCancel(context.WithoutCancel(leave))
 	var watcher sync.WaitGroup
