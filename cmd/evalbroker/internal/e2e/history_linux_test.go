@@ -97,18 +97,40 @@ func TestHistoryOutlastsKillsBackupsAndCopies(t *testing.T) {
 func TestHistorySaysWhatItForgets(t *testing.T) {
 	t.Parallel()
 	b := StartBroker(t, "history: {max_jobs: 3}\nstore: {max_lag: 1m}")
-	for _, job := range []struct{ id, tenant string }{{"kept", "small"}, {"first", "large"}, {"second", "large"}, {"third", "large"}} {
-		_, err := b.API().Submit(Context(t), api.Submission{ID: job.id, Headers: []string{"meta.eb.wait_for_worker=1h", "meta.tenant=" + job.tenant}})
+	// The core still knows the last three for a minute, so the test asks for an older one.
+	for _, id := range []string{"small/1", "large/1", "large/2", "large/3", "large/4"} {
+		_, err := b.API().Submit(Context(t), api.Submission{ID: id, Headers: []string{"meta.eb.wait_for_worker=1h", "meta.tenant=" + filepath.Dir(id)}})
 		must(t, err)
-		_, err = b.API().Cancel(Context(t), job.id, "")
+		_, err = b.API().Cancel(Context(t), id, "")
 		must(t, err)
 	}
-	awaitMetric(t, b, `history_forgotten_jobs_total{reason="history.max_jobs"} 1`)
+	awaitMetric(t, b, `history_forgotten_jobs_total{reason="history.max_jobs"} 2`)
 	awaitLogged(t, b, "the history has reached a limit")
-	awaitJobState(t, b, "kept", protocol.Cancelled)
+	awaitJobState(t, b, "small/1", protocol.Cancelled)
 	Eventually(t, "the answer to name the limit", func() bool {
-		b.Restart() // the core remembers the last few jobs for a minute
-		_, err := b.API().Job(Context(t), "first")
+		_, err := b.API().Job(Context(t), "large/1")
 		return err != nil && strings.Contains(err.Error(), "history.max_jobs")
 	})
+}
+
+func TestLargeResultsGoBeforeJobs(t *testing.T) {
+	t.Parallel()
+	b := StartBroker(t, "history: {max_bytes: 1MiB}\nstore: {max_lag: 1m}")
+	b.StartWorker("w", "--header", "env=sh")
+	run := func(id, tenant string, bytes int) Result {
+		return b.Run("submit", "--id", id, "--tenant", tenant, "--once", "--wait", fmt.Sprintf("yes | head -c %d", bytes))
+	}
+	run("kept", "small", 10_000)
+	for n := range 6 {
+		run(fmt.Sprint("large", n), "large", 250_000)
+	}
+	awaitMetric(t, b, `history_dropped_results_total.* [1-9]`)
+	awaitLogged(t, b, "the history has reached a limit")
+	awaitMetric(t, b, "history_jobs 7\n")
+	expectExit(t, run("kept", "small", 10_000), 0, strings.Repeat("y\n", 5000), "")
+	const why = "The history has dropped the result because of history.max_bytes."
+	expectExit(t, run("large0", "large", 250_000), 0, "", why)
+	if job := awaitJobState(t, b, "large0", protocol.Succeeded); job.ResultGone != why || len(job.Attempts) != 1 {
+		t.Errorf("the job without its result is %+v", job)
+	}
 }

@@ -61,7 +61,7 @@ func (p *printer) print(line submitLine) {
 		p.bar.Clear()
 	}
 	if line.Cut {
-		defer p.note("job %s: %s", line.ID, cli.CutResult)
+		defer p.note("job %s: %s", line.ID, whyCut(line.Result, line.Message))
 	}
 	if p.json {
 		p.err = terminal.PrintJSON(p.out, line)
@@ -169,4 +169,13 @@ func shellWord(name string) string {
 		return name
 	}
 	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+}
+
+// whyCut explains a result that is not whole. If none of it is left, the history has dropped it,
+// and the outcome's message says why.
+func whyCut(result, message string) string {
+	if result == "" && message != "" {
+		return message
+	}
+	return cli.CutResult
 }

@@ -202,7 +202,7 @@ func printOutcome(ctx context.Context, c *client.Client, id string, p *printer) 
 	_, err = io.WriteString(text, outcome.Result)
 	err = errors.Join(err, text.EndLine())
 	if outcome.Cut {
-		p.note("job %s: %s", id, cli.CutResult)
+		p.note("job %s: %s", id, whyCut(outcome.Result, outcome.Message))
 	}
 	return errors.Join(err, outcomeError(outcome))
 }
