@@ -27,6 +27,7 @@ const sampleSettings = `
 history: {max_age: 3650d}
 outputs: {retention: 3650d}
 files: {retention: 3650d}
+logs: {max_age: 3650d}
 scheduling: {quarantine_after: 1, quarantine_for: 3650d}
 workers: {grace: 1h}
 store: {max_lag: 1m}
@@ -85,7 +86,7 @@ func expectSinceFormat2(t *testing.T, b *Broker, sample string, withFiles bool) 
 	}
 	for id, want := range map[string]string{
 		"member0": `succeeded [{gpu ok false map[]}] result "0\n"`,
-		"member1": `failed [{gpu failed true map[]} {gpu failed true map[]}]`,
+		"member1": `failed [{gpu failed true map[]} {gpu failed false map[]}]`,
 		"later":   `queued []`,
 	} {
 		job, err := b.API().Job(Context(t), id)
@@ -94,7 +95,18 @@ func expectSinceFormat2(t *testing.T, b *Broker, sample string, withFiles bool) 
 			t.Errorf("job %s is %s, want %s: %+v", id, got, want, job)
 		}
 	}
+	ctx, calls := Context(t), b.API()
+	if got, err := calls.Batch(ctx, "sweep"); err != nil || [4]int{got.Total, got.Succeeded, got.Failed, got.Queued} != [4]int{3, 1, 1, 1} {
+		t.Errorf("the batch is %+v, %v", got, err)
+	}
+	if job, err := calls.Job(ctx, "member0"); err != nil || len(job.Earlier) != 1 || job.Earlier[0].State != protocol.Failed {
+		t.Errorf("the earlier runs of member0 are %+v, %v", job.Earlier, err)
+	}
+	if _, err := calls.Job(ctx, "forgotten"); err == nil || !strings.Contains(err.Error(), "history.max_age") {
+		t.Errorf("the answer for a forgotten job is %v", err)
+	}
 	if withFiles {
+		expectExit(t, b.Run("logs", "--stderr", "member1"), 0, strings.Repeat("y\n", 50_000), "")
 		expectExit(t, b.Run("submit", "--header", "env=sh", "--file", "data="+sumOf(sampleFile), "--wait", "cat data"), 0, sampleFile, "")
 	}
 }
@@ -210,7 +222,9 @@ func TestWriteStoreSample(t *testing.T) {
 		t.Skip("it runs with -write-store-sample")
 	}
 	frontend := StartFrontend(t)
-	b := StartBroker(t, sampleSettings+frontend.YAML())
+	b := NewBroker(t, sampleSettings+frontend.YAML())
+	writeSampleTombstone(t, b)
+	b.Start()
 	b.StartWorker("gpu", "--header", "env=sh", "--slots", "4", "--resource", "cpu=4", "--units", "gpu=0,1")
 	writeSampleHistory(t, b)
 	writeSampleBatch(t, b)
@@ -233,6 +247,24 @@ func TestWriteStoreSample(t *testing.T) {
 	must(t, os.Mkdir(*newSample, 0o755))
 	must(t, os.WriteFile(filepath.Join(*newSample, "disk.zip"), disk.Bytes(), 0o644))
 	must(t, os.WriteFile(filepath.Join(*newSample, "postgres.sql"), server.Dump(t, database), 0o644))
+}
+
+// writeSampleTombstone runs the broker with a history that forgets at once.
+func writeSampleTombstone(t *testing.T, b *Broker) {
+	usual := b.Env
+	b.Env = append(slices.Clone(usual), "EVALBROKER_HISTORY_MAX_AGE=1s")
+	b.Start()
+	submitOverHTTP(t, b, "forgotten", "true", "env=none", "meta.eb.wait_for_worker=1h")
+	_, err := b.API().Cancel(Context(t), "forgotten", "")
+	must(t, err)
+	awaitMetric(t, b, `history_forgotten_jobs_total{reason="history.max_age"} 1`)
+	Eventually(t, "the core to let the job go", func() bool {
+		_, err := b.API().Job(Context(t), "forgotten")
+		return err != nil
+	})
+	awaitNoPendingReports(t, b)
+	b.Stop()
+	b.Env = usual
 }
 
 func writeSampleHistory(t *testing.T, b *Broker) {
@@ -266,7 +298,7 @@ func writeSampleBatch(t *testing.T, b *Broker) {
 	member("member0", "exit 1")
 	awaitJobState(t, b, "member0", protocol.Failed)
 	member("member0", "echo 0")
-	member("member1", "exit 2", "meta.eb.retries=1", "meta.eb.backoff=10ms", "meta.eb.retry_on=2")
+	member("member1", "yes | head -c 100000 >&2; exit 2", "meta.eb.retries=1", "meta.eb.backoff=10ms", "meta.eb.retry_on=2")
 	member("later", "true", "meta.eb.at="+time.Now().AddDate(10, 0, -7).UTC().Format(time.RFC3339), "meta.eb.concurrency=licence=1", "meta.eb.once=true")
 	awaitJobState(t, b, "member0", protocol.Succeeded)
 	awaitJobState(t, b, "member1", protocol.Failed)
