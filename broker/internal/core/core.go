@@ -118,7 +118,7 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 	c.attempts = attempts.New(e, c.jobs, s, c.fleet, c.waits, c.timeOut)
 	c.reservations = reservations.New(e, c.gates, c.graph, c.fleet, c.attempts)
 	c.queue = queue.New(e, s, c.specs, c.jobs, c.gates, c.fleet, c.attempts)
-	c.permits = permits.New(e, c.jobs, c.gates, c.attempts)
+	c.permits = permits.New(e, c.jobs, c.gates, c.attempts, c.history, c.fleet)
 	c.retries = retries.New(e, c.jobs, c.gates, c.attempts, c.queue, c.outputs.Inputs(), c.progress)
 	c.claims = claims.New(e, claims.Parts{
 		Specs: c.specs, Table: c.jobs, History: c.history, Attempts: c.attempts, Queue: c.queue,

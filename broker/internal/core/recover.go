@@ -104,6 +104,7 @@ func (c *Core) relink(r *jobs.Run) error {
 		c.history.Replace(previous)
 	}
 	c.jobs.Restore(r, spec)
+	c.permits.Restore(r)
 	if r.Live() || spec.Rebuild {
 		c.uploads.Restore(r, named)
 	}

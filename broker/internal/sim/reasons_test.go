@@ -81,7 +81,10 @@ func (l *ledger) awaitsKey(r *run) bool {
 	}
 	for _, e := range l.executions {
 		current := e == e.run.last && e.run.status.State == records.Running && !e.run.deleted
-		stopped := e.doneRead && e.machine.undisturbedSince(l.now) // an old init can list it again
+		// An old init can list it again, and a restart forgets that it has stopped.
+		a := e.run.status.Find(e.attempt)
+		forgotten := e.placed < l.host.startedAt && a != nil && (a.End == records.EndCancelled || a.End == records.EndTimedOut)
+		stopped := e.doneRead && e.machine.undisturbedSince(l.now) && !forgotten
 		if e.run.options.Concurrency == limit && !current && !stopped {
 			holders++
 		}

@@ -19,7 +19,11 @@ func (b *Book) Occupy(w *fleet.Worker, which protocol.Attempt, use *sched.Use) *
 func (b *Book) Join(a *Attempt, r *jobs.Run) {
 	a.run = r
 	b.keepEarlier(a)
+	b.Outlives(a, r)
 }
+
+// Outlives notes that such an attempt is one which a run has given up.
+func (b *Book) Outlives(a *Attempt, r *jobs.Run) { a.stopped = b.outlives(r) }
 
 // Adopt makes such an attempt the current one of a run that has none, and whose status lists it.
 func (b *Book) Adopt(a *Attempt, r *jobs.Run) {

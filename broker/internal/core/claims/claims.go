@@ -101,7 +101,11 @@ func (cs *Claims) claim(w *fleet.Worker, which protocol.Attempt) {
 	}
 	switch {
 	case r == nil || !r.Live() || !r.Accepted() || timedOut(entry) || entry == nil && !mayBeThisRun(r, w):
-		cs.cancelOnceStored(cs.occupy(w, which, r, entry, nil))
+		a := cs.occupy(w, which, r, entry, nil)
+		if r != nil {
+			cs.Attempts.Outlives(a, r)
+		}
+		cs.cancelOnceStored(a)
 	case entry != nil && which.Token != 0 && cs.Attempts.Over(r, entry): // the init is older than the done
 	case which.Token != 0 && r.Phase() == jobs.Running && cs.Attempts.Current(r).Token != which.Token:
 		cs.Attempts.Join(cs.occupy(w, which, r, entry, nil), r)

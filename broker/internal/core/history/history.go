@@ -40,6 +40,7 @@ type History struct {
 	byRun   map[*jobs.Run]*entry
 	recent  ring
 	holds   map[*jobs.Run]int
+	pins    map[*jobs.Run]int
 	early   map[*jobs.Run]bool // replaced before their outcomes were stored
 	due     []*entry           // no longer recent, and perhaps free to go
 	backlog backlog
@@ -62,7 +63,8 @@ type entry struct {
 func New(e *env.Env, table *jobs.Table, ss *specs.Specs, g *graph.Graph) *History {
 	h := &History{
 		Env: e, table: table, specs: ss, graph: g,
-		byID: map[string]*entry{}, byRun: map[*jobs.Run]*entry{}, holds: map[*jobs.Run]int{}, early: map[*jobs.Run]bool{},
+		byID: map[string]*entry{}, byRun: map[*jobs.Run]*entry{}, holds: map[*jobs.Run]int{}, pins: map[*jobs.Run]int{},
+		early: map[*jobs.Run]bool{},
 	}
 	h.recent.init()
 	h.recalls.byPeer = map[string]int{}
@@ -139,7 +141,7 @@ func (h *History) Replace(r *jobs.Run) {
 		return
 	}
 	e := h.byRun[r]
-	if h.graph.Needed(r) && !r.Status().Superseded { // it may stay in the store for longer than the newer one
+	if h.needed(r) && !r.Status().Superseded { // it may stay in the store for longer than the newer one
 		r.Status().Superseded = true
 		h.save(r)
 	}
@@ -171,6 +173,20 @@ func (h *History) Release(r *jobs.Run) {
 	delete(h.holds, r)
 	h.reconsider(r)
 }
+
+// Pin keeps a run in memory and in the store until [History.Unpin], even if it is replaced.
+func (h *History) Pin(r *jobs.Run) { h.pins[r]++ }
+
+// Unpin takes back one [History.Pin].
+func (h *History) Unpin(r *jobs.Run) {
+	h.pins[r]--
+	if h.pins[r] == 0 {
+		delete(h.pins, r)
+		h.reconsider(r)
+	}
+}
+
+func (h *History) needed(r *jobs.Run) bool { return h.graph.Needed(r) || h.pins[r] > 0 }
 
 func (h *History) reconsider(r *jobs.Run) {
 	if e := h.byRun[r]; e != nil && !e.isRecent() {

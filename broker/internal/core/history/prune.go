@@ -52,7 +52,7 @@ func (h *History) staysRecent(oldest *entry) bool {
 // retire deletes a run from memory and from the store. If something still needs it, only its long texts go.
 func (h *History) retire(e *entry) {
 	r := e.run
-	if !h.graph.Needed(r) && (h.holds[r] == 0 || e.replaced) {
+	if !h.needed(r) && (h.holds[r] == 0 || e.replaced) {
 		h.unlist(e)
 		delete(h.byRun, r)
 		h.table.Move(r, jobs.Gone)

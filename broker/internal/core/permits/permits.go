@@ -10,8 +10,11 @@ import (
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
+	"github.com/evalbroker/evalbroker/broker/internal/core/clock"
 	"github.com/evalbroker/evalbroker/broker/internal/core/env"
+	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
 	"github.com/evalbroker/evalbroker/broker/internal/core/gates"
+	"github.com/evalbroker/evalbroker/broker/internal/core/history"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
@@ -20,9 +23,13 @@ import (
 type Permits struct {
 	*env.Env
 	line    *gates.Line
+	history *history.History
 	keys    map[string]*key
 	holders map[*jobs.Run]bool
 	places  map[*jobs.Run]place
+
+	presumed  map[string][]*presumption // by the name of the worker
+	graceEnds *clock.Timer
 }
 
 type key struct {
@@ -43,8 +50,12 @@ func ahead(a, b place) bool {
 }
 
 // New returns Permits with none given. They follow the runs and their attempts by themselves.
-func New(e *env.Env, table *jobs.Table, line *gates.Line, book *attempts.Book) *Permits {
-	p := &Permits{Env: e, line: line, keys: map[string]*key{}, holders: map[*jobs.Run]bool{}, places: map[*jobs.Run]place{}}
+func New(e *env.Env, table *jobs.Table, line *gates.Line, book *attempts.Book, h *history.History, f *fleet.Fleet) *Permits {
+	p := &Permits{
+		Env: e, line: line, history: h,
+		keys: map[string]*key{}, holders: map[*jobs.Run]bool{}, places: map[*jobs.Run]place{}, presumed: map[string][]*presumption{},
+	}
+	f.Watch(fleet.Watcher{Joined: p.rejoined})
 	line.OnEnter(p.release) // it may now stop at an earlier gate
 	table.OnMove(func(r *jobs.Run) {
 		if r.Live() && r.Phase() != jobs.Queued {
@@ -79,16 +90,6 @@ func (p *Permits) release(r *jobs.Run) {
 		delete(p.holders, r)
 		p.giveBack(p.keyOf(r))
 	}
-}
-
-// outlive takes a permit for an attempt that its worker has yet to stop, as after a cancel.
-func (p *Permits) outlive(r *jobs.Run) (stopped func()) {
-	if !bounded(r) {
-		return nil
-	}
-	k := p.keyOf(r)
-	k.used++
-	return func() { p.giveBack(k) }
 }
 
 func (p *Permits) giveBack(k *key) {
