@@ -39,7 +39,8 @@ type BatchSummary struct {
 	RunningTimes  Spread         `json:"running_times"`  // of the last attempt of each job that succeeded or failed
 }
 
-// A FailureGroup is the failed or the cancelled jobs that have one message.
+// A FailureGroup is the failed or the cancelled jobs that have one message. Of a message with
+// several lines, only how the job ended and the last line count.
 type FailureGroup struct {
 	State    protocol.State `json:"state"`
 	Message  string         `json:"message"`

@@ -42,6 +42,7 @@ type RetryRequest struct {
 	Priority *int `json:"priority,omitempty"`
 	// Dependants adds the finished jobs that come after those, directly or not.
 	Dependants bool `json:"dependants,omitempty"`
+	DryRun     bool `json:"dry_run,omitempty"` // only count
 }
 
 // RetryJobs starts new runs of jobs, each after those that it depends on.
@@ -49,14 +50,45 @@ func (c *Client) RetryJobs(ctx context.Context, r RetryRequest) (Tally, error) {
 	return post[Tally](ctx, c, "/jobs/retry", r)
 }
 
-// SetPriorityAll changes the priority of the queued jobs that match a filter, which must not be empty.
-func (c *Client) SetPriorityAll(ctx context.Context, f Filter, priority int) (Tally, error) {
-	return post[Tally](ctx, c, "/jobs/priority", object{"filter": f, "priority": priority})
+// A CancelRequest picks live jobs, by either a filter or their IDs.
+type CancelRequest struct {
+	Filter Filter   `json:"filter,omitzero"`
+	IDs    []string `json:"ids,omitempty"`
+	Reason string   `json:"reason,omitempty"`  // for the frontend
+	DryRun bool     `json:"dry_run,omitempty"` // only count
 }
 
-// DiscardAll drops every parked report for good.
-func (c *Client) DiscardAll(ctx context.Context) (Tally, error) {
-	return post[Tally](ctx, c, "/reports/discard", nil)
+// CancelJobs ends jobs, and counts the others that end with them.
+func (c *Client) CancelJobs(ctx context.Context, r CancelRequest) (Tally, error) {
+	return post[Tally](ctx, c, "/jobs/cancel", r)
+}
+
+// A PriorityRequest picks queued jobs by a filter, which must not be empty.
+type PriorityRequest struct {
+	Filter   Filter `json:"filter"`
+	Priority int    `json:"priority"`
+	DryRun   bool   `json:"dry_run,omitempty"` // only count
+}
+
+// PrioritizeJobs changes the priority of jobs.
+func (c *Client) PrioritizeJobs(ctx context.Context, r PriorityRequest) (Tally, error) {
+	return post[Tally](ctx, c, "/jobs/priority", r)
+}
+
+// A ReportsRequest is for a change to all reports.
+type ReportsRequest struct {
+	DryRun bool `json:"dry_run,omitempty"` // only count
+}
+
+// ReplayReports sends every parked report again.
+func (c *Client) ReplayReports(ctx context.Context, r ReportsRequest) (Tally, error) {
+	return post[Tally](ctx, c, "/reports/replay", r)
+}
+
+// DiscardReports drops every parked report for good. On a broker with no notifier.address, it
+// also drops those that wait for one.
+func (c *Client) DiscardReports(ctx context.Context, r ReportsRequest) (Tally, error) {
+	return post[Tally](ctx, c, "/reports/discard", r)
 }
 
 // Verdicts answer a bulk submission.

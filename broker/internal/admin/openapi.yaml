@@ -246,10 +246,11 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [filter]
               properties:
                 filter: {$ref: '#/components/schemas/Filter'}
+                ids: {type: array, items: {type: string}, description: In place of a filter.}
                 reason: {type: string, maxLength: 1024}
+                dry_run: {$ref: '#/components/schemas/DryRun'}
       responses:
         '200': {$ref: '#/components/responses/Tally'}
         default: {$ref: '#/components/responses/Error'}
@@ -269,6 +270,7 @@ paths:
                 ids: {type: array, items: {type: string}, description: In place of a filter.}
                 priority: {$ref: '#/components/schemas/Priority'}
                 dependants: {type: boolean, description: 'Also the finished jobs that come after those, directly or not.'}
+                dry_run: {$ref: '#/components/schemas/DryRun'}
       responses:
         '200': {$ref: '#/components/responses/Tally'}
         default: {$ref: '#/components/responses/Error'}
@@ -285,6 +287,7 @@ paths:
               additionalProperties: false
               required: [filter, priority]
               properties:
+                dry_run: {$ref: '#/components/schemas/DryRun'}
                 filter: {$ref: '#/components/schemas/Filter'}
                 priority: {$ref: '#/components/schemas/Priority'}
       responses:
@@ -510,13 +513,15 @@ paths:
     post:
       operationId: replayReports
       summary: Send every parked report again
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/AllReports'}}}}
       responses:
         '200': {$ref: '#/components/responses/Tally'}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/reports/discard:
     post:
       operationId: discardReports
-      summary: Drop every parked report
+      summary: Drop every parked report, and with no notifier.address also those that wait for one
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/AllReports'}}}}
       responses:
         '200': {$ref: '#/components/responses/Tally'}
         default: {$ref: '#/components/responses/Error'}
@@ -826,6 +831,11 @@ components:
         count: {type: integer, description: Changed.}
         skipped: {type: integer, description: 'Matched, but refused.'}
         reason: {type: string, description: Why the first was skipped.}
+        also_failed: {type: integer, description: 'Other jobs, which come after cancelled ones.'}
+        also_cancelled: {type: integer, description: 'Other jobs, which are nested in cancelled ones.'}
+        dry_run: {type: boolean, description: 'Nothing was changed, and the numbers say what would be.'}
+    DryRun: {type: boolean, description: 'Change nothing, and only count.'}
+    AllReports: {type: object, additionalProperties: false, properties: {dry_run: {$ref: '#/components/schemas/DryRun'}}}
     Priority: {type: integer, minimum: -1000000, maximum: 1000000}
     Run:
       type: object

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/evalbroker/evalbroker/broker/internal/catalog"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
@@ -48,17 +49,13 @@ func (s *Server) retryAll(r *http.Request) (none api.Tally, err error) {
 		IDs        []string     `json:"ids"`
 		Priority   *int         `json:"priority"`
 		Dependants bool         `json:"dependants"`
+		DryRun     bool         `json:"dry_run"`
 	}
 	if err := cmp.Or(decode(r, &body), checkPriority(body.Priority)); err != nil {
 		return none, err
 	}
 	run := &retrial{server: s, ids: body.IDs, priority: body.Priority}
-	if len(body.IDs) == 0 {
-		run.filter, err = cmp.Or(body.Filter, &sweepFilter{}).checked(outcomes)
-	} else if body.Filter != nil {
-		err = invalid("give either ids or a filter")
-	}
-	if err != nil {
+	if run.filter, err = filterUnlessIDs(body.Filter, body.IDs, outcomes); err != nil {
 		return none, err
 	}
 	if run.catalog, err = s.catalog(); err != nil {
@@ -68,7 +65,14 @@ func (s *Server) retryAll(r *http.Request) (none api.Tally, err error) {
 		return none, err
 	}
 	defer leave(s.sweeping)
-	if err := run.all(r.Context(), body.Dependants); err != nil {
+	dependants, err := run.prepare(r.Context(), body.Dependants)
+	if err != nil {
+		return none, err
+	}
+	if body.DryRun {
+		return run.dry(r.Context(), dependants)
+	}
+	if err := run.all(r.Context(), dependants); err != nil {
 		return none, stopped(run.tally, err)
 	}
 	return run.tally, nil
@@ -88,16 +92,33 @@ type retrial struct {
 	tally   api.Tally
 }
 
-func (t *retrial) all(ctx context.Context, withDependants bool) (err error) {
-	if t.last, err = t.catalog.LastFinished(ctx); err != nil {
-		return err
+// prepare settles which runs can be matches, and finds their dependants if those are wanted.
+func (t *retrial) prepare(ctx context.Context, withDependants bool) (dependants catalog.Dependants, err error) {
+	dependants = catalog.Dependants{}
+	if t.last, err = t.catalog.LastFinished(ctx); err == nil && withDependants {
+		err = t.eachMatch(ctx, func(p catalog.Pick) error { return t.catalog.AddDependants(ctx, dependants, p.ID) })
 	}
-	dependants := catalog.Dependants{}
-	if withDependants {
-		if err := t.eachMatch(ctx, func(p catalog.Pick) error { return t.catalog.AddDependants(ctx, dependants, p.ID) }); err != nil {
-			return err
-		}
+	return dependants, err
+}
+
+// dry counts the jobs that the retry would ask the core for. The core may still refuse some.
+func (t *retrial) dry(ctx context.Context, dependants catalog.Dependants) (tally api.Tally, err error) {
+	if len(t.ids) > 0 {
+		others := slices.DeleteFunc(slices.Clone(t.ids), func(id string) bool { return dependants[id] != nil })
+		_, tally, err = t.server.inStates(ctx, others, outcomes)
+	} else {
+		err = t.eachMatch(ctx, func(p catalog.Pick) error {
+			if dependants[p.ID] == nil {
+				tally.Count++
+			}
+			return nil
+		})
 	}
+	tally.Count, tally.DryRun = tally.Count+len(dependants), true
+	return tally, err
+}
+
+func (t *retrial) all(ctx context.Context, dependants catalog.Dependants) error {
 	for { // A job that was skipped may come after one that was retried later in the pass.
 		before := t.tally.Count
 		t.tally = api.Tally{Count: before}

@@ -90,8 +90,8 @@ func (s *Server) routes() []route {
 		{"GET /api/v1/reports", "parked limit cursor", 0, answer(s.listReports)},
 		{"POST /api/v1/reports/{id}/replay", "", 0, answer(s.settleReport((*core.Core).Replay))},
 		{"POST /api/v1/reports/{id}/discard", "", 0, answer(s.settleReport((*core.Core).Discard))},
-		{"POST /api/v1/reports/replay", "", lasting, answer(s.settleParked((*core.Core).Replay))},
-		{"POST /api/v1/reports/discard", "", lasting, answer(s.settleParked((*core.Core).Discard))},
+		{"POST /api/v1/reports/replay", "", lasting, answer(s.replayAll)},
+		{"POST /api/v1/reports/discard", "", lasting, answer(s.discardAll)},
 
 		{"GET /api/v1/reservations", "", 0, answer(s.listReservations)},
 		{"POST /api/v1/reservations", "", 0, created(s.reserve)},

@@ -134,7 +134,7 @@ func TestBadRequestsNeverReachTheLoop(t *testing.T) {
 		{"POST /api/v1/jobs", `id=j`, 400, "not the JSON"},
 		{"POST /api/v1/jobs", `{"id": "j"} {"id": "k"}`, 400, "goes on after"},
 		{"POST /api/v1/jobs", "{\"id\": \"\xff\"}", 400, "UTF-8"},
-		{"POST /api/v1/jobs", ``, 400, "no ID"},
+		{"POST /api/v1/jobs", ``, 400, "the body is empty"},
 		{"POST /api/v1/jobs", `{"id": "j", "headers": [""]}`, 400, "key=value"},
 		{"POST /api/v1/jobs", strings.Repeat(" ", 2001), 413, "limits.message_bytes"},
 		{"POST /api/v1/jobs/cancel", `{"filter": {}}`, 400, "filter is empty"},

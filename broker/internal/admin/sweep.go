@@ -14,34 +14,22 @@ import (
 // A sweep changes everything that matches, a chunk to a commit. One runs at a
 // time, so the second of two equal requests finds nothing left to do.
 
-func (s *Server) cancelAll(r *http.Request) (api.Tally, error) {
-	var body struct {
-		Filter sweepFilter `json:"filter"`
-		Reason string      `json:"reason"`
+// filterUnlessIDs checks a request that picks its jobs by either a filter or their IDs.
+func filterUnlessIDs(filter *sweepFilter, ids []string, states []protocol.State) (api.Filter, error) {
+	switch {
+	case len(ids) == 0:
+		return cmp.Or(filter, &sweepFilter{}).checked(states)
+	case filter != nil:
+		return api.Filter{}, invalid("give either ids or a filter")
 	}
-	if err := decode(r, &body); err != nil {
-		return api.Tally{}, err
-	}
-	f, filterErr := body.Filter.checked(liveStates)
-	if err := cmp.Or(filterErr, cancellation{body.Reason}.check()); err != nil {
-		return api.Tally{}, err
-	}
-	// From the newest to the oldest, a dependant is cancelled before it could fail, and later arrivals are spared.
-	return s.sweep(r.Context(), func(c *core.Core, cursor uint64, tally *api.Tally) (uint64, error) {
-		jobs, next := c.LiveJobs(f, cursor, chunk, true)
-		for _, job := range jobs {
-			if c.Cancel(job.ID, body.Reason) == nil { // This fails only for a nested job that went with its parent.
-				tally.Count++
-			}
-		}
-		return next, nil
-	})
+	return api.Filter{}, nil
 }
 
 func (s *Server) prioritizeAll(r *http.Request) (api.Tally, error) {
 	var body struct {
 		Filter   sweepFilter `json:"filter"`
 		Priority *int        `json:"priority"`
+		DryRun   bool        `json:"dry_run"`
 	}
 	if err := decode(r, &body); err != nil {
 		return api.Tally{}, err
@@ -53,7 +41,14 @@ func (s *Server) prioritizeAll(r *http.Request) (api.Tally, error) {
 	if err := cmp.Or(filterErr, checkPriority(body.Priority)); err != nil {
 		return api.Tally{}, err
 	}
-	f.State = protocol.Queued
+	if f.State = protocol.Queued; body.DryRun {
+		c, err := s.catalog()
+		if err != nil {
+			return api.Tally{}, err
+		}
+		n, err := c.Count(r.Context(), f)
+		return api.Tally{Count: n, DryRun: true}, err
+	}
 	return s.sweep(r.Context(), func(c *core.Core, cursor uint64, tally *api.Tally) (uint64, error) {
 		jobs, next := c.LiveJobs(f, cursor, chunk, true)
 		for _, job := range jobs {
@@ -65,23 +60,41 @@ func (s *Server) prioritizeAll(r *http.Request) (api.Tally, error) {
 	})
 }
 
-// settleParked replays or discards every parked report.
-func (s *Server) settleParked(settle func(*core.Core, uint64) error) func(*http.Request) (api.Tally, error) {
-	return func(r *http.Request) (api.Tally, error) {
-		if err := noBody(r); err != nil {
-			return api.Tally{}, err
-		}
-		return s.sweep(r.Context(), func(c *core.Core, cursor uint64, tally *api.Tally) (uint64, error) {
-			before := tally.Count
-			reports, next := c.Reports(true, cursor, chunk)
-			for _, report := range reports {
-				if err := count(tally, report.ID, settle(c, report.ID)); err != nil && tally.Count == before {
-					return 0, err
-				}
-			}
-			return next, nil
-		})
+// replayAll sends every parked report again.
+func (s *Server) replayAll(r *http.Request) (api.Tally, error) {
+	return s.settleAll(r, (*core.Core).Replay, func(*core.Core) bool { return true })
+}
+
+// discardAll drops every parked report. With no notifier.address, it also drops those that wait for one.
+func (s *Server) discardAll(r *http.Request) (api.Tally, error) {
+	return s.settleAll(r, (*core.Core).Discard, func(c *core.Core) bool { return c.HasFrontend() })
+}
+
+// settleAll changes the reports that are not being sent, or only the parked ones among them.
+func (s *Server) settleAll(r *http.Request, settle func(*core.Core, uint64) error, parkedOnly func(*core.Core) bool) (api.Tally, error) {
+	var body struct {
+		DryRun bool `json:"dry_run"`
 	}
+	if err := decode(r, &body); err != nil {
+		return api.Tally{}, err
+	}
+	if body.DryRun {
+		settle = func(*core.Core, uint64) error { return nil }
+	}
+	return s.sweep(r.Context(), func(c *core.Core, cursor uint64, tally *api.Tally) (uint64, error) {
+		before := tally.Count
+		tally.DryRun = body.DryRun
+		reports, next := c.Reports(parkedOnly(c), cursor, chunk)
+		for _, report := range reports {
+			if report.Reason == "" {
+				continue
+			}
+			if err := count(tally, report.ID, settle(c, report.ID)); err != nil && tally.Count == before {
+				return 0, err
+			}
+		}
+		return next, nil
+	})
 }
 
 // A sweepStep picks and changes one chunk, and returns the cursor of the next, or 0. Since it

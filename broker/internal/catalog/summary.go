@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
@@ -50,12 +51,24 @@ type failures struct {
 	total  int
 }
 
-func (f *failures) add(id string, s *records.Status) {
-	const mostGroups, examples, messageBytes = 5000, 5, 500
-	key := cause{s.State.Name(), clip.To(s.Message, messageBytes)}
-	if len(key.message) < len(s.Message) {
-		key.message += "…"
+// gist leaves out what a job printed before its last line, which seldom is the cause and often
+// differs from job to job. So "exit status 1: sample 7\nno such key" becomes "exit status 1: no such key".
+func gist(message string) string {
+	const mostBytes = 500
+	message = strings.TrimSpace(message)
+	if first, _, several := strings.Cut(message, "\n"); several {
+		ending, _, _ := strings.Cut(first, ": ")
+		message = strings.TrimSpace(ending) + ": " + strings.TrimSpace(message[strings.LastIndex(message, "\n"):])
 	}
+	if len(message) > mostBytes {
+		return clip.To(message, mostBytes) + "…"
+	}
+	return strings.Clone(message)
+}
+
+func (f *failures) add(id string, s *records.Status) {
+	const mostGroups, examples = 5000, 5
+	key := cause{s.State.Name(), gist(s.Message)}
 	f.total++
 	if f.groups[key] == nil && len(f.groups) < mostGroups {
 		f.groups[key] = &api.FailureGroup{State: key.state, Message: key.message}

@@ -1,6 +1,9 @@
 package views
 
-import "github.com/evalbroker/evalbroker/protocol/api"
+import (
+	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
+	"github.com/evalbroker/evalbroker/protocol/api"
+)
 
 // Latest returns the Seq of the latest accepted run of an ID that is in memory, or 0.
 func (v *Views) Latest(id string) uint64 {
@@ -22,12 +25,20 @@ func (v *Views) Successor(id string, seq uint64, f api.Filter) (later uint64, me
 
 // LiveRun returns a run as a list shows it, if it is queued or running.
 func (v *Views) LiveRun(seq uint64) (Listed, bool) {
-	r, live := v.of.Table.Queued().Get(seq)
-	if !live {
-		r, live = v.of.Table.Running().Get(seq)
-	}
-	if !live {
+	r := v.liveRun(seq)
+	if r == nil {
 		return Listed{}, false
 	}
 	return Listed{seq, r.Request(), summary(r, listedMessage)}, true
 }
+
+func (v *Views) liveRun(seq uint64) *jobs.Run {
+	r, queued := v.of.Table.Queued().Get(seq)
+	if !queued {
+		r, _ = v.of.Table.Running().Get(seq)
+	}
+	return r
+}
+
+// HasFrontend says whether reports have an address to be sent to.
+func (v *Views) HasFrontend() bool { return v.env.Config.Notifier.Address != "" }

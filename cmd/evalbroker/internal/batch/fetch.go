@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/terminal"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
@@ -45,7 +47,7 @@ func Fetch(ctx context.Context, lister *api.Client, c *client.Client, name, dir 
 		bar.Add(1)
 	}
 	bar.Close()
-	fmt.Fprintf(out, "%d jobs left files: %d fetched, %d there already\n", len(ids), fetched, there)
+	fmt.Fprintf(out, "%s left files: %d fetched, %d there already\n", english.Plural(len(ids), "job", ""), fetched, there)
 	if ctx.Err() != nil {
 		return errors.New("interrupted; run it again for the rest")
 	}
@@ -77,8 +79,11 @@ func withOutput(ctx context.Context, c *api.Client, name string, out io.Writer) 
 			live++
 		}
 	}
-	if live+results.Forgotten > 0 {
-		fmt.Fprintf(out, "evalbroker: left out are %d jobs that have not finished, and %d that the history has forgotten\n", live, results.Forgotten)
+	if live > 0 {
+		fmt.Fprintf(out, "evalbroker: %s not finished yet\n", english.Plural(live, "job has", "jobs have"))
+	}
+	if results.Forgotten > 0 {
+		fmt.Fprintf(out, "evalbroker: the history has forgotten %s of this batch\n", english.Plural(results.Forgotten, "job", ""))
 	}
 	return ids, nil
 }

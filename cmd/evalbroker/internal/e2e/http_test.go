@@ -34,6 +34,7 @@ func TestHTTPEveryOperation(t *testing.T) {
 	h.do("GET /healthz", "", 200)
 	h.do("GET /leader", "", 200)
 	h.do("GET /metrics", "", 200, `evalbroker_job_outcomes_total{outcome="cancelled"} 2`)
+	h.batchOperations()
 	h.do("GET /debug/pprof/heap", "", 200)
 	h.do("GET usage?by=worker&since=2020-01-01T00:00:00+02:00", "", 200, `"peak_demand"`)
 	h.do("GET plan?workers=1,2&wait=1h", "", 200, `"target"`)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -85,6 +83,8 @@ func jobsCommand() *cobra.Command {
 		switch {
 		case order != "" && order != "arrival" && order != "outcome":
 			return cli.UsageError("--order: want arrival or outcome, not %q", order)
+		case *count && order == "outcome":
+			return cli.UsageError("--count takes no --order; give --state to count finished jobs")
 		case *count:
 			n, err := o.client.CountJobs(ctx, *filter)
 			if err != nil {
@@ -106,125 +106,4 @@ func noEmptyFilter(cmd *cobra.Command) error {
 		}
 	}
 	return nil
-}
-
-func idsOrFilter(f *api.Filter) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, ids []string) error {
-		if err := noEmptyFilter(cmd); err != nil {
-			return err
-		}
-		if reflect.ValueOf(*f).IsZero() == (len(ids) == 0) {
-			return errors.New("give either job IDs or a filter, such as --batch NAME, --tenant NAME or --id '*'")
-		}
-		return nil
-	}
-}
-
-// eachOf calls do for each name. It goes on past a name that is unknown or in the wrong
-// state, and stops at any other error.
-func eachOf(names []string, do func(name string) error) error {
-	var errs []error
-	for _, name := range names {
-		err := do(name)
-		errs = append(errs, err)
-		if refusal, ok := errors.AsType[*api.Error](err); err != nil && (!ok || !aboutOneName(refusal)) {
-			break
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func aboutOneName(refusal *api.Error) bool {
-	return refusal.Status == http.StatusNotFound || refusal.Status == http.StatusConflict
-}
-
-func (o *operator) sayJob(job api.Job, err error) error {
-	if err != nil {
-		return err
-	}
-	return o.say(job, "%s is %s", job.ID, job.State)
-}
-
-func cancelCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "cancel [ID...]",
-		Short:   "Cancel jobs, by ID or by a filter",
-		Long:    "Cancel queued and running jobs. The frontend gets FAILED, with the reason.",
-		Example: "  evalbroker cancel student_42 --reason 'wrong exercise'\n  evalbroker cancel --state queued --id 'reference_*'",
-	}
-	filter := filterFlags(cmd, "queued", "running")
-	reason := cmd.Flags().String("reason", "", "the `text` that the frontend gets")
-	cmd.Args = idsOrFilter(filter)
-	return operate(cmd, completeJobs(protocol.Running, protocol.Queued), func(ctx context.Context, o *operator, ids []string) error {
-		if len(ids) > 0 {
-			return eachOf(ids, func(id string) error { return o.sayJob(o.client.Cancel(ctx, id, *reason)) })
-		}
-		tally, err := o.client.CancelAll(ctx, *filter, *reason)
-		if err != nil {
-			return err
-		}
-		return o.sayTally(tally, "cancelled", "job")
-	})
-}
-
-func retryCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "retry [ID...]",
-		Short: "Run finished jobs again, by ID or by a filter",
-		Long: `Start a new run of finished jobs. A filter takes succeeded jobs only with --state succeeded.
-
-A new run keeps a priority that an operator gave the last one. With --dependants, the
-finished jobs that come after those run again too, each after its predecessors.`,
-		Example: "  evalbroker retry --state failed --worker lab-3\n  evalbroker retry --batch sweep --priority 10\n  evalbroker retry build --dependants",
-	}
-	filter := filterFlags(cmd, "failed", "cancelled", "succeeded")
-	priority := cmd.Flags().Int("priority", 0, "give the new runs this priority")
-	dependants := cmd.Flags().Bool("dependants", false, "also retry the jobs that come after them, directly or not")
-	cmd.Args = idsOrFilter(filter)
-	return operate(cmd, completeJobs(protocol.Failed, protocol.Cancelled), func(ctx context.Context, o *operator, ids []string) error {
-		request := api.RetryRequest{Filter: *filter, IDs: ids, Dependants: *dependants}
-		if cmd.Flag("priority").Changed {
-			request.Priority = priority
-		} else if len(ids) > 0 && !*dependants {
-			return eachOf(ids, func(id string) error { return o.sayJob(o.client.Retry(ctx, id)) })
-		}
-		tally, err := o.client.RetryJobs(ctx, request)
-		if err != nil {
-			return err
-		}
-		return o.sayTally(tally, "retried", "job")
-	})
-}
-
-func priorityCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "priority [ID] N",
-		Short:   "Change the priority of queued jobs, by ID or by a filter; higher goes first",
-		Example: "  evalbroker priority student_42 10\n  evalbroker priority --batch sweep -- -10",
-	}
-	filter := filterFlags(cmd, "queued")
-	cmd.Args = cobra.MatchAll(cobra.RangeArgs(1, 2), func(cmd *cobra.Command, args []string) error {
-		return idsOrFilter(filter)(cmd, args[:len(args)-1])
-	})
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		return fmt.Errorf("%w (a negative priority goes after --)", err)
-	})
-	return operate(cmd, completeJobs(protocol.Queued), func(ctx context.Context, o *operator, args []string) error {
-		priority, err := strconv.Atoi(args[len(args)-1])
-		if err != nil {
-			return cli.UsageError("the priority %q is not a whole number", args[len(args)-1])
-		}
-		if len(args) == 1 {
-			tally, err := o.client.SetPriorityAll(ctx, *filter, priority)
-			if err != nil {
-				return err
-			}
-			return o.sayTally(tally, fmt.Sprintf("gave priority %d to", priority), "job")
-		}
-		job, err := o.client.SetPriority(ctx, args[0], priority)
-		if err != nil {
-			return err
-		}
-		return o.say(job, "%s has priority %d", job.ID, job.Priority)
-	})
 }

@@ -10,9 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/cli"
 	"github.com/evalbroker/evalbroker/cmd/evalbroker/internal/terminal"
-	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
 // rawInJSON is the control characters that encoding/json leaves as they are.
@@ -49,13 +47,6 @@ func counted(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprintf("%d %s", n, noun)
-}
-
-func (o *operator) sayTally(tally api.Tally, done, noun string) error {
-	if err := o.say(tally, "%s %s", done, counted(tally.Count, noun)); err != nil || tally.Skipped == 0 {
-		return err
-	}
-	return cli.Exit(exitConflict, fmt.Errorf("skipped %d; the first because: %s", tally.Skipped, tally.Reason))
 }
 
 // A listing shows items of one kind as a table, or in JSON as the API does.

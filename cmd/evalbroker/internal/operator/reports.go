@@ -37,32 +37,38 @@ func completeParked(ctx context.Context, c *api.Client, _ string) iter.Seq[strin
 
 func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "replay [REPORT...]", Short: "Send parked reports again"}
-	return settleCommand(cmd, "replayed", (*api.Client).Replay, (*api.Client).ReplayAll)
+	return settleCommand(cmd, verb{"replay", "replayed"}, "every parked report", (*api.Client).Replay, (*api.Client).ReplayReports)
 }
 
 func discardCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "discard [REPORT...]", Short: "Drop parked or waiting reports for good"}
-	return settleCommand(cmd, "discarded", (*api.Client).Discard, (*api.Client).DiscardAll)
+	const all = "every parked report, and with no notifier.address those that wait for one"
+	return settleCommand(cmd, verb{"discard", "discarded"}, all, (*api.Client).Discard, (*api.Client).DiscardReports)
 }
 
-// settleCommand changes the reports that its arguments name, or all parked ones.
-func settleCommand(cmd *cobra.Command, done string,
-	one func(*api.Client, context.Context, uint64) (api.Tally, error), every func(*api.Client, context.Context) (api.Tally, error),
+// settleCommand changes the reports that its arguments name, or all that it can.
+func settleCommand(cmd *cobra.Command, v verb, allMeans string,
+	one func(*api.Client, context.Context, uint64) (api.Tally, error),
+	every func(*api.Client, context.Context, api.ReportsRequest) (api.Tally, error),
 ) *cobra.Command {
 	cmd.Args = cobra.ArbitraryArgs
-	all := cmd.Flags().Bool("all", false, cmd.Name()+" every parked report")
+	all := cmd.Flags().Bool("all", false, v.would+" "+allMeans)
+	dryRun := dryRunFlag(cmd)
 	return operate(cmd, completeParked, func(ctx context.Context, o *operator, args []string) error {
 		if *all == (len(args) > 0) {
 			return cli.UsageError("give either the numbers of reports or --all")
 		}
-		if !*all {
-			return changeReports(o, args, func(id uint64) (api.Tally, error) { return one(o.client, ctx, id) }, done)
+		if *dryRun && !*all {
+			return cli.UsageError("--dry-run goes with --all")
 		}
-		tally, err := every(o.client, ctx)
+		if !*all {
+			return changeReports(o, args, func(id uint64) (api.Tally, error) { return one(o.client, ctx, id) }, v.did)
+		}
+		tally, err := every(o.client, ctx, api.ReportsRequest{DryRun: *dryRun})
 		if err != nil {
 			return err
 		}
-		return o.sayTally(tally, done, "report")
+		return o.sayTally(tally, v, "report")
 	})
 }
 
