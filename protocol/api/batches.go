@@ -22,7 +22,8 @@ type Batch struct {
 	Forgotten   int       `json:"forgotten"`
 	SubmittedAt time.Time `json:"submitted_at"`
 	FinishedAt  time.Time `json:"finished_at,omitzero"` // once no job is queued or running
-	// SecondsLeft is an estimate from the jobs that have finished. It is absent while none runs.
+	// SecondsLeft is an estimate from the jobs that have finished. It is absent while none runs,
+	// and once none has finished for much longer than those took.
 	SecondsLeft float64 `json:"seconds_left,omitempty"`
 }
 

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/archive"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
@@ -48,12 +49,12 @@ func (c Catalog) counted(ctx context.Context, pick func(*core.Core) []batches.Li
 		return nil, err
 	}
 	for _, l := range live {
-		found = append(found, joined(l, stored[l.Name]))
+		found = append(found, joined(l, stored[l.Name], time.Now()))
 	}
 	return found, nil
 }
 
-func joined(live batches.Live, stored *archive.Batch) api.Batch {
+func joined(live batches.Live, stored *archive.Batch, now time.Time) api.Batch {
 	b := api.Batch{Name: live.Name, Queued: live.Queued, Running: live.Running, SubmittedAt: live.Since.UTC()}
 	if b.Total = b.Queued + b.Running; stored == nil {
 		return b
@@ -68,11 +69,22 @@ func joined(live batches.Live, stored *archive.Batch) api.Batch {
 		b.SubmittedAt = stored.Arrived
 	}
 	b.Total += b.Succeeded + b.Failed + b.Cancelled
-	if ran := stored.Counts[records.Succeeded] + stored.Counts[records.Failed]; ran > 0 && b.Running > 0 {
-		// The running jobs are half done, on average, and the batch keeps the slots that it has.
-		b.SecondsLeft = stored.Ran.Seconds() / float64(ran) * (float64(b.Queued)/float64(b.Running) + 0.5)
-	}
+	b.SecondsLeft = secondsLeft(live, stored, now)
 	return b
+}
+
+// secondsLeft is 0 if there is nothing to go by.
+func secondsLeft(live batches.Live, stored *archive.Batch, now time.Time) float64 {
+	ran := stored.Counts[records.Succeeded] + stored.Counts[records.Failed]
+	if ran == 0 || live.Running == 0 {
+		return 0
+	}
+	mean := stored.Ran / time.Duration(ran)
+	if now.Sub(stored.Finished) > max(3*mean, 5*time.Second) { // The running jobs are not like the finished ones.
+		return 0
+	}
+	// The running jobs are half done, on average, and the batch keeps the slots that it has.
+	return mean.Seconds() * (float64(live.Queued)/float64(live.Running) + 0.5)
 }
 
 // A BatchCursor is a place in the list of batches. The zero value is both the start and the end.

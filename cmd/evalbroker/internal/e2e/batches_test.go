@@ -7,12 +7,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
+	"github.com/evalbroker/evalbroker/testdata/pgtest"
 )
 
 // inBatch is the job NAME/INDEX of a batch.
@@ -63,13 +65,13 @@ func TestBatchIsFollowedThroughARestart(t *testing.T) {
 		inBatch("my sweep", 2, gate),
 		inBatch("my sweep", 3, "echo sample 3 >&2; echo no such key >&2; exit 3"))
 	awaitJobState(t, s.Broker, "my sweep/2", protocol.Running)
-	s.run("batches", 0, `^my sweep +\S+ +4 +1 +1 +1 +1 +0 +0 +\d`)
+	s.run("batches", 0, `^my sweep +\S+ +4 +1 +1 +1 +1 +0 +0 `)
 	s.run("batch none", 3, `No batch has the name "none"`)
 
 	follow := func() *Process {
 		p := Start(t, s.Command("batch", "my sweep", "--wait"))
 		Eventually(t, "the progress", func() bool {
-			return strings.Contains(p.Stderr(), "2/4 done: 1 succeeded, 1 failed, 1 running, 1 queued, about")
+			return strings.Contains(p.Stderr(), "2/4 done: 1 succeeded, 1 failed, 1 running, 1 queued")
 		})
 		return p
 	}
@@ -102,7 +104,7 @@ func TestResultsAndFilesOfABatch(t *testing.T) {
 	submitInBulk(t, s.Broker,
 		inBatch("b", 10, `printf 'a,"b"\nž\n'; echo ten > "$EVALBROKER_OUTPUT/f"`, row(`{"seed": "007", "state": "CA"}`)),
 		inBatch("b", 2, `echo '=1+1'; echo two > "$EVALBROKER_OUTPUT/f"`, row(`{"seed": "@SUM(A1)", "rate": -0.5}`)),
-		inBatch("b", 3, `echo -3; exit 4`),
+		inBatch("b", 3, `echo -3; seq 60 >&2; echo fatal >&2; exit 4`),
 		inBatch("other", 0, "true"))
 	awaitBatchEnd(t, s.Broker, "b")
 	submitInBulk(t, s.Broker, inBatch("b", 11, "true", "meta.delay=1h"))
@@ -127,7 +129,8 @@ func TestResultsAndFilesOfABatch(t *testing.T) {
 		}
 	}
 	s.run("results --batch b --json", 0, `\A\{"id":"b/2","index":2,"seed":"@SUM\(A1\)","rate":-0.5,"row.state":null,"state":"succeeded","result":"=1\+1\\n"`)
-	s.run("results --batch b --state failed", 0, `\AID +INDEX +STATE .*\nb/3 +3 +failed +4 .*\n\z`)
+	s.run("results --batch b --state failed", 0, `\AID +INDEX +STATE .*\nb/3 +3 +failed +4 .* exit status 4: .*fatal +-\n\z`)
+	s.run("jobs --batch b --state failed", 0, `exit status 4: .*fatal$`)
 	s.run("results --batch none", 3, "No batch")
 	s.run("results --batch=", 2, "--batch is empty")
 
@@ -190,7 +193,18 @@ func TestChangesCountFirstAndSayWhatElseEnded(t *testing.T) {
 // The jobs fill several steps of a list, and live and finished ones alternate.
 func TestListsJoinLiveAndFinishedJobs(t *testing.T) {
 	t.Parallel()
-	s := operatorShell{StartBroker(t, "log: {level: warn}\n"), t}
+	t.Run("bolt", func(t *testing.T) {
+		t.Parallel()
+		listLiveAndFinishedJobs(t, "")
+	})
+	t.Run("postgres", func(t *testing.T) {
+		t.Parallel()
+		listLiveAndFinishedJobs(t, fmt.Sprintf("store: {engine: postgres, url: %q}\n", pgtest.Start(t).NewDatabase(t)))
+	})
+}
+
+func listLiveAndFinishedJobs(t *testing.T, yaml string) {
+	s := operatorShell{StartBroker(t, yaml+"log: {level: warn}\n"), t}
 	s.StartWorker("w")
 	s.run("pause", 0)
 	const total = 620
@@ -239,7 +253,37 @@ func TestListsJoinLiveAndFinishedJobs(t *testing.T) {
 		t.Errorf("the results have %d rows: %q", len(ids), ids)
 	}
 	s.run("retry --batch b", 0, "^retried 207 jobs$")
-	s.run("cancel --batch b", 0, "^cancelled 620 jobs$")
+
+	// While jobs move to the archive, each is counted once and has one row.
+	var cancelling sync.WaitGroup
+	defer cancelling.Wait()
+	cancelling.Go(func() {
+		for digit := range 10 {
+			if _, err := s.API().CancelAll(Context(t), api.Filter{ID: fmt.Sprint("*", digit)}, ""); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	Eventually(t, "all to be cancelled", func() bool {
+		ids := csvColumns(t, string(h.do("GET results?batch=b&format=csv", "", 200)))["id"]
+		batch, err := s.API().Batch(Context(t), "b")
+		if must(t, err); batch.Total != total || len(ids) != total || len(slices.Compact(ids)) != total || slices.Contains(ids, "") {
+			t.Fatalf("the batch is %+v, and its results have %d rows", batch, len(ids))
+		}
+		return batch.Cancelled == total
+	})
+}
+
+func TestABatchSaysWhatIsForgotten(t *testing.T) {
+	t.Parallel()
+	s := operatorShell{StartBroker(t, "history: {max_jobs: 2}\n"), t}
+	s.StartWorker("w")
+	submitInBulk(t, s.Broker, inBatch("b", 0, "true"), inBatch("b", 1, "true"), inBatch("b", 2, "true"))
+	Eventually(t, "the history to forget a job", func() bool { return awaitBatchEnd(t, s.Broker, "b").Forgotten == 1 })
+	s.run("batch b --wait", 0, "3: 3 succeeded", "^Forgotten +1 of them")
+	if ids := csvColumns(t, s.run("results --batch b --csv", 0, "has forgotten 1 job"))["id"]; len(ids) != 2 {
+		t.Errorf("the results have the jobs %q", ids)
+	}
 }
 
 func TestReportsThatWaitForAnAddressAreDiscarded(t *testing.T) {

@@ -114,11 +114,12 @@ func (s sheet) field(label string, values ...string) {
 
 func orDash(text string) string { return cmp.Or(text, "-") }
 
-// inCell shortens free text, so that one long message does not wrap a whole table.
+// inCell shortens free text, so that one long message does not wrap a whole table. It keeps
+// more of the end than of the start, since a job prints the cause of its failure last.
 func inCell(text string) string {
-	const most = 80
+	const most, start = 80, 24
 	if runes := []rune(text); len(runes) > most {
-		return string(runes[:most-1]) + "…"
+		return string(runes[:start]) + "…" + string(runes[len(runes)-(most-start-1):])
 	}
 	return orDash(text)
 }
