@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -34,7 +35,7 @@ type Results struct {
 func (c *Client) Results(ctx context.Context, f Filter, format Format) (*Results, error) {
 	values := f.values()
 	values.Set("format", string(format))
-	resp, err := c.exchange(ctx, http.MethodGet, "/results"+query(values), nil)
+	resp, err := c.exchange(ctx, http.MethodGet, "/results"+query(values), nil) //nolint:bodyclose // Results.Close closes it.
 	if err != nil {
 		return nil, err
 	}
@@ -57,10 +58,10 @@ func (r *Results) Read(data []byte) (int, error) {
 			r.missing--
 		}
 	}
-	if err == io.EOF && r.missing > 0 {
+	if errors.Is(err, io.EOF) && r.missing > 0 {
 		err = io.ErrUnexpectedEOF
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = fmt.Errorf("the table broke off after %d of %d rows: %w", max(0, r.Rows-r.missing), r.Rows, err)
 	}
 	return n, err
