@@ -94,6 +94,7 @@ func (l *loop) run(ctx context.Context) error {
 		l.reports = report.New(l.cfg.Notifier, l.log, func(r report.Result) {
 			l.inbox.post(func() { l.core.Reported(r.Seq, r.Parked, r.Reason) })
 		})
+		l.reports.OnFailure(func(seq uint64, reason string) { l.inbox.post(func() { l.core.ReportFailed(seq, reason) }) })
 	}
 	var deposed <-chan struct{}
 	if l.term != nil {

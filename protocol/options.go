@@ -144,7 +144,7 @@ func parseBetween(text string, least, most int) (int, error) {
 
 func parseDuration(text string) (time.Duration, error) {
 	const year = 8760 * time.Hour
-	d, err := time.ParseDuration(text)
+	d, err := ParseDuration(text)
 	if err != nil || d < 0 || d > year {
 		return 0, errors.New("want a duration from 0s to 8760h, such as 30s or 1h30m")
 	}

@@ -51,6 +51,9 @@ type Departure struct {
 // A Registry holds the connected workers, and the latest to depart. The zero
 // value is empty, and ready for use.
 type Registry struct {
+	// Forgotten, if set, is called for each worker that the registry no longer knows.
+	Forgotten func(*Worker)
+
 	byName   btree.Map[string, []*Worker] // oldest connection first
 	heard    list.List                    // the connected, longest silent first
 	departed list.List                    // oldest first
@@ -114,8 +117,19 @@ func (r *Registry) Remove(w *Worker, d *Departure) {
 		r.unname(w)
 		return
 	}
-	w.Departure, w.inOrder = d, r.departed.PushBack(w)
-	if d.Left {
+	w.Departure = d
+	r.keepDeparted(w)
+}
+
+// Remember adds a worker that has a departure and never joined this registry, as one from before a restart.
+func (r *Registry) Remember(w *Worker) {
+	r.byName.Set(w.Name, slices.Insert(r.Named(w.Name), 0, w))
+	r.keepDeparted(w)
+}
+
+func (r *Registry) keepDeparted(w *Worker) {
+	w.inOrder = r.departed.PushBack(w)
+	if w.Departure.Left {
 		r.left++
 	}
 	if r.departed.Len() > keptDepartures {
@@ -136,6 +150,9 @@ func (r *Registry) unname(w *Worker) {
 		r.byName.Set(w.Name, rest)
 	} else {
 		r.byName.Delete(w.Name)
+	}
+	if r.Forgotten != nil {
+		r.Forgotten(w)
 	}
 }
 

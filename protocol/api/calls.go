@@ -157,6 +157,17 @@ func (c *Client) Renew(ctx context.Context, name, token, ttl string) (Reservatio
 	return post[Reservation](ctx, c, namePath("/reservations", name, "/renew"), object{"token": token, "ttl": ttl})
 }
 
+// ForceRenew is [Client.Renew] for an admin who does not have the reservation's token.
+func (c *Client) ForceRenew(ctx context.Context, name, ttl string) (Reservation, error) {
+	return post[Reservation](ctx, c, namePath("/reservations", name, "/renew"), object{"force": true, "ttl": ttl})
+}
+
+// ForceRelease is [Client.Release] for an admin who does not have the reservation's token.
+func (c *Client) ForceRelease(ctx context.Context, name string) error {
+	_, err := post[Tally](ctx, c, namePath("/reservations", name, "/release"), object{"force": true})
+	return err
+}
+
 // Release ends a reservation.
 func (c *Client) Release(ctx context.Context, name, token string) error {
 	_, err := post[Tally](ctx, c, namePath("/reservations", name, "/release"), object{"token": token})

@@ -15,12 +15,13 @@ const (
 	WorkerBusy        WorkerState = "busy"
 	WorkerDraining    WorkerState = "draining" // it finishes what it holds, and gets no more
 	WorkerQuarantined WorkerState = "quarantined"
+	WorkerAway        WorkerState = "away" // it has yet to reconnect after the broker's restart
 	WorkerDead        WorkerState = "dead"
 	WorkerLeft        WorkerState = "left"
 )
 
-// A Worker is a connected worker, one that departed lately, or a drained one that the
-// broker knows only by name, as after a restart. That last kind has a zero JoinedAt.
+// A Worker is a connected worker, one that departed lately, or one that the broker waits for:
+// it is away, or it is drained and known only by name. That last kind has a zero JoinedAt.
 type Worker struct {
 	Name       string      `json:"name"`
 	State      WorkerState `json:"state"`
@@ -46,6 +47,26 @@ type Worker struct {
 	// SoleOutputs counts, while it drains, the outputs that are still needed and that
 	// nobody else holds. It is safe to stop once it has none and runs no job.
 	SoleOutputs int `json:"sole_outputs,omitempty"`
+	// SafeToStop says that it is connected and drained, runs nothing, and has nothing to hand over.
+	SafeToStop bool `json:"safe_to_stop,omitempty"`
+	// Overruns are those of Running that have timed out or been cancelled, and that it has not stopped.
+	Overruns   []Overrun   `json:"overruns,omitempty"`
+	Quarantine *Quarantine `json:"quarantine,omitempty"`
+}
+
+// An Overrun is an attempt that the broker has ended, and that still keeps its worker busy.
+type Overrun struct {
+	Job     string    `json:"job"`
+	Status  string    `json:"status"` // timed_out or cancelled
+	EndedAt time.Time `json:"ended_at"`
+}
+
+// A Quarantine is the evidence for which a worker gets no jobs.
+type Quarantine struct {
+	Since    time.Time `json:"since"`
+	Failures int       `json:"failures"` // its attempts in a row that ended in an internal error
+	Error    string    `json:"error"`    // the latest of those
+	Jobs     []string  `json:"jobs"`     // up to five that failed on it and then succeeded elsewhere
 }
 
 // A ReservationRequest asks for a worker, by name or by headers, or for a part of one.

@@ -39,6 +39,8 @@ type Job struct {
 	Awaits     []Link           `json:"awaits,omitempty"`      // the nested jobs for which it lends its slot
 	Earlier    []Run            `json:"earlier,omitempty"`     // the 20 runs of its ID before this one, newest first
 	EarlierCut bool             `json:"earlier_cut,omitempty"` // there are more
+	// Unclaimed says that it shows as running, but its worker has not reconnected to confirm that.
+	Unclaimed bool `json:"unclaimed,omitempty"`
 	// HistoryError says why Earlier and the finished Dependants could not be read.
 	HistoryError string `json:"history_error,omitempty"`
 }
@@ -84,6 +86,8 @@ type Waiting struct {
 	// EstimatedStart comes from the recent running times of the job's class. It
 	// is null while there are none.
 	EstimatedStart *time.Time `json:"estimated_start"`
+	// NoEstimate says why a job that has a position has no estimated start.
+	NoEstimate string `json:"no_estimate,omitempty"`
 	// Workers counts the workers by what keeps each from taking the job, such as
 	// "busy", "draining" or "lacks env=java".
 	Workers map[string]int `json:"workers,omitempty"`
@@ -136,4 +140,7 @@ type Report struct {
 	CreatedAt time.Time `json:"created_at"`
 	Parked    bool      `json:"parked"`
 	Reason    string    `json:"reason,omitempty"` // why it is parked, or waits to be sent
+	// Tries counts its failed deliveries since the broker started to lead, and Error says why the last one failed.
+	Tries int    `json:"tries,omitempty"`
+	Error string `json:"error,omitempty"`
 }

@@ -8,12 +8,13 @@ type Overview struct {
 	StartedAt     time.Time           `json:"started_at"`
 	Frozen        bool                `json:"frozen"`
 	Paused        bool                `json:"paused"`
-	StoreError    string              `json:"store_error,omitempty"` // why commits fail
+	StoreError    string              `json:"store_error,omitempty"`  // why commits fail
+	ReportError   string              `json:"report_error,omitempty"` // why a delivery last failed, while such a report is pending
 	FrontendDown  bool                `json:"frontend_down"`
 	Queued        int                 `json:"queued"`
 	QueuedBytes   int64               `json:"queued_bytes"`
 	Running       int                 `json:"running"`
-	OldestSeconds float64             `json:"oldest_seconds"` // the age of the oldest queued job
+	OldestSeconds float64             `json:"oldest_seconds"` // the longest wait of a queued job, from when it could first start
 	Workers       map[WorkerState]int `json:"workers"`
 	Reports       int                 `json:"reports"` // undelivered, and not parked
 	Parked        int                 `json:"parked"`
@@ -31,7 +32,7 @@ type Totals struct {
 	Cancelled     uint64  `json:"cancelled"`
 	Retries       uint64  `json:"retries"`
 	Malformed     uint64  `json:"malformed"`      // messages
-	WaitedSeconds float64 `json:"waited_seconds"` // by the started jobs together
+	WaitedSeconds float64 `json:"waited_seconds"` // by the started jobs together, before and between their attempts
 }
 
 // A Class is the live jobs that ask the same of a worker's headers.

@@ -90,6 +90,15 @@ paths:
                 properties:
                   samples: {type: array, items: {$ref: '#/components/schemas/Overview'}}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/trend:
+    get:
+      operationId: trend
+      summary: Get the totals and the charts of a period that ends now
+      parameters:
+        - {name: period, in: query, schema: {type: string, enum: [10m, 1h, 24h, 7d], default: 1h}}
+      responses:
+        '200': {description: The figures., content: {application/json: {schema: {$ref: '#/components/schemas/Trend'}}}}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/classes:
     get:
       operationId: listClasses
@@ -453,6 +462,10 @@ paths:
       summary: List workers by name, the departed too
       parameters:
         - {name: state, in: query, schema: {$ref: '#/components/schemas/WorkerState'}}
+        - name: order
+          in: query
+          description: With attention, one page of at most 250 that starts with the quarantined, the stuck and the dead.
+          schema: {type: string, enum: [name, attention]}
         - {$ref: '#/components/parameters/limit'}
         - {$ref: '#/components/parameters/cursor'}
       responses:
@@ -560,9 +573,9 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              required: [token]
               properties:
                 token: {type: string}
+                force: {type: boolean, description: 'In place of the token, for an admin.'}
                 ttl: {type: string}
       responses:
         '200': {$ref: '#/components/responses/Reservation'}
@@ -576,7 +589,12 @@ paths:
         required: true
         content:
           application/json:
-            schema: {type: object, additionalProperties: false, required: [token], properties: {token: {type: string}}}
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                token: {type: string}
+                force: {type: boolean, description: 'In place of the token, for an admin.'}
       responses:
         '200': {$ref: '#/components/responses/Tally'}
         default: {$ref: '#/components/responses/Error'}
@@ -688,7 +706,7 @@ components:
     Error: {type: object, additionalProperties: false, required: [error], properties: {error: {type: string}}}
     Health: {type: object, additionalProperties: false, required: [leading], properties: {leading: {type: boolean}}}
     State: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
-    WorkerState: {type: string, enum: [idle, busy, draining, quarantined, dead, left]}
+    WorkerState: {type: string, enum: [idle, busy, draining, quarantined, away, dead, left]}
     Limit: {type: string, enum: [timeout, memory, cpu, processes, disk], description: The limit that ended an attempt.}
     Amount: {description: 'Such as 2, "0.5" or "4GiB". Answers always hold a string.', oneOf: [{type: string}, {type: number}]}
     Job:
@@ -730,6 +748,7 @@ components:
           description: The nested jobs for which it lends its slot.
         earlier: {type: array, items: {$ref: '#/components/schemas/Run'}, description: 'The 20 runs of its ID before this one, newest first.'}
         earlier_cut: {type: boolean, description: There are more.}
+        unclaimed: {type: boolean, description: 'It shows as running, but its worker has not reconnected to confirm that.'}
         history_error: {type: string, description: Why earlier and the finished dependants could not be read.}
     Attempt:
       type: object
@@ -769,6 +788,7 @@ components:
           format: date-time
           nullable: true
           description: An estimate from recent running times, or null.
+        no_estimate: {type: string, description: Why a job that has a position has no estimated start.}
         workers:
           type: object
           additionalProperties: {type: integer}
@@ -978,7 +998,7 @@ components:
     Worker:
       type: object
       additionalProperties: false
-      description: A drained worker that the broker knows only by name, as after a restart, has no protocol, joined_at or seen_at.
+      description: One that is away has no joined_at or seen_at. A drained one that the broker knows only by name has no protocol either.
       required: [name, state, hwgroup, headers, slots, running]
       properties:
         name: {type: string}
@@ -1001,6 +1021,27 @@ components:
         address: {type: string, description: Where it connects from.}
         features: {type: array, items: {type: string}, description: Such as files and limits.}
         sole_outputs: {type: integer, description: 'While it drains, the outputs that are still needed and that only it holds.'}
+        safe_to_stop: {type: boolean, description: 'It is connected and drained, runs nothing, and has nothing to hand over.'}
+        overruns: {type: array, items: {$ref: '#/components/schemas/Overrun'}}
+        quarantine: {$ref: '#/components/schemas/Quarantine'}
+    Overrun:
+      type: object
+      description: An attempt that the broker has ended, and that still keeps its worker busy.
+      additionalProperties: false
+      required: [job, status, ended_at]
+      properties:
+        job: {type: string}
+        status: {type: string, enum: [timed_out, cancelled]}
+        ended_at: {type: string, format: date-time}
+    Quarantine:
+      type: object
+      additionalProperties: false
+      required: [since, failures, error, jobs]
+      properties:
+        since: {type: string, format: date-time}
+        failures: {type: integer, description: The worker's attempts in a row that ended in an internal error.}
+        error: {type: string, description: The latest of those.}
+        jobs: {type: array, items: {type: string}, description: Up to five that failed on it and then succeeded elsewhere.}
     Report:
       type: object
       additionalProperties: false
@@ -1013,6 +1054,8 @@ components:
         created_at: {type: string, format: date-time}
         parked: {type: boolean}
         reason: {type: string, description: 'Why it is parked, or waits to be sent.'}
+        tries: {type: integer, description: Its failed deliveries since the broker started to lead.}
+        error: {type: string, description: Why the last of those failed.}
     ReservationRequest:
       type: object
       additionalProperties: false
@@ -1025,7 +1068,7 @@ components:
           type: object
           additionalProperties: {$ref: '#/components/schemas/Amount'}
           description: With none, the whole worker.
-        ttl: {type: string, description: Such as 30s. The default is one minute.}
+        ttl: {type: string, description: Such as 30s or 1d. The default is one minute.}
     Reservation:
       type: object
       additionalProperties: false
@@ -1048,11 +1091,12 @@ components:
         frozen: {type: boolean}
         paused: {type: boolean}
         store_error: {type: string, description: Why commits fail.}
+        report_error: {type: string, description: 'Why a delivery last failed, while such a report is pending.'}
         frontend_down: {type: boolean}
         queued: {type: integer}
         queued_bytes: {type: integer}
         running: {type: integer}
-        oldest_seconds: {type: number}
+        oldest_seconds: {type: number, description: 'The longest wait of a queued job, from when it could first start.'}
         workers: {type: object, additionalProperties: {type: integer}, description: By state.}
         reports: {type: integer, description: 'Undelivered, and not parked.'}
         parked: {type: integer}
@@ -1073,6 +1117,39 @@ components:
         retries: {type: integer}
         malformed: {type: integer}
         waited_seconds: {type: number}
+    Trend:
+      type: object
+      additionalProperties: false
+      required: [period, since, until, total, points]
+      properties:
+        period: {type: string}
+        since: {type: string, format: date-time, description: Up to one step before the start of the period.}
+        until: {type: string, format: date-time}
+        total: {$ref: '#/components/schemas/Flow'}
+        points: {type: array, items: {$ref: '#/components/schemas/TrendPoint'}, description: '120 equal steps, and then the one that is still open.'}
+        forgotten: {type: string, description: A limit of the history that may have taken jobs of this period.}
+    Flow:
+      type: object
+      additionalProperties: false
+      required: [accepted, started, succeeded, failed, cancelled, waited_seconds]
+      properties:
+        accepted: {type: integer}
+        started: {type: integer, description: A job counts at the start of its latest attempt.}
+        succeeded: {type: integer}
+        failed: {type: integer}
+        cancelled: {type: integer}
+        waited_seconds: {type: number, description: 'By the started jobs together, before and between their attempts.'}
+    TrendPoint:
+      type: object
+      description: One step, and the queue at its end.
+      additionalProperties: false
+      required: [time, flow, queued, running, oldest_seconds]
+      properties:
+        time: {type: string, format: date-time}
+        flow: {$ref: '#/components/schemas/Flow'}
+        queued: {type: integer}
+        running: {type: integer}
+        oldest_seconds: {type: number}
     Class:
       type: object
       additionalProperties: false

@@ -91,7 +91,7 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 		api.JobPage{}, api.WorkerPage{}, api.ReportPage{}, api.Tally{}, api.Error{}, api.Overview{}, api.Class{}, api.Tenant{},
 		api.Filter{}, api.Submission{}, api.Reservation{}, api.ReservationRequest{}, protocol.Event{},
 		api.BatchPage{}, api.BatchSummary{}, api.BatchGraph{}, api.JobCount{}, api.Verdicts{}, api.DemandPage{},
-		api.Usage{}, api.Plan{},
+		api.Usage{}, api.Plan{}, api.Trend{},
 	} {
 		check(reflect.TypeOf(body))
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/plan"
 	"github.com/evalbroker/evalbroker/broker/internal/usage"
 	"github.com/evalbroker/evalbroker/config"
+	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
@@ -103,7 +104,7 @@ func (p planning) question(query url.Values) (q plan.Question, err error) {
 		return q, invalid("workers: want at most %d sizes, not %d", mostSizes, len(q.Workers))
 	}
 	if text := query.Get("wait"); text != "" {
-		q.Wait, err = time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+		q.Wait, err = protocol.ParseDuration(text)
 		if err != nil || q.Wait <= 0 {
 			return q, invalid("wait: want a duration above 0, such as 30s or 2m, not %.80q", text)
 		}

@@ -2,9 +2,14 @@ package admin
 
 import (
 	"crypto/rand"
+	"encoding/json"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
+	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
@@ -15,33 +20,65 @@ func (s *Server) listReservations(r *http.Request) (map[string][]api.Reservation
 }
 
 func (s *Server) reserve(r *http.Request) (api.Reservation, error) {
-	var body api.ReservationRequest
+	var body struct {
+		api.ReservationRequest
+		Needs map[string]json.RawMessage `json:"needs"` // The decoder would not say which amount is wrong.
+	}
 	if err := decode(r, &body); err != nil {
 		return api.Reservation{}, err
 	}
+	request := body.ReservationRequest
+	request.Needs = map[string]protocol.Amount{}
+	for _, name := range slices.Sorted(maps.Keys(body.Needs)) {
+		text := strings.Trim(string(body.Needs[name]), `"`)
+		amount, err := protocol.ParseAmount(text)
+		if err != nil {
+			return api.Reservation{}, invalid("the resource %.80s=%.80s: %v", name, text, err)
+		}
+		request.Needs[name] = amount
+	}
 	token := rand.Text()
-	return change(r.Context(), s, func(c *core.Core) (api.Reservation, error) { return c.Reserve(body, token) })
+	return change(r.Context(), s, func(c *core.Core) (api.Reservation, error) { return c.Reserve(request, token) })
+}
+
+// A reservationKey shows the right to change a reservation: its token, or an admin's word.
+type reservationKey struct {
+	Token string `json:"token"`
+	Force bool   `json:"force"`
+}
+
+func (k reservationKey) token(c *core.Core, name string) string {
+	if k.Force {
+		return c.ReservationToken(name)
+	}
+	return k.Token
 }
 
 func (s *Server) renew(r *http.Request) (api.Reservation, error) {
 	var body struct {
-		Token string `json:"token"`
-		TTL   string `json:"ttl"`
+		reservationKey
+		TTL string `json:"ttl"`
 	}
 	if err := decode(r, &body); err != nil {
 		return api.Reservation{}, err
 	}
 	name := named(r, "name")
-	return change(r.Context(), s, func(c *core.Core) (api.Reservation, error) { return c.Renew(name, body.Token, body.TTL) })
+	renewed, err := change(r.Context(), s, func(c *core.Core) (api.Reservation, error) {
+		return c.Renew(name, body.token(c, name), body.TTL)
+	})
+	if body.Force {
+		renewed.Token = ""
+	}
+	return renewed, err
 }
 
 func (s *Server) release(r *http.Request) (api.Tally, error) {
-	var body struct {
-		Token string `json:"token"`
-	}
+	var body reservationKey
 	if err := decode(r, &body); err != nil {
 		return api.Tally{}, err
 	}
 	name := named(r, "name")
-	return change(r.Context(), s, func(c *core.Core) (api.Tally, error) { return api.Tally{Count: 1}, c.Release(name, body.Token) })
+	return change(r.Context(), s, func(c *core.Core) (api.Tally, error) {
+		return api.Tally{Count: 1}, c.Release(name, body.token(c, name))
+	})
 }

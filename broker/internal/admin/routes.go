@@ -50,6 +50,7 @@ func (s *Server) routes() []route {
 
 		{"GET /api/v1/overview", "", 0, answer(s.overview)},
 		{"GET /api/v1/history", "", 0, answer(s.samples)},
+		{"GET /api/v1/trend", "period", lasting, answer(s.trends())},
 		{"GET /api/v1/classes", "limit", 0, answer(longest(s, "classes", (*core.Core).Classes))},
 		{"GET /api/v1/tenants", "limit", 0, answer(longest(s, "tenants", (*core.Core).Tenants))},
 		{"POST /api/v1/pause", "", 0, answer(s.setSwitch((*core.Core).SetPaused, true))},
@@ -82,7 +83,7 @@ func (s *Server) routes() []route {
 		{"PUT /api/v1/files/{sha256}", "", lasting | bulky, s.putFile},
 		{"GET /api/v1/files/{sha256}", "", lasting, s.getFile},
 
-		{"GET /api/v1/workers", "state limit cursor", 0, answer(s.listWorkers)},
+		{"GET /api/v1/workers", "state order limit cursor", 0, answer(s.listWorkers)},
 		{"GET /api/v1/workers/{name}", "name", 0, answer(s.showWorkers)},
 		{"POST /api/v1/workers/{name}/drain", "name", 0, answer(s.markWorkers((*core.Core).Drain))},
 		{"POST /api/v1/workers/{name}/resume", "name", 0, answer(s.markWorkers((*core.Core).Resume))},

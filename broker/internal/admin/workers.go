@@ -10,15 +10,23 @@ import (
 )
 
 var workerStates = []api.WorkerState{
-	api.WorkerIdle, api.WorkerBusy, api.WorkerDraining, api.WorkerQuarantined, api.WorkerDead, api.WorkerLeft,
+	api.WorkerIdle, api.WorkerBusy, api.WorkerDraining, api.WorkerQuarantined, api.WorkerAway, api.WorkerDead, api.WorkerLeft,
 }
 
 func (s *Server) listWorkers(r *http.Request) (api.WorkerPage, error) {
 	q := r.URL.Query()
 	state := api.WorkerState(q.Get("state"))
 	limit, err := pageLimit(r, maxLimit)
-	if err := cmp.Or(oneOf("state", state, workerStates...), err); err != nil {
+	if err := cmp.Or(oneOf("state", state, workerStates...), oneOf("order", q.Get("order"), "name", "attention"), err); err != nil {
 		return api.WorkerPage{}, err
+	}
+	if q.Get("order") == "attention" {
+		if state != "" || q.Get("cursor") != "" {
+			return api.WorkerPage{}, invalid("order=attention gives one page of all workers, and takes no state or cursor")
+		}
+		return view(r.Context(), s, func(c *core.Core) (api.WorkerPage, error) {
+			return api.WorkerPage{Workers: c.NotableWorkers(min(limit, chunk))}, nil
+		})
 	}
 	// The core's cursor holds a name, whose bytes JSON might not keep.
 	after, err := base64.RawURLEncoding.DecodeString(q.Get("cursor"))

@@ -140,7 +140,7 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 	c.Views = views.New(e, views.Parts{
 		Sched: s, Specs: c.specs, Table: c.jobs, History: c.history, Graph: c.graph, Progress: c.progress, Reports: c.reports,
 		Fleet: c.fleet, Outputs: c.outputs, Attempts: c.attempts, Reservations: c.reservations, Retries: c.retries, Claims: c.claims,
-		Queue: c.queue, Batches: c.batches,
+		Queue: c.queue, Batches: c.batches, Ages: queue.NewAges(e, c.jobs, c.gates, c.graph),
 	})
 	return c
 }

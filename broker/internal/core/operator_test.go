@@ -100,7 +100,7 @@ func (s *stage) inspect(what string, args []string) {
 func (s *stage) countRecords() map[string]int {
 	names := map[store.Kind]string{
 		store.Control: "control", store.Profile: "profiles", store.Cordon: "marks", store.Reservation: "reservations",
-		store.Request: "requests", store.Status: "statuses", store.Report: "reports",
+		store.Request: "requests", store.Status: "statuses", store.Report: "reports", store.Worker: "workers",
 	}
 	counts := map[string]int{"archived": s.archive.Len()}
 	for _, name := range names {

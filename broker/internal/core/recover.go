@@ -32,6 +32,8 @@ func (c *Core) Restore(record store.Record) error {
 		err = c.restoreStatus(key, value)
 	case store.Report:
 		err = c.reports.Restore(key, value)
+	case store.Worker:
+		err = c.fleet.RestoreWorker(key, value)
 	default:
 		err = errors.New("this version knows no such kind")
 	}

@@ -35,7 +35,7 @@ func TestALongMessageIsCutInTheListAndDeliveredWhole(t *testing.T) {
 	s.playLines("w1 > init g1")
 	s.runOnce("j1", "FAILED "+long)
 	s.playLines("frontend < j1 FAILED " + long)
-	if got, want := s.onlyReport().Message, long[:4096]+" [cut in this list; the whole message has 50000 bytes]"; got != want {
+	if got, want := s.onlyReport().Message, long[:1024]+" [cut in this list; the whole message has 50000 bytes] "+long[len(long)-3072:]; got != want {
 		t.Errorf("got %d bytes that end in %q", len(got), got[len(got)-60:])
 	}
 }
@@ -45,7 +45,7 @@ func TestJobsThatEndPastReportBytesGetShortReports(t *testing.T) {
 	s.playLines("w1 > init g1", "accept j1", "w1 < eval j1 in out", "accept j2",
 		"w1 > done j1 FAILED "+long, "commit", "frontend < j1 FAILED "+long, "w1 < eval j2 in out",
 		"w1 > done j2 FAILED "+long, "commit",
-		`frontend < j2 FAILED "`+long[:4096]+` [cut by limits.report_bytes; the whole message has 9000 bytes]"`,
+		`frontend < j2 FAILED "`+long[:1024]+` [cut by limits.report_bytes; the whole message has 9000 bytes] `+long[len(long)-3072:]+`"`,
 		"job j2 message="+long)
 }
 

@@ -98,6 +98,9 @@ func (c *Core) Reported(seq uint64, parked bool, reason string) {
 	}
 }
 
+// ReportFailed tells why a try to deliver a report has failed. It will be tried again.
+func (c *Core) ReportFailed(seq uint64, reason string) { c.reports.Failed(seq, reason) }
+
 // Probed tells the answer to the check of the frontend that [Output] asked for.
 func (c *Core) Probed(up bool) { c.retries.Probed(up) }
 

@@ -37,6 +37,7 @@ type Sender struct {
 	frontend *frontend
 	log      zerolog.Logger
 	done     func(Result)
+	failed   func(seq uint64, reason string)
 
 	changed chan struct{}   // the schedule may have something to start
 	closing context.Context // ends when Close is called
@@ -71,6 +72,9 @@ func start(cfg config.Notifier, log zerolog.Logger, done func(Result), p policy)
 	}
 	return s
 }
+
+// OnFailure has failed called for each try after which its report is tried again. Call it before [Sender.Send].
+func (s *Sender) OnFailure(failed func(seq uint64, reason string)) { s.failed = failed }
 
 // Send queues a report and never blocks. Reports may pass each other, so the
 // caller holds a job's next report back until the one before has its [Result].
@@ -158,6 +162,9 @@ func (s *Sender) try(d *delivery) {
 		s.log.Info().Msg("the frontend takes reports again")
 	case !ended && first && !down:
 		s.log.Warn().Str("job", r.JobID).Str("reason", a.reason).Msg("a report failed, and will be tried again")
+	}
+	if !ended && s.failed != nil {
+		s.failed(r.Seq, a.reason)
 	}
 	if ended {
 		s.done(Result{Seq: r.Seq, Parked: a.verdict != taken, Reason: a.reason})

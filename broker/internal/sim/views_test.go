@@ -67,7 +67,7 @@ type stranding struct {
 // or only for workers that take no jobs while one that has failed it would try again.
 func (o *operator) checkNotStranded(j api.Job, barred int) {
 	var why map[string]int
-	if j.Waiting != nil && strings.HasPrefix(j.Waiting.Reason, "It waits for a free worker") {
+	if w := j.Waiting; w != nil && (strings.HasPrefix(w.Reason, "It waits for a free worker") || strings.HasPrefix(w.Reason, "No capable worker takes")) {
 		why = j.Waiting.Workers
 	}
 	hopeful := why["busy"] + why["reserved"] + why["kept for a large job"] + why["unreachable"] + why["still registering"] + why["resting after failures"]
@@ -86,8 +86,10 @@ func (o *operator) checkNotStranded(j api.Job, barred int) {
 func (o *operator) lookAtFleet(c *core.Core, overview api.Overview) {
 	workers, _ := c.Workers("", "", 1000)
 	for _, w := range workers {
-		if !w.JoinedAt.IsZero() { // a drained name alone is not counted
+		if !w.JoinedAt.IsZero() {
 			overview.Workers[w.State]--
+		} else if w.Protocol != "" { // a drained name alone is not counted
+			overview.Workers[api.WorkerAway]--
 		}
 		_, err := c.WorkersNamed(w.Name)
 		o.require(err == nil, "%s is listed, but: %v", w.Name, err)

@@ -31,7 +31,7 @@ func (r Record) Checksum() uint32 {
 
 var kindNames = map[Kind]string{
 	Control: "control", Profile: "profile", Cordon: "mark", Reservation: "reservation",
-	Request: "request", Status: "status", Report: "report",
+	Request: "request", Status: "status", Report: "report", Worker: "worker",
 }
 
 // Name identifies the record in a message, as in "request 17".

@@ -19,10 +19,11 @@ const (
 	Request     Kind = 5 // a job as it was submitted; written once
 	Status      Kind = 6 // a job's attempts and outcome, under its request's key; absent until it has any
 	Report      Kind = 7 // an undelivered or parked report
+	Worker      Kind = 8 // a worker that is connected, or has departed lately
 )
 
 // Kinds lists every kind, in order.
-var Kinds = []Kind{Control, Profile, Cordon, Reservation, Request, Status, Report}
+var Kinds = []Kind{Control, Profile, Cordon, Reservation, Request, Status, Report, Worker}
 
 // A Record is one value under a kind and a key. Keys are below 1<<63, and new
 // ones rise. In a commit, an empty Value deletes the record, if there is one.

@@ -20,12 +20,18 @@ func To(text string, most int64) string {
 	return strings.Clone(text)
 }
 
-// Noted is [To] for a message. One that is cut ends with a note that says so, and why.
+// Noted is [To] for a message. One that is cut keeps its start and, since the cause of a failure
+// is mostly printed last, more of its end. A note between them says what cut it.
 func Noted(message string, most int64, cause string) string {
 	if int64(len(message)) <= most {
 		return strings.Clone(message)
 	}
-	return fmt.Sprintf("%s [cut %s; the whole message has %d bytes]", To(message, most), cause, len(message))
+	start := To(message, most/4)
+	from := len(message) - int(most) + len(start)
+	for skipped := 0; from < len(message) && skipped < utf8.UTFMax-1 && !utf8.RuneStart(message[from]); skipped++ {
+		from++
+	}
+	return fmt.Sprintf("%s [cut %s; the whole message has %d bytes] %s", start, cause, len(message), message[from:])
 }
 
 // Quote returns text for use in a message: short, in quotes, and with no raw control bytes.

@@ -35,6 +35,8 @@ type cordon struct {
 
 func (c *cordon) quarantines() bool { return !c.Until.IsZero() }
 
+func (c *cordon) endQuarantine() { c.Until, c.Reason, c.Evidence = time.Time{}, "", records.Evidence{} }
+
 // of returns whether a worker is drained, and its quarantine or nil.
 func (cs *cordons) of(w *Worker) (drained bool, quarantine *cordon) {
 	if len(cs.byWorker) == 0 {
@@ -96,7 +98,7 @@ func (cs *cordons) keep(c *cordon) {
 }
 
 func (cs *cordons) lift(c *cordon) {
-	cs.edit(c.Worker, func(c *cordon) { c.Until, c.Reason = time.Time{}, "" })
+	cs.edit(c.Worker, func(c *cordon) { c.endQuarantine() })
 }
 
 func (cs *cordons) workersOf(c *cordon) []*Worker {
@@ -112,7 +114,7 @@ func (cs *cordons) workersOf(c *cordon) []*Worker {
 func (cs *cordons) drain(name string) {
 	cs.edit(nameKey+name, func(c *cordon) {
 		c.Drained = true
-		if workers := cs.fleet.registry.Named(name); len(workers) > 0 {
+		if workers := cs.fleet.known(name); len(workers) > 0 {
 			cs.setAwaited(c, workers)
 		}
 	})
@@ -142,9 +144,14 @@ func (cs *cordons) await(p *profile) bool {
 	return false
 }
 
-// Knows says whether a worker with this name is connected, has departed lately or has a cordon.
+// known returns the workers with a name that are connected, have departed lately or are away.
+func (f *Fleet) known(name string) []*registry.Worker {
+	return slices.Concat(f.registry.Named(name), f.roster.awayNamed(name))
+}
+
+// Knows says whether a worker with this name is connected, is away, has departed lately or has a cordon.
 func (f *Fleet) Knows(name string) bool {
-	return len(f.registry.Named(name)) > 0 || f.cordons.byWorker[nameKey+name] != nil
+	return len(f.known(name)) > 0 || f.cordons.byWorker[nameKey+name] != nil
 }
 
 // Unknown returns the refusal for a name that no worker has.
@@ -175,7 +182,8 @@ func (f *Fleet) Resume(name string) {
 	for _, key := range slices.Compact(keys) {
 		if f.cordons.byWorker[key] != nil {
 			f.cordons.edit(key, func(c *cordon) {
-				c.Drained, c.Until = false, time.Time{}
+				c.Drained = false
+				c.endQuarantine()
 				f.cordons.setAwaited(c, nil)
 			})
 		}

@@ -31,6 +31,7 @@ type Fleet struct {
 	draining    btree.Map[string, *Worker] // by connection
 	profiles    profiles
 	cordons     cordons
+	roster      *roster
 	watchers    []Watcher
 }
 
@@ -46,6 +47,7 @@ func New(e *env.Env, s *sched.Scheduler, r *reports.Reports) *Fleet {
 	f := &Fleet{Env: e, sched: s, reports: r, workers: map[string]*Worker{}, states: map[api.WorkerState]int{}}
 	f.profiles = profiles{Env: e, sched: s, cordons: &f.cordons, known: map[string]*profile{}}
 	f.cordons = cordons{fleet: f, byWorker: map[string]*cordon{}}
+	f.roster = newRoster(f)
 	return f
 }
 
@@ -112,6 +114,9 @@ func (f *Fleet) remove(w *Worker, d *registry.Departure) {
 	f.Clock.Stop(w.conduct.rest)
 	delete(f.workers, w.Peer())
 	f.registry.Remove(w.registered, d)
+	if d != nil {
+		f.roster.note(w.registered)
+	}
 	w.setProfile(nil)
 	for _, watcher := range f.watchers {
 		if watcher.Removed != nil {

@@ -90,6 +90,7 @@ func (w *Worker) hasRejoined() bool {
 func (f *Fleet) Tick() {
 	f.publishHeartbeat()
 	f.liftIndispensable()
+	f.roster.tick()
 }
 
 func (f *Fleet) publishHeartbeat() {

@@ -133,6 +133,7 @@ func (f *Fleet) Join(r *Registration) *Worker {
 	w.condition.unconfirmed = w.asks.numbered || f.gaveUpOn(peer, m)
 	w.registered = f.registry.Join(peer, m, r.profile.pool.Profile, now)
 	w.registered.Joined, w.key = f.Clock.Wall(), w.dialect.key(w.registered)
+	f.roster.join(w.registered)
 	w.member = sched.NewMember(w.registered, w.key)
 	f.workers[peer] = w
 	f.setState(w, api.WorkerIdle)

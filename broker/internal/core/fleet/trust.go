@@ -30,9 +30,10 @@ const (
 // conduct is how a worker's recent jobs have ended.
 type conduct struct {
 	standing
-	streak      uint64 // changes when the worker finishes a job, or is quarantined
-	evidence    int    // jobs that failed on it in this streak, and succeeded elsewhere
-	quarantines int    // since it last finished a job
+	streak      uint64   // changes when the worker finishes a job, or is quarantined
+	evidence    int      // jobs that failed on it in this streak, and succeeded elsewhere
+	proofs      []string // the IDs of the first of those
+	quarantines int      // since it last finished a job
 	rest        *clock.Timer
 }
 
@@ -41,6 +42,8 @@ type standing struct {
 	proven     bool   // it has finished a job
 	failures   int    // different jobs since then that ended in an internal error
 	lastFailed uint64 // the latest of them
+	errors     int    // the attempts that ended so, also of the same job
+	lastError  string
 	rested     time.Duration
 }
 
@@ -89,13 +92,18 @@ type Failure struct {
 	Run     uint64
 	Queue   *sched.Queue  // has the workers that could run the job; nil if only this one could
 	Typical time.Duration // the running time of such jobs
-	Retried bool          // the job has failed before, so it says little about this worker
+	Message string
+	Retried bool // the job has failed before, so it says little about this worker
 }
 
 // Failed counts an internal error against the worker, and slows it if another could do better.
 func (w *Worker) Failed(f Failure) {
 	c := &w.conduct
-	if w.state == "" || c.lastFailed == f.Run {
+	if w.state == "" {
+		return
+	}
+	w.noteError(f.Message)
+	if c.lastFailed == f.Run {
 		return
 	}
 	w.change(func(*condition) { c.failures, c.lastFailed = c.failures+1, f.Run })

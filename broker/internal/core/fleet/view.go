@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/paging"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -18,6 +19,9 @@ func (f *Fleet) Counts() map[api.WorkerState]int {
 	counts := map[api.WorkerState]int{api.WorkerIdle: 0, api.WorkerBusy: 0, api.WorkerDraining: 0, api.WorkerQuarantined: 0}
 	maps.Copy(counts, f.states)
 	counts[api.WorkerDead], counts[api.WorkerLeft] = f.registry.Departed()
+	if f.roster.awayCount > 0 {
+		counts[api.WorkerAway] = f.roster.awayCount
+	}
 	return counts
 }
 
@@ -25,6 +29,8 @@ func (f *Fleet) Counts() map[api.WorkerState]int {
 type JobLists interface {
 	// On returns the IDs of the jobs on a connected worker.
 	On(*Worker) []string
+	// Overruns returns those of them that have timed out or been cancelled.
+	Overruns(*Worker) []api.Overrun
 	// Unclaimed returns the IDs of the jobs that an absent worker is expected to bring back.
 	Unclaimed(name string) []string
 	// SoleOutputs counts the outputs that a draining worker has yet to hand over.
@@ -45,11 +51,8 @@ func (f *Fleet) List(state api.WorkerState, from string, limit int, lists JobLis
 		}
 		page = append(page, f.view(w, lists))
 	}
-	if state != "" && state != api.WorkerDraining {
-		return page, next
-	}
-	for _, name := range f.absentNames(from, next, limit+1) {
-		page = append(page, viewAbsent(name, lists))
+	for _, name := range f.absentNames(state, from, next, limit+1) {
+		page = append(page, f.viewAbsent(name, lists)...)
 	}
 	slices.SortStableFunc(page, func(a, b api.Worker) int { return strings.Compare(a.Name, b.Name) })
 	for i := limit; i < len(page); i++ {
@@ -65,34 +68,58 @@ func (f *Fleet) ListNamed(name string, lists JobLists) (list []api.Worker, err e
 	for _, w := range f.registry.Named(name) {
 		list = append(list, f.view(w, lists))
 	}
-	switch {
-	case list != nil:
-		return list, nil
-	case f.cordons.drained(name):
-		return []api.Worker{viewAbsent(name, lists)}, nil
+	if list = append(list, f.viewAbsent(name, lists)...); list == nil {
+		return nil, f.Unknown(name)
 	}
-	return nil, f.Unknown(name)
+	return list, nil
 }
 
-// absentNames returns the first names in [from, to) that only a drain remembers. An empty to is the end.
-func (f *Fleet) absentNames(from, to string, limit int) []string {
+// absentNames returns the first names in [from, to) of the workers in a state that the registry
+// does not have: those that are away, and those that only a drain remembers. An empty to is the end.
+func (f *Fleet) absentNames(state api.WorkerState, from, to string, limit int) []string {
 	first := paging.NewShortlist(limit, strings.Compare)
-	for key, c := range f.cordons.byWorker {
-		name := strings.TrimPrefix(key, nameKey)
-		if c.Drained && name >= from && (to == "" || name < to) && len(f.registry.Named(name)) == 0 {
+	consider := func(name string) {
+		if name >= from && (to == "" || name < to) {
 			first.Add(name)
+		}
+	}
+	if state == "" || state == api.WorkerAway {
+		for _, name := range f.roster.away.Keys() {
+			consider(name)
+		}
+	}
+	if state == "" || state == api.WorkerDraining {
+		for key, c := range f.cordons.byWorker {
+			name := strings.TrimPrefix(key, nameKey)
+			isAway := len(f.roster.awayNamed(name)) > 0
+			if c.Drained && (len(f.known(name)) == 0 || isAway && state != "") {
+				consider(name)
+			}
 		}
 	}
 	return first.Sorted()
 }
 
-// viewAbsent lists a drained worker that is away. Otherwise it would come back one day and
-// take no jobs, for a reason that no one could see.
-func viewAbsent(name string, lists JobLists) api.Worker {
-	return api.Worker{
-		Name: name, State: api.WorkerDraining, Drained: true, Headers: []string{}, Running: append([]string{}, lists.Unclaimed(name)...),
-		Reason: "An operator drained it. It is not connected.",
+// viewAbsent lists the workers with a name that are away. It also lists a drained one that is known
+// only by name. Otherwise that would come back one day and take no jobs, for a reason that no one could see.
+func (f *Fleet) viewAbsent(name string, lists JobLists) (list []api.Worker) {
+	for _, w := range f.roster.awayNamed(name) {
+		view := described(w)
+		view.State, view.Reason = api.WorkerAway, "It has not reconnected since the broker's restart."
+		list = append(list, view)
 	}
+	if f.cordons.drained(name) {
+		if len(f.known(name)) == 0 {
+			list = []api.Worker{{Name: name, Headers: []string{}, Running: []string{}}}
+		}
+		for i := range list {
+			list[i].State, list[i].Drained, list[i].Reason = api.WorkerDraining, true, "An operator drained it. It is not connected."
+		}
+	}
+	if len(list) > 0 { // namesakes cannot be told apart, so the first stands for all
+		list[0].Running = append(list[0].Running, lists.Unclaimed(name)...)
+	}
+	return list
 }
 
 func (f *Fleet) stateOf(w *registry.Worker) api.WorkerState {
@@ -105,17 +132,24 @@ func (f *Fleet) stateOf(w *registry.Worker) api.WorkerState {
 	return api.WorkerDead
 }
 
-func (f *Fleet) view(w *registry.Worker, lists JobLists) api.Worker {
+// described returns what a worker has said of itself.
+func described(w *registry.Worker) api.Worker {
 	view := api.Worker{
-		Name: w.Name, State: f.stateOf(w), Protocol: dialectOf(protocol.Init{Instance: w.Instance}).name(), HWGroup: w.Profile.HWGroup,
-		Slots: w.Profile.Slots, Running: []string{},
-		JoinedAt: w.Joined.UTC(), SeenAt: f.Clock.WallAt(w.Heard), Resources: capacity(w.Profile), Drained: f.cordons.drained(w.Name),
+		Name: w.Name, Protocol: dialectOf(protocol.Init{Instance: w.Instance}).name(), HWGroup: w.Profile.HWGroup,
+		Slots: w.Profile.Slots, Running: []string{}, Resources: capacity(w.Profile),
 	}
 	view.Headers, view.Features = records.SplitFeatures(w.Profile.Headers)
+	return view
+}
+
+func (f *Fleet) view(w *registry.Worker, lists JobLists) api.Worker {
+	view := described(w)
+	view.State, view.JoinedAt, view.SeenAt, view.Drained = f.stateOf(w), w.Joined.UTC(), f.roster.seenAt(w), f.cordons.drained(w.Name)
 	if w.Departure == nil {
 		connected := f.workers[w.Peer]
-		view.SoleOutputs = lists.SoleOutputs(connected)
+		view.SoleOutputs, view.Overruns = lists.SoleOutputs(connected), lists.Overruns(connected)
 		view.Running = append(view.Running, lists.On(connected)...)
+		view.SafeToStop = view.Drained && !connected.condition.unconfirmed && len(view.Running)+view.SoleOutputs+len(lists.Unclaimed(w.Name)) == 0
 		connected.addActivity(&view)
 		return view
 	}
@@ -137,7 +171,14 @@ func (w *Worker) addActivity(view *api.Worker) {
 			view.Used[name] = w.registered.Used(name)
 		}
 	}
-	switch drained, quarantine := w.fleet.cordons.of(w); {
+	drained, quarantine := w.fleet.cordons.of(w)
+	if quarantine != nil && !quarantine.Evidence.Since.IsZero() {
+		e := quarantine.Evidence
+		view.Quarantine = &api.Quarantine{Since: e.Since.UTC(), Failures: e.Failures, Error: e.Error, Jobs: append([]string{}, e.Jobs...)}
+	}
+	switch {
+	case view.SafeToStop:
+		view.Reason = "It is drained, and safe to stop."
 	case drained:
 		view.Reason = "An operator drained it."
 	case w.condition.leaving && w.condition.trouble != "":
@@ -149,6 +190,20 @@ func (w *Worker) addActivity(view *api.Worker) {
 	case w.conduct.failures >= failingAfter:
 		view.Reason = fmt.Sprintf("Its last %d jobs ended in internal errors.", w.conduct.failures)
 	}
+	if len(view.Overruns) > 0 {
+		view.Reason = strings.TrimSpace(view.Reason + " " + w.whyOverrun(view.Overruns[0]))
+	}
+}
+
+func (w *Worker) whyOverrun(o api.Overrun) string {
+	what := fmt.Sprintf("the job %s, which has timed out.", clip.Quote(o.Job))
+	if o.Status == records.EndCancelled.String() {
+		what = fmt.Sprintf("the job %s, which was cancelled.", clip.Quote(o.Job))
+	}
+	if w.Can(Cancels) {
+		return "It has yet to stop " + what
+	}
+	return "It is stuck on " + what + " It cannot be interrupted: wait, or restart it."
 }
 
 // Obstacle says in a word or two what keeps a capable worker from starting a job.

@@ -21,6 +21,8 @@ func (q *Queue) Why(r *jobs.Run) string {
 		return fmt.Sprintf("Its tenant runs the %d jobs that it may.", tenant.MaxRunning)
 	case !q.of(r).Manned():
 		return "No capable worker is connected. One is expected back, within the grace or from a drain."
+	case q.of(r).Slots() == 0:
+		return "No capable worker takes jobs: each is drained, quarantined, reserved or unreachable."
 	}
 	return "It waits for a free worker."
 }
@@ -32,7 +34,14 @@ func (q *Queue) Explain(r *jobs.Run, view *api.Waiting) {
 	view.Reason += describe(view.Workers)
 	ahead, seconds, known := q.estimate(r)
 	view.Position = ahead + 1
-	if known && r.Spec().Typical() > 0 && q.Mode.Placing() {
+	switch {
+	case !q.Mode.Placing():
+		view.NoEstimate = q.Mode.WhyNotPlacing()
+	case !known:
+		view.NoEstimate = "No capable worker takes jobs."
+	case r.Spec().Typical() == 0:
+		view.NoEstimate = "Its class has no recent running times."
+	default:
 		view.EstimatedStart = new(q.Clock.WallIn(seconds))
 	}
 }

@@ -45,6 +45,15 @@ type Cordon struct {
 	Until    time.Time // the end of the quarantine, or zero
 	Reason   string    // for the quarantine
 	Profiles []uint64  // the keys of the drained workers' profiles; jobs for those wait while the workers are away
+	Evidence Evidence  // for the quarantine; format 1 has none, and it is stored only if it is set
+}
+
+// Evidence is what a quarantine rests on.
+type Evidence struct {
+	Since    time.Time
+	Failures int      // the worker's attempts in a row that ended in an internal error
+	Error    string   // the latest of those
+	Jobs     []string // some that failed on it, and then succeeded elsewhere
 }
 
 func (*Cordon) kind() store.Kind { return store.Cordon }
@@ -58,6 +67,12 @@ func (c *Cordon) encode(w *codec.Writer) {
 	for _, key := range c.Profiles {
 		w.Uint(key)
 	}
+	if e := &c.Evidence; !e.Since.IsZero() {
+		w.Time(e.Since)
+		w.Int(int64(e.Failures))
+		w.Text(e.Error)
+		w.List(e.Jobs)
+	}
 }
 
 // DecodeCordon reads a stored [Cordon].
@@ -67,7 +82,43 @@ func DecodeCordon(value string) (Cordon, error) {
 	for range r.Count() {
 		c.Profiles = append(c.Profiles, r.Uint())
 	}
+	if r.Rest() != "" {
+		c.Evidence = Evidence{Since: r.Time(), Failures: int(r.Int()), Error: r.Text(), Jobs: r.List(nil)}
+	}
 	return c, r.Err()
+}
+
+// A Worker is kept only so that lists of workers outlast a restart. No job depends on it.
+type Worker struct {
+	Name      string
+	Instance  string // empty for a ReCodEx worker
+	Profile   string // in its stored form
+	Joined    time.Time
+	Seen      time.Time          // when it was last heard, if it has departed
+	Departure registry.Departure // its Time is zero while the worker is connected
+}
+
+func (*Worker) kind() store.Kind { return store.Worker }
+
+func (v *Worker) encode(w *codec.Writer) {
+	w.Text(v.Name)
+	w.Text(v.Instance)
+	w.Text(v.Profile)
+	w.Time(v.Joined)
+	w.Time(v.Seen)
+	w.Time(v.Departure.Time)
+	w.Text(v.Departure.Reason)
+	w.Bool(v.Departure.Left)
+}
+
+// DecodeWorker reads a stored [Worker].
+func DecodeWorker(value string) (Worker, error) {
+	r := codec.Read(value)
+	v := Worker{
+		Name: r.Text(), Instance: r.Text(), Profile: r.Text(), Joined: r.Time(), Seen: r.Time(),
+		Departure: registry.Departure{Time: r.Time(), Reason: r.Text(), Left: r.Bool()},
+	}
+	return v, r.Err()
 }
 
 // A Reservation sets aside a worker, or a part of one.

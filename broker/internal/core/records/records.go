@@ -1,5 +1,5 @@
 // Package records owns the stored form of everything that the core keeps: jobs, reports,
-// workers' profiles, cordons, reservations and the broker's mode. It decides nothing.
+// workers and their profiles, cordons, reservations and the broker's mode. It decides nothing.
 //
 // The order of the fields in each encoding is part of the store's format.
 package records

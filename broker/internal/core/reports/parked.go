@@ -14,6 +14,7 @@ func (rs *Reports) Park(key uint64, reason string) {
 	}
 	r.stage, r.Parked, r.Reason = parked, true, reason
 	rs.pending.remove(r)
+	rs.failing.forget(r)
 	rs.parked.add(r)
 	rs.Commit.Save(r.key, &r.Report)
 	rs.sendInTurn(r.newer)

@@ -32,6 +32,7 @@ type Reports struct {
 
 	pending, parked reportList
 	lines           lines
+	failing         failing
 	unstored        *commit.Queue[*report]
 	errors          clock.Allowance
 }
@@ -180,6 +181,7 @@ func (rs *Reports) Taken(key uint64) {
 func (rs *Reports) delete(r *report) {
 	rs.pending.remove(r)
 	rs.parked.remove(r)
+	rs.failing.forget(r)
 	r.stage = deleted
 	rs.Commit.Delete(store.Report, r.key)
 	if r.newer == nil {

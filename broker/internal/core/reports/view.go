@@ -24,6 +24,7 @@ func (rs *Reports) List(parkedOnly bool, cursor uint64, limit int) (page []api.R
 		page = append(page, api.Report{
 			ID: key, Job: r.JobID, Status: r.status(), Message: clip.Noted(r.Message, shortMessage, "in this list"),
 			CreatedAt: r.Created.UTC(), Parked: r.stage == parked, Reason: rs.whyNotSent(r),
+			Tries: rs.failing.of(r).tries, Error: rs.failing.of(r).reason,
 		})
 	}
 	return page, 0

@@ -14,9 +14,9 @@ func parseTTL(text string, otherwise time.Duration) (time.Duration, error) {
 	if text == "" {
 		return otherwise, nil
 	}
-	ttl, err := time.ParseDuration(text)
+	ttl, err := protocol.ParseDuration(text)
 	if err != nil || ttl <= 0 || ttl > longestTTL {
-		return 0, refusal.New(refusal.ErrInvalid, "The ttl %s is not a duration above 0 and up to 8760h, such as 30s.", clip.Quote(text))
+		return 0, refusal.New(refusal.ErrInvalid, "The ttl %s is not a duration above 0 and up to 365d, such as 30s, 2h or 1d.", clip.Quote(text))
 	}
 	return ttl, nil
 }

@@ -122,6 +122,14 @@ func (rs *Reservations) Release(name, token string) error {
 	return err
 }
 
+// Token returns the token of a reservation, or "" if there is none with the name.
+func (rs *Reservations) Token(name string) string {
+	if r, exists := rs.byName.Get(name); exists {
+		return r.Token
+	}
+	return ""
+}
+
 func (rs *Reservations) unlock(name, token string) (*reservation, error) {
 	r, exists := rs.byName.Get(name)
 	if !exists {

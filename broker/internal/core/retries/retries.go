@@ -96,7 +96,7 @@ func (rs *Retries) InternalError(r *jobs.Run, w *fleet.Worker, m protocol.Done) 
 	withoutInputs := w != nil && rs.inputs.MissingOn(w, r)
 	if f.worker != nil && !withoutInputs {
 		f.wasFailing = f.worker.Trust() < fleet.Untested || f.worker.FailedOther(r.Seq())
-		f.worker.Failed(forWorker(r))
+		f.worker.Failed(forWorker(r, m.Message))
 	}
 	switch {
 	case m.Returned && rs.takeFree(r):
@@ -108,8 +108,8 @@ func (rs *Retries) InternalError(r *jobs.Run, w *fleet.Worker, m protocol.Done) 
 	}
 }
 
-func forWorker(r *jobs.Run) fleet.Failure {
-	f := fleet.Failure{Run: r.Seq(), Typical: r.Spec().Typical(), Retried: r.Failures() > 0}
+func forWorker(r *jobs.Run, message string) fleet.Failure {
+	f := fleet.Failure{Run: r.Seq(), Typical: r.Spec().Typical(), Retried: r.Failures() > 0, Message: message}
 	if r.Spec().Reservation == "" {
 		f.Queue = r.Spec().Queue()
 	}
@@ -153,7 +153,7 @@ func (rs *Retries) Crashed(successor *fleet.Worker, left []*attempts.Attempt) {
 		}
 	}
 	if blamed >= 0 { // one crash is one failure, however many jobs it took
-		successor.Failed(forWorker(left[blamed].Run()))
+		successor.Failed(forWorker(left[blamed].Run(), "The worker started again without its job."))
 	}
 	for i, a := range left {
 		if a.Current() {
@@ -197,7 +197,7 @@ func (rs *Retries) requeue(a *attempts.Attempt, end records.End, message string)
 		if entry.Address != "" {
 			line.Str("address", entry.Address)
 		}
-		line.Stringer("end", end).Str("reason", clip.To(message, 1<<10)).Msg("attempt ended with no outcome")
+		line.Stringer("end", end).Str("reason", clip.Noted(message, 1<<10, "in the log")).Msg("attempt ended with no outcome")
 		rs.Out.Emit(protocol.Event{Type: protocol.JobRequeued, Job: r.ID(), Worker: entry.Worker, Message: message})
 	}
 	return true

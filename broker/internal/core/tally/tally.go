@@ -48,7 +48,7 @@ func (t *Tally) CountMalformed(now time.Duration) (log bool) {
 // FirstAttempt counts the start of a job that has waited that long.
 func (t *Tally) FirstAttempt(waited time.Duration) {
 	t.Waited.Observe(waited)
-	t.Started, t.WaitedSeconds = t.Waited.Count, t.Waited.Sum
+	t.Started, t.WaitedSeconds = t.Waited.Count, t.WaitedSeconds+waited.Seconds()
 }
 
 // Outcome counts a job's end.

@@ -151,6 +151,11 @@ func (v *Views) Job(id string) (api.Job, error) {
 	if gate, explains := r.Gate().(gates.Explainer); explains {
 		gate.Explain(r, view.Waiting)
 	}
+	if halt := v.env.Mode.WhyNotPlacing(); halt != "" && view.Waiting != nil && view.Waiting.Position == 0 {
+		view.Waiting.Reason += " " + halt
+		view.Waiting.EstimatedStart = nil
+	}
+	view.Unclaimed = r.Phase() == jobs.Unclaimed
 	v.addRelatives(r, &view)
 	return view, nil
 }

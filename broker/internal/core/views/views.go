@@ -49,6 +49,7 @@ type Parts struct {
 	Claims       *claims.Claims
 	Queue        *queue.Queue
 	Batches      *batches.Batches
+	Ages         *queue.Ages
 }
 
 // New returns the views of a core.
@@ -66,9 +67,7 @@ func (v *Views) Overview() api.Overview {
 	if err := e.Commit.Trouble(); err != nil {
 		o.StoreError = err.Error()
 	}
-	if _, oldest, found := table.Queued().Min(); found {
-		o.OldestSeconds = oldest.Age(e.Clock.Wall()).Seconds()
-	}
+	o.OldestSeconds, o.ReportError = v.of.Ages.Longest(e.Clock.Wall()).Seconds(), v.of.Reports.LatestError()
 	return o
 }
 
@@ -120,6 +119,9 @@ func (v *Views) Timings() (waiting, running tally.Histogram) {
 func (v *Views) Reports(parkedOnly bool, cursor uint64, limit int) (page []api.Report, next uint64) {
 	return v.of.Reports.List(parkedOnly, cursor, limit)
 }
+
+// ReservationToken returns the token of a reservation, or "" if there is none with the name.
+func (v *Views) ReservationToken(name string) string { return v.of.Reservations.Token(name) }
 
 // Reservations lists the reservations by name, without their tokens.
 func (v *Views) Reservations() []api.Reservation { return v.of.Reservations.List() }

@@ -2,6 +2,7 @@ package views
 
 import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
+	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
@@ -16,6 +17,11 @@ func (v *Views) WorkersNamed(name string) ([]api.Worker, error) {
 	return v.of.Fleet.ListNamed(name, jobLists{&v.of})
 }
 
+// NotableWorkers returns the workers that most need an operator's attention, and those first.
+func (v *Views) NotableWorkers(limit int) []api.Worker {
+	return v.of.Fleet.Notable(limit, jobLists{&v.of})
+}
+
 // jobLists implements [fleet.JobLists].
 type jobLists struct{ *Parts }
 
@@ -26,6 +32,18 @@ func (l jobLists) On(w *fleet.Worker) (ids []string) {
 		}
 	}
 	return ids
+}
+
+func (l jobLists) Overruns(w *fleet.Worker) (overruns []api.Overrun) {
+	for _, a := range l.Attempts.On(w) {
+		if a.Current() || a.Run() == nil {
+			continue
+		}
+		if e := a.Entry(); e != nil && (e.End == records.EndTimedOut || e.End == records.EndCancelled) {
+			overruns = append(overruns, api.Overrun{Job: a.ID, Status: e.End.String(), EndedAt: e.Ended.UTC()})
+		}
+	}
+	return overruns
 }
 
 func (l jobLists) Unclaimed(name string) (ids []string) {

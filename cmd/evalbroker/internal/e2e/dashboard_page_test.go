@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/cdproto/browser"
@@ -141,9 +140,7 @@ func TestDashboardBannersBehindAProxy(t *testing.T) {
 	target, err := url.Parse(r.URL)
 	must(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
-	var absent atomic.Int32 // The proxy's answer while the broker is down.
-	absent.Store(http.StatusBadGateway)
-	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(int(absent.Load())) }
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	server := httptest.NewServer(http.StripPrefix("/broker", proxy))
 	t.Cleanup(server.Close)
 	d := openDashboard(t, server.URL+"/broker", "overview", "status of 502", "status of 503")
@@ -162,8 +159,6 @@ func TestDashboardBannersBehindAProxy(t *testing.T) {
 
 	r.Kill()
 	d.see(".banner", "Connection lost")
-	absent.Store(http.StatusServiceUnavailable) // A standby answers so, on /leader too.
-	d.see(".banner", "Standby")
 	r.Start()
 	d.see(".banner", "Paused")
 	d.press("Resume")

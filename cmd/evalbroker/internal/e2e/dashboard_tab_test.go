@@ -43,6 +43,7 @@ var chromium = sync.OnceValues(func() (context.Context, error) {
 	// chromedp turns background networking off, and the sandbox only for root.
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WindowSize(1440, 900),
 		chromedp.DisableGPU, chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
+		chromedp.Flag("ignore-certificate-errors", true), // for the tests' own proxy, the only host that it can reach
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(Patience))
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	browser, cancel := chromedp.NewContext(allocator)
@@ -195,6 +196,17 @@ func (d *dashboardTab) press(name string) {
 		return control === document.activeElement;
 	}`, name)
 	d.keys(kb.Enter)
+}
+
+// click clicks the middle of a button with the mouse. The second click of a double click has the count 2.
+func (d *dashboardTab) click(name string, count int) {
+	d.t.Helper()
+	at, err := chromedp.Run(d.ctx, chromedp.Evaluate[[2]float64](fmt.Sprintf(`{
+		const box = [...document.querySelectorAll("button")].find(e => e.textContent === %q).getBoundingClientRect();
+		[box.x + box.width / 2, box.y + box.height / 2];
+	}`, name)))
+	must(d.t, err)
+	d.do(chromedp.MouseClickXY(at[0], at[1], chromedp.ClickCount(count)))
 }
 
 // confirm presses a dialog's button, and waits for the dialog to close.

@@ -94,7 +94,8 @@ func TestDashboardFollowsAJob(t *testing.T) {
 	r.await("score", protocol.Succeeded)
 	r.await("other", protocol.Succeeded)
 	d.press("Overview")
-	d.see(".tile", "Succeeded 3")
+	d.press("Last 10 minutes")
+	d.see(".tile", "Succeeded 3 last 10 minutes")
 	d.until(`() => document.querySelector("[aria-label=Throughput] .good .line").getBBox().height > 0`)
 }
 
@@ -149,11 +150,11 @@ func TestDashboardFiltersCancelsAndRetries(t *testing.T) {
 
 func TestDashboardManagesTheFleet(t *testing.T) {
 	r := startDashboardRig(t, "")
-	d := openDashboard(t, r.URL, "workers", "status of 409", "net::ERR_", "status of 503")
+	d := openDashboard(t, r.URL, "workers", "status of 400", "net::ERR_", "status of 503")
 	d.see("tr", "w1", "idle", "env=c", "cpu 0 / 4")
 	d.press("Drain w1")
 	d.confirm("Drain")
-	d.see("tr", "w1", "draining")
+	d.see("tr", "w1", "drained")
 	d.press("Resume w1")
 	d.see("tr", "w1", "idle")
 
@@ -164,18 +165,22 @@ func TestDashboardManagesTheFleet(t *testing.T) {
 	d.fill("needs", "cpu 2")
 	d.press("Reserve")
 	d.see("dialog [role=alert]", "name=amount")
+	d.fill("needs", "cpu=abc")
+	d.press("Reserve")
+	d.see("dialog [role=alert]", "the resource cpu=abc: want an amount")
 	d.fill("needs", "cpu = 2")
+	d.fill("ttl", "1d")
 	d.confirm("Reserve")
 	d.see("tr", "exam/1", "w1", "cpu=2")
+	if list, err := r.API().Reservations(Context(t)); err != nil || list[0].TTL != "24h0m0s" {
+		t.Errorf("want a reservation for a day, got %+v, %v", list, err)
+	}
+
+	d = openDashboard(t, r.URL, "reservations", d.excused...) // It has nothing that the first tab stored.
 	d.press("Renew exam/1")
 	d.fill("ttl", "150m")
 	d.confirm("Renew")
 	d.see("tr", "exam/1", "in 2h")
-	d.press("Release exam/1")
-	d.fill("token", "stale")
-	d.press("Release")
-	d.see("dialog [role=alert]", "token")
-	d.confirm("Close")
 	d.press("Release exam/1")
 	d.confirm("Release")
 	d.see("main", "Nothing is reserved")
@@ -187,9 +192,9 @@ func TestDashboardManagesTheFleet(t *testing.T) {
 	d.confirm("Drain")
 	d.see("[aria-label=Departed] tr", "w1", "left", "stays drained")
 	r.Restart()
-	d.see("[aria-label=Departed] tr", "w1", "draining", "not connected")
 	d.press("Resume w1")
-	d.see("main", "No worker is connected")
+	d.see("[aria-label=Departed] tr", "w1", "Drain")
+	d.gone("tr", "stays drained")
 }
 
 func TestDashboardLiftsAQuarantine(t *testing.T) {
@@ -206,7 +211,8 @@ func TestDashboardLiftsAQuarantine(t *testing.T) {
 	d := openDashboard(t, r.URL, "job?id="+broken.Ran()[0])
 	d.see("[aria-label=Timeline]", "internal error broken", "no sandbox", "ok w1")
 	d.press("broken")
-	d.see("tr", "ReCodEx", "quarantined")
+	d.see("tr", "ReCodEx", "quarantined", "after 1 failed attempt", "no sandbox")
+	d.see("[aria-label=Quarantine]", "Since", "1 attempt in a row", "Then succeeded elsewhere "+broken.Ran()[0], "no sandbox")
 	d.press("Lift quarantine broken")
 	d.see("tr", "broken", "idle")
 }

@@ -20,8 +20,10 @@ func reportsCommand() *cobra.Command {
 			state = "parked"
 		} else if r.Reason != "" {
 			state = "waiting"
+		} else if r.Error != "" {
+			state = "failing"
 		}
-		return []any{r.ID, orDash(r.Job), r.Status, roughly(time.Since(r.CreatedAt)), state, inCell(cmp.Or(r.Reason, r.Message))}
+		return []any{r.ID, orDash(r.Job), r.Status, roughly(time.Since(r.CreatedAt)), state, cmp.Or(r.Reason, r.Error, inCell(r.Message))}
 	}}
 	cmd := &cobra.Command{Use: "reports", Short: "List the reports that the frontend has not taken"}
 	parked := cmd.Flags().Bool("parked", false, "only those that wait for replay or discard")

@@ -32,7 +32,7 @@ func reserveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "reserve NAME",
 		Short:   "Set aside a worker, or a part of one",
-		Long:    "Set aside a worker, or a part of one, for the jobs with meta.reservation=NAME.\nKeep the token that this prints: renew and release need it.",
+		Long:    "Set aside a worker, or a part of one, for the jobs with meta.reservation=NAME.\nKeep the token that this prints: renew and release need it, or --force.",
 		Example: "  evalbroker reserve exam --header env=java --needs cpu=4 --ttl 2h",
 		Args:    cobra.ExactArgs(1),
 
@@ -74,18 +74,40 @@ func (o *operator) sayReservation(r api.Reservation, err error) error {
 	return s.Flush()
 }
 
+// withToken gives a command the arguments NAME and TOKEN, or NAME alone with --force.
+func withToken(cmd *cobra.Command) (force *bool) {
+	force = cmd.Flags().Bool("force", false, "do it without the reservation's token, as an admin")
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if *force && len(args) != 1 || !*force && len(args) != 2 {
+			return cli.UsageError("give the reservation's name, and either its token or --force")
+		}
+		return nil
+	}
+	return force
+}
+
 func renewCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "renew NAME TOKEN", Short: "Extend a reservation", Args: cobra.ExactArgs(2)}
+	cmd := &cobra.Command{Use: "renew NAME [TOKEN]", Short: "Extend a reservation"}
+	force := withToken(cmd)
 	ttl := cmd.Flags().String("ttl", "", "the `duration` from now until it expires (default its own)")
 	return operate(cmd, completeReservations, func(ctx context.Context, o *operator, args []string) error {
+		if *force {
+			return o.sayReservation(o.client.ForceRenew(ctx, args[0], *ttl))
+		}
 		return o.sayReservation(o.client.Renew(ctx, args[0], args[1], *ttl))
 	})
 }
 
 func releaseCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "release NAME TOKEN", Short: "End a reservation", Args: cobra.ExactArgs(2)}
-	return operate(cmd, completeReservations, func(ctx context.Context, o *operator, args []string) error {
-		if err := o.client.Release(ctx, args[0], args[1]); err != nil {
+	cmd := &cobra.Command{Use: "release NAME [TOKEN]", Short: "End a reservation"}
+	force := withToken(cmd)
+	return operate(cmd, completeReservations, func(ctx context.Context, o *operator, args []string) (err error) {
+		if *force {
+			err = o.client.ForceRelease(ctx, args[0])
+		} else {
+			err = o.client.Release(ctx, args[0], args[1])
+		}
+		if err != nil {
 			return err
 		}
 		return o.say(api.Tally{Count: 1}, "released %s", args[0])

@@ -25,19 +25,20 @@ func statusCommand() *cobra.Command {
 		s := newSheet(o.out)
 		s.field("State", brokerCondition(v))
 		s.field("Store error", v.StoreError)
-		s.field("Leading since", moment(v.StartedAt))
+		s.field("Report error", v.ReportError)
 		s.field("Queued", fmt.Sprintf("%d (%s)", v.Queued, humanize.IBytes(uint64(v.QueuedBytes))))
-		if v.Queued > 0 {
+		if v.OldestSeconds > 0 {
 			s.field("Oldest", roughSeconds(v.OldestSeconds))
 		}
 		s.field("Running", strconv.Itoa(v.Running))
 		s.field("Workers", fleetSummary(v.Workers))
 		s.field("Reports", fmt.Sprintf("%d undelivered, %d parked", v.Reports, v.Parked))
 		s.field("Reservations", strconv.Itoa(v.Reservations))
+		s.field("Leading since", moment(v.StartedAt))
 		t := v.Totals
-		s.field("Submissions", fmt.Sprintf("%d accepted, %d rejected", t.Accepted, t.Rejected))
-		s.field("Outcomes", fmt.Sprintf("%d succeeded, %d failed, %d cancelled", t.Succeeded, t.Failed, t.Cancelled))
-		s.field("Retries", strconv.FormatUint(t.Retries, 10))
+		s.field("Submissions", fmt.Sprintf("%d accepted, %d rejected since then", t.Accepted, t.Rejected))
+		s.field("Outcomes", fmt.Sprintf("%d succeeded, %d failed, %d cancelled since then", t.Succeeded, t.Failed, t.Cancelled))
+		s.field("Retries", fmt.Sprintf("%d since then", t.Retries))
 		return s.Flush()
 	})
 }
@@ -50,13 +51,16 @@ func brokerCondition(v api.Overview) string {
 	if v.Paused {
 		dispatch = "paused (dispatching none)"
 	}
+	if v.StoreError != "" {
+		intake, dispatch = "rejecting jobs", dispatch+"; the store is failing"
+	}
 	if v.FrontendDown {
 		dispatch += "; the frontend is down"
 	}
 	return intake + ", " + dispatch
 }
 
-var workerStateNames = []string{"idle", "busy", "draining", "quarantined", "dead", "left"}
+var workerStateNames = []string{"idle", "busy", "draining", "quarantined", "away", "dead", "left"}
 
 func fleetSummary(counts map[api.WorkerState]int) string {
 	var parts []string

@@ -21,6 +21,9 @@ var workerListing = listing[api.Worker]{
 			seen = roughly(time.Since(w.SeenAt)) + " ago"
 		}
 		note := w.Reason
+		if q := w.Quarantine; q != nil && !w.Drained {
+			note = fmt.Sprintf("failed %s: %s", counted(q.Failures, "attempt"), q.Error)
+		}
 		if w.SoleOutputs > 0 {
 			note = "handing over " + counted(w.SoleOutputs, "output")
 		}
@@ -29,7 +32,7 @@ var workerListing = listing[api.Worker]{
 }
 
 func slotUse(w api.Worker) string {
-	if w.JoinedAt.IsZero() {
+	if w.Slots == 0 {
 		return fmt.Sprintf("%d/?", len(w.Running))
 	}
 	return fmt.Sprintf("%d/%d", len(w.Running), w.Slots)
@@ -71,6 +74,12 @@ func describeWorker(s sheet, w api.Worker) {
 	s.field("Name", w.Name)
 	s.field("State", string(w.State))
 	s.field("Reason", w.Reason)
+	if q := w.Quarantine; q != nil {
+		s.field("Quarantined", moment(q.Since))
+		s.field("Failed in a row", counted(q.Failures, "attempt"))
+		s.field("Last error", strings.Split(q.Error, "\n")...)
+		s.field("Succeeded elsewhere", q.Jobs...)
+	}
 	s.field("Until", moment(w.Until))
 	s.field("Protocol", w.Protocol)
 	s.field("Address", w.Address)

@@ -26,6 +26,10 @@
  *   "waited_seconds", number>} Totals
  */
 
+/** @typedef {Record<"accepted" | "started" | "succeeded" | "failed" | "cancelled" | "waited_seconds", number>} Flow */
+/** @typedef {{time: string, flow: Flow, queued: number, running: number, oldest_seconds: number}} TrendPoint */
+/** @typedef {{period: string, since: string, total: Flow, points: TrendPoint[], forgotten?: string}} Trend */
+
 /** @typedef {{class: string, queued: number, running: number, workers: number, typical_seconds?: number}} Class */
 
 /**
@@ -65,6 +69,10 @@
  * @property {Link[]} [dependants]
  * @property {string} [parent]
  * @property {Link[]} [awaits]
+ * @property {{state: string, message?: string, submitted_at: string, finished_at: string}[]} [earlier]
+ * @property {boolean} [earlier_cut]
+ * @property {boolean} [unclaimed]
+ * @property {string} [history_error]
  */
 
 /**
@@ -85,7 +93,7 @@
  * @property {string} [limit]
  */
 
-/** @typedef {{reason: string, position?: number, estimated_start: string | null, workers?: Record<string, number>}} Waiting */
+/** @typedef {{reason: string, position?: number, estimated_start: string | null, no_estimate?: string, workers?: Record<string, number>}} Waiting */
 /** @typedef {{time: string, step: string[] | null}} Step */
 /** @typedef {{id: string, state: string}} Link */
 
@@ -127,6 +135,9 @@
  * @property {string} [address]
  * @property {string[]} [features]
  * @property {number} [sole_outputs]
+ * @property {boolean} [safe_to_stop]
+ * @property {{job: string, status: string, ended_at: string}[]} [overruns]
+ * @property {{since: string, failures: number, error: string, jobs: string[]}} [quarantine]
  */
 
 /**

@@ -13,6 +13,7 @@ import {
   facts,
   heading,
   jobLink,
+  messageNote,
   muted,
   tenantLink,
   toneOf,
@@ -50,8 +51,9 @@ export async function jobPage(params) {
         "div.stack",
         {},
         job.waiting && whyItWaits(job.waiting),
-        job.message && card("Message", null, text(job.message)),
-        card("Timeline", muted(plural(job.attempts?.length ?? 0, "attempt")), timeline(job)),
+        job.unclaimed && card("Not confirmed", null, h("p.reason", {}, unclaimed)),
+        job.message && card("Message", null, message(job.message)),
+        card("Timeline", muted(attemptCount(job)), timeline(job)),
         job.progress && card("Progress", muted(plural(job.progress.length, "step")), progress(job.progress)),
         (job.result || job.result_cut) && card("Result", null, job.result_cut && cutNotice(), text(job.result ?? "")),
         job.result_gone && card("Result", null, h("p.hint", {}, job.result_gone)),
@@ -61,9 +63,10 @@ export async function jobPage(params) {
         "div.stack",
         {},
         card("Details", null, details(job)),
-        related("Waits for", job.after),
+        related(job.state === "queued" ? "Waits for" : "Comes after", job.after),
         related("Nested jobs that it awaits", job.awaits),
-        related("Jobs that wait for it", job.dependants),
+        related(isLive(job.state) ? "Jobs that wait for it" : "Jobs that come after it", job.dependants),
+        earlierRuns(job),
         files(job),
         output(job),
         job.payload && card("Payload", muted(plural(job.payload.length, "frame")), job.payload.map(text)),
@@ -74,6 +77,33 @@ export async function jobPage(params) {
 
 /** @param {string} content */
 const text = (content) => h("pre", {}, content);
+
+const unclaimed = "Its worker has not reconnected. If it does not within workers.grace, the job is queued again.";
+
+/**
+ * A long message opens at its end, where the cause of a failure mostly is.
+ * @param {string} content
+ */
+const message = (content) =>
+  h("div.log", {}, h("div.scroll.follow", { tabindex: 0, role: "group", "aria-label": "Its text" }, text(content)));
+
+/** @param {Job} job */
+function attemptCount({ attempts }) {
+  const all = attempts?.at(-1)?.number ?? 0;
+  const shown = attempts?.length ?? 0;
+  return shown < all ? `${number(shown)} of ${plural(all, "attempt")}` : plural(all, "attempt");
+}
+
+/** @param {Job} job */
+function earlierRuns({ earlier, earlier_cut: cut, history_error: error }) {
+  if (error) return card("Earlier runs", null, h("p.hint", {}, `These and its finished dependants cannot be read: ${error}`));
+  if (!earlier) return null;
+  const items = earlier.map((run) =>
+    h("li", { key: run.submitted_at }, h("div", {}, when(run.finished_at), messageNote(run.message)), badge(run.state)),
+  );
+  const count = `${cut ? "the latest " : ""}${plural(earlier.length, "run")}`;
+  return card("Earlier runs", muted(count), h("ul.links.scroll", {}, items));
+}
 
 const cutNotice = () =>
   h(
@@ -86,18 +116,18 @@ const cutNotice = () =>
   );
 
 /** @param {Waiting} waiting */
-function whyItWaits({ reason, position, estimated_start: start, workers = {} }) {
+function whyItWaits({ reason, position, estimated_start: start, no_estimate: cause, workers = {} }) {
   const estimate =
-    start && (between(start) > -1 ? "any moment now" : `${relative(start)}, at about ${timeOfDay(start)}`);
+    start && (between(start) > -1 ? "any moment now" : `${relative(start)}, at about ${dateAndTime(start)}`);
   return card(
     "Why it waits",
     null,
     h("p.reason", {}, reason),
     facts({
       Position: position ? `${number(position)}${position === 1 ? " (next)" : ""}` : null,
-      "Estimated start": estimate
-        ? [estimate, h("small", {}, "An estimate from the recent running times of its class.")]
-        : position && muted("No estimate yet: its class has no recent running times."),
+      [position ? "Estimated start" : "Not before"]: estimate
+        ? [estimate, position && h("small", {}, "An estimate from the recent running times of its class.")]
+        : cause && muted(`None. ${cause}`),
       Workers: chips(Object.entries(workers).map(([obstacle, count]) => `${number(count)} × ${obstacle}`)),
     }),
   );
@@ -130,11 +160,15 @@ function progress(steps) {
   return h("div.scroll.follow", { tabindex: 0, role: "log", "aria-label": "Steps" }, h("ol.steps", {}, items));
 }
 
+/** The broker lists no more dependants than this. */
+const mostLinks = 1000;
+
 /** @type {(title: string, links?: Link[]) => Child} */
 function related(title, links) {
   if (!links) return null;
   const items = links.map(({ id, state }) => h("li", { key: id }, jobLink(id), badge(state)));
-  return card(title, muted(plural(links.length, "job")), h("ul.links.scroll", {}, items));
+  const count = links.length !== mostLinks ? plural(links.length, "job") : `the first ${plural(links.length, "job")}`;
+  return card(title, muted(count), h("ul.links.scroll", {}, items));
 }
 
 /** @param {Job} job */

@@ -1,10 +1,10 @@
-// The broker at a glance: its numbers now, and over the last ten minutes.
+// The broker at a glance: its numbers now, and over a period.
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { between, bytes, compact, duration, number, plural } from "../format.js";
-import { record } from "../history.js";
 import { href } from "../route.js";
+import { followTrend, periods } from "../trend.js";
 import { switches } from "../ui/banners.js";
 import { chart } from "../ui/chart.js";
 import { connectedWorkers } from "../ui/shell.js";
@@ -13,95 +13,118 @@ import { submitButton } from "./job-actions.js";
 import { classTable } from "./queues.js";
 import { fleetTable } from "./workers.js";
 
-/** @import { Overview, Totals } from "../bodies.js" */
+/** @import { Flow, Overview, Trend, TrendPoint } from "../bodies.js" */
 /** @import { Child } from "../dom.js" */
-/** @import { Point } from "../history.js" */
 /** @import { Page } from "../route.js" */
 /** @import { Series } from "../ui/chart.js" */
 
 const rows = 6;
+const periodKey = "evalbroker.period";
 
 /** @type {Page} */
-export async function overviewPage(_, overview) {
-  const [points, { classes }, { workers }] = await Promise.all([
-    record(overview),
+export async function overviewPage(params, overview) {
+  const asked = params.get("period") ?? localStorage.getItem(periodKey) ?? "";
+  const period = periods.has(asked) ? asked : "1h";
+  localStorage.setItem(periodKey, period);
+  const [past, { classes }, { workers }] = await Promise.all([
+    followTrend(period),
     get("classes", { limit: rows }),
-    get("workers", { limit: rows }),
+    get("workers", { order: "attention", limit: rows }),
   ]);
-  const { accepted, rejected } = overview.totals;
   const uptime = duration(Math.round(between(overview.started_at)));
-  const summary = `Up for ${uptime} · ${plural(accepted, "job")} accepted · ${number(rejected)} rejected`;
+  const summary = `Up for ${uptime} · ${plural(overview.totals.rejected, "submission")} rejected in that time`;
+  const known = Object.values(overview.workers ?? {}).reduce((sum, count) => sum + count, 0);
+  const everyone = known > rows ? `All ${number(known)} workers` : "All workers";
   return () => [
     heading("Overview", summary, switches(overview), submitButton()),
-    tiles(overview),
-    h("div.charts", {}, charts(points)),
+    tiles(overview, period, past.trend),
+    periodTabs(period),
+    past.problem && h("p.error", { role: "alert" }, `The totals and charts cannot be read. ${past.problem}`),
+    past.trend?.forgotten &&
+      h("p.muted", {}, `Some jobs of this period may be missing: the history has reached ${past.trend.forgotten}.`),
+    past.trend && h("div.charts", {}, charts(past.trend)),
     h(
       "div.halves",
       {},
       card("Longest queues", h("a", { href: href("queues") }, "All queues"), classTable(classes, true)),
-      card("Workers", h("a", { href: href("workers") }, "All workers"), fleetTable(workers)),
+      card("Workers", h("a", { href: href("workers") }, everyone), fleetTable(workers)),
     ),
   ];
 }
 
-/** @type {(label: string, tone: string, value: number, detail: string, target: string) => Child} */
+/** @param {string} current */
+function periodTabs(current) {
+  const tabs = [...periods].map(([period, name]) =>
+    h("a", { href: href("overview", { period }), "aria-current": period === current && "true" }, `Last ${name}`),
+  );
+  return h("nav.tabs.periods", { "aria-label": "Period" }, tabs);
+}
+
+/** @type {(label: string, tone: string, value: number | undefined, detail: string, target: string) => Child} */
 const tile = (label, tone, value, detail, target) =>
   h(
     "a.card.tile",
     { href: target, class: tone },
     h("span", {}, label),
-    h("strong", {}, number(value)),
+    h("strong", {}, value === undefined ? "–" : number(value)),
     h("small", {}, detail),
   );
 
-/** @param {Overview} overview */
-function tiles(overview) {
-  const { queued, running, totals, workers } = overview;
+/** @type {(overview: Overview, period: string, trend?: Trend) => Child} */
+function tiles(overview, period, trend) {
+  const { queued, running, oldest_seconds: oldest, workers } = overview;
+  const wait = oldest ? `longest wait ${duration(oldest)}` : "none is due yet";
+  const backlog = queued ? `${wait} · ${bytes(overview.queued_bytes)}` : "nothing waits";
+  const others = ["dead", "quarantined", "away", "draining"].filter((state) => workers?.[state]);
+  const fleet = ["busy", ...(others.length ? others : ["idle"])].map((state) => `${number(workers?.[state] ?? 0)} ${state}`);
+
+  const { succeeded = 0, failed = 0, cancelled = 0 } = trend?.total ?? {};
+  const ended = succeeded + failed + cancelled;
+  const during = `last ${periods.get(period)}`;
+  const share = ended ? `${during} · ${Math.floor((1000 * succeeded) / ended) / 10}% of outcomes` : during;
   /** @param {string} state */
-  const jobs = (state) => href("jobs", { state });
-  const backlog = queued
-    ? `oldest ${duration(overview.oldest_seconds)} · ${bytes(overview.queued_bytes)}`
-    : "nothing waits";
-  const ended = totals.succeeded + totals.failed + totals.cancelled;
-  const share = ended ? `${Math.floor((1000 * totals.succeeded) / ended) / 10}% of outcomes` : "no outcomes yet";
-  const troubled = ["dead", "quarantined", "draining"].find((state) => workers?.[state]) ?? "idle";
-  const fleet = `${number(workers?.busy ?? 0)} busy · ${number(workers?.[troubled] ?? 0)} ${troubled}`;
+  const past = (state) => href("jobs", { state, since: trend?.since });
   return h(
     "div.tiles",
     {},
-    tile("Queued", "warn", queued, backlog, jobs("queued")),
-    tile("Running", "active", running, `${number(totals.retries)} retried so far`, jobs("running")),
-    tile("Succeeded", "good", totals.succeeded, share, jobs("succeeded")),
-    tile("Failed", "bad", totals.failed, `${number(totals.cancelled)} cancelled`, jobs("failed")),
-    tile("Workers", "plain", connectedWorkers(overview), fleet, href("workers")),
-    tile("Reports due", "plain", overview.reports, `${number(overview.parked)} parked`, href("failures")),
+    tile("Queued", "warn", queued, backlog, href("jobs", { state: "queued" })),
+    tile("Running", "active", running, "now", href("jobs", { state: "running" })),
+    tile("Succeeded", "good", trend && succeeded, share, past("succeeded")),
+    tile("Failed", "bad", trend && failed, cancelled ? `${during} · ${number(cancelled)} cancelled` : during, past("failed")),
+    tile("Workers", "plain", connectedWorkers(overview), fleet.join(" · "), href("workers")),
+    tile("Reports due", overview.report_error ? "bad" : "plain", overview.reports, `${number(overview.parked)} parked`, href("failures")),
   );
 }
 
-/** @param {Point[]} points */
-function charts(points) {
-  const times = points.map(({ sample }) => Date.parse(sample.time));
-  /** @type {(label: string, tone: string, value: (point: Point) => number) => Series} */
+/** @param {Trend} trend */
+function charts({ period: length, since, points }) {
+  const times = points.map(({ time }) => Date.parse(time));
+  const step = between(since, points[0]?.time);
+  /** @type {(label: string, tone: string, value: (point: TrendPoint, index: number) => number) => Series} */
   const series = (label, tone, value) => ({ label, tone, values: points.map(value) });
-  /** @type {(total: keyof Totals) => (point: Point) => number} */
-  const rate = (total) => (point) => point.grown(total) / point.seconds;
+  /**
+   * The last step has only just begun, so it is taken together with the one before.
+   * @type {(total: keyof Flow, index: number) => number}
+   */
+  const flow = (total, index) =>
+    points.slice(index === points.length - 1 ? -2 : index, index + 1).reduce((sum, point) => sum + point.flow[total], 0);
+  const lastTwo = between(points.at(-3)?.time ?? since, points.at(-1)?.time);
+  /** @type {(total: keyof Flow) => (point: TrendPoint, index: number) => number} */
+  const rate = (total) => (_, index) => (60 * flow(total, index)) / (index === points.length - 1 ? lastTwo : step);
 
-  const depth = [
-    series("Queued", "warn", ({ sample }) => sample.queued),
-    series("Running", "active", ({ sample }) => sample.running),
-  ];
+  const depth = [series("Queued", "warn", (point) => point.queued), series("Running", "active", (point) => point.running)];
   const throughput = [
     series("Accepted", "active", rate("accepted")),
     series("Succeeded", "good", rate("succeeded")),
     series("Failed", "bad", rate("failed")),
   ];
   const waiting = [
-    series("Oldest queued", "warn", ({ sample }) => sample.oldest_seconds),
-    series("Mean until start", "active", ({ grown }) => grown("waited_seconds") / grown("started")),
+    series("Longest in the queue", "warn", (point) => point.oldest_seconds),
+    series("Mean until start", "active", (_, index) => flow("waited_seconds", index) / flow("started", index)),
   ];
   return [
-    chart({ title: "Queue depth", unit: "jobs", times, series: depth, format: compact, least: 4 }),
-    chart({ title: "Throughput", unit: "jobs a second", times, series: throughput, format: compact, least: 1 }),
-    chart({ title: "Waiting time", unit: "", times, series: waiting, format: duration, least: 1 }),
+    chart({ length, title: "Queue depth", unit: "jobs", times, series: depth, format: compact, least: 4 }),
+    chart({ length, title: "Throughput", unit: "jobs a minute", times, series: throughput, format: compact, least: 2 }),
+    chart({ length, title: "Waiting time", unit: "", times, series: waiting, format: duration, least: 1 }),
   ];
 }

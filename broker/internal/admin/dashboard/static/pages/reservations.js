@@ -1,9 +1,8 @@
-// Reservations. The broker tells a token only to its holder, so this tab keeps
-// those of the reservations that it made, and asks for any other.
+// Reservations. The page acts as an admin, who needs no reservation's token.
 
 import { get, pathOf, post } from "../api.js";
 import { h } from "../dom.js";
-import { lines, number } from "../format.js";
+import { lines, number, plural } from "../format.js";
 import { href } from "../route.js";
 import { ask } from "../ui/dialog.js";
 import { table } from "../ui/table.js";
@@ -55,24 +54,12 @@ export async function reservationsPage() {
   ];
 }
 
-/** @param {string} name */
-const tokenKey = (name) => `evalbroker.reservation.${name}`;
-
-/** @type {(name: string) => Field} */
-const tokenField = (name) => ({
-  name: "token",
-  label: "Token",
-  value: sessionStorage.getItem(tokenKey(name)) ?? "",
-  required: true,
-  hint: "Given to whoever made the reservation. It is filled in if this tab did.",
-});
-
 /** @type {(value: string) => Field} */
 const ttlField = (value) => ({
   name: "ttl",
   label: "Expires after",
   value,
-  hint: "Such as 30s, 10m or 2h, unless it is renewed.",
+  hint: "Such as 10m, 2h or 1d, unless it is renewed.",
 });
 
 /** @param {string} [text] */
@@ -113,8 +100,7 @@ function reserve() {
         ttl: ttl?.trim(),
       };
       const made = /** @type {Reservation} */ (await post("reservations", body));
-      sessionStorage.setItem(tokenKey(made.name), made.token ?? "");
-      return "Reserved. This tab keeps the token, and Renew shows it.";
+      return `Reserved ${made.worker}.`;
     },
   });
 }
@@ -124,26 +110,25 @@ function renew({ name, ttl }) {
   ask({
     title: "Renew this reservation",
     text: chips([name]),
-    fields: [ttlField(ttl), tokenField(name)],
+    fields: [ttlField(ttl.replace(/(?<=h)0m|(?<=m)0s/g, ""))],
     confirm: "Renew",
     async run(values) {
-      await post(pathOf("reservations", name, "renew"), { token: values.token?.trim(), ttl: values.ttl?.trim() });
+      await post(pathOf("reservations", name, "renew"), { force: true, ttl: values.ttl?.trim() });
       return "The reservation was renewed.";
     },
   });
 }
 
 /** @param {Reservation} reservation */
-function release({ name }) {
+function release({ name, jobs }) {
+  const ends = jobs ? `It has ${plural(jobs, "live job")}: those that are still queued fail.` : "No job waits for it.";
   ask({
     title: "Release this reservation?",
-    text: [chips([name]), "Its worker takes other jobs again, and the jobs that still wait for it fail."],
-    fields: [tokenField(name)],
+    text: [chips([name]), `Its worker takes other jobs again. ${ends}`],
     confirm: "Release",
     danger: true,
-    async run({ token }) {
-      await post(pathOf("reservations", name, "release"), { token: token?.trim() });
-      sessionStorage.removeItem(tokenKey(name));
+    async run() {
+      await post(pathOf("reservations", name, "release"), { force: true });
       return "The reservation was released.";
     },
   });

@@ -2,19 +2,22 @@
 
 import { get, pathOf, post } from "../api.js";
 import { h } from "../dom.js";
-import { amountValue, bytes, number, plural, relative } from "../format.js";
+import { amountValue, bytes, dateAndTime, number, plural, relative } from "../format.js";
 import { href } from "../route.js";
 import { act, ask } from "../ui/dialog.js";
 import { connectedWorkers } from "../ui/shell.js";
-import { cursorOf, pager, pageSize, table } from "../ui/table.js";
+import { cursorOf, emptyPage, pager, pageSize, table } from "../ui/table.js";
 import {
   badge,
   button,
   card,
   chips,
+  empty,
+  facts,
   heading,
   jobLink,
   link,
+  messageNote,
   meter,
   muted,
   note,
@@ -28,14 +31,17 @@ import {
 /** @import { Page } from "../route.js" */
 /** @import { Column } from "../ui/table.js" */
 
-const states = ["idle", "busy", "draining", "quarantined", "dead", "left"];
+const states = ["idle", "busy", "draining", "quarantined", "away", "dead", "left"];
 const jobsShown = 3;
 
 /** @param {string} state */
 const departed = (state) => state === "dead" || state === "left";
 
-/** @param {Worker} worker one that never joined is drained, and known only by name */
-const away = (worker) => departed(worker.state) || !worker.joined_at;
+/** @param {Worker} worker the broker waits for it: after a restart, or because it is drained */
+const awaited = (worker) => !worker.joined_at;
+
+/** @param {Worker} worker */
+const connected = (worker) => !departed(worker.state) && !awaited(worker);
 
 /** @param {Worker} worker ReCodEx workers may share a name */
 const keyOf = (worker) => `${worker.joined_at} ${worker.name}`;
@@ -43,11 +49,20 @@ const keyOf = (worker) => `${worker.joined_at} ${worker.name}`;
 /** @type {Column<Worker>[]} */
 const connectedColumns = [
   { label: "Worker", cell: identity },
-  { label: "State", kind: "m", cell: standing },
+  { label: "State", kind: "sixth", cell: standing },
   { label: "Headers", cell: (worker) => chips(worker.headers) },
   { label: "In use", kind: "l", cell: usage },
   { label: "Running", cell: runningJobs },
   { label: "Load", kind: "number xxs", cell: ({ load }) => (load ? number(load) : null) },
+  { label: "Action", kind: "action m", cell: action },
+];
+
+/** @type {Column<Worker>[]} */
+const awaitedColumns = [
+  { label: "Worker", cell: identity },
+  { label: "State", kind: "m", cell: (worker) => badge(worker.state) },
+  { label: "Why", kind: "share", cell: (worker) => note(worker.reason) },
+  { label: "Was running", cell: runningJobs },
   { label: "Action", kind: "action m", cell: action },
 ];
 
@@ -69,18 +84,20 @@ export async function workersPage(params, overview) {
   const { workers, next } = await (name
     ? get(pathOf("workers", name))
     : get("workers", { state, limit: pageSize, cursor: cursorOf(params) }));
-  const here = workers?.filter((worker) => !away(worker)) ?? [];
-  const gone = workers?.filter(away) ?? [];
-  const nothing = state ? `No worker is ${state}.` : "No worker is connected.";
-  const showHere = here.length > 0 || (!departed(state) && gone.length === 0);
+  const all = workers ?? [];
+  /** @type {(title: string, columns: Column<Worker>[], rows: Worker[]) => Child} */
+  const section = (title, columns, rows) => rows.length > 0 && card(title, null, table(columns, rows, keyOf, ""));
+  const nothing = state === "left" ? "No worker has left." : `No worker is ${state || "connected"}.`;
   return () => [
     name
       ? heading(name, "Worker", h("a.button", { href: href("jobs", { worker: name }) }, "Its jobs"))
       : heading("Workers", `${plural(connectedWorkers(overview), "worker")} connected`),
     !name && stateTabs("workers", { state }, states, overview.workers),
-    showHere && card("Connected", null, table(connectedColumns, here, keyOf, nothing)),
-    (gone.length > 0 || !showHere) &&
-      card("Departed", null, table(departedColumns, gone, keyOf, "None departed lately.")),
+    name && all.map(quarantineCard),
+    section("Connected", connectedColumns, all.filter(connected)),
+    section("Not connected yet", awaitedColumns, all.filter(awaited)),
+    section("Departed", departedColumns, all.filter((worker) => departed(worker.state))),
+    all.length === 0 && h("section.card", {}, empty(emptyPage(nothing, next))),
     pager(next),
   ];
 }
@@ -89,12 +106,12 @@ export async function workersPage(params, overview) {
 export function fleetTable(workers) {
   /** @type {Column<Worker>[]} */
   const columns = [
-    { label: "Worker", cell: (worker) => workerLink(worker.name) },
-    { label: "State", kind: "m", cell: (worker) => badge(worker.state) },
+    { label: "Worker", cell: (worker) => [workerLink(worker.name), reservedFor(worker)] },
+    { label: "State", kind: "m", cell: stateBadge },
     {
       label: "Slots in use",
       kind: "number share",
-      cell: (worker) => !away(worker) && h("span.gauge", {}, slots(worker)),
+      cell: (worker) => connected(worker) && h("span.gauge", {}, slots(worker)),
     },
   ];
   return table(columns, workers, keyOf, "No worker is connected. Start one with evalbroker worker.");
@@ -109,15 +126,51 @@ function identity({ name, hwgroup, protocol, address, features }) {
   ];
 }
 
+/**
+ * The state, or the word that says more.
+ * @param {Worker} worker
+ */
+function stateBadge({ state, safe_to_stop: safe, overruns, protocol }) {
+  if (safe) return badge("drained");
+  return badge(overruns && protocol === "recodex" ? "stuck" : state);
+}
+
 /** @param {Worker} worker */
-function standing({ state, reason, until, reservations, sole_outputs: outputs }) {
+const reservedFor = ({ reservations }) =>
+  reservations?.map((name) => h("span.note", {}, link(`reserved: ${name}`, "reservations", {})));
+
+/** @param {Worker} worker */
+function standing(worker) {
+  const { name, reason, until, quarantine, drained, sole_outputs: outputs } = worker;
+  const evidence = quarantine && [
+    h("span.note", {}, when(quarantine.since), `, after ${plural(quarantine.failures, "failed attempt")}`),
+    messageNote(quarantine.error),
+    h("span.note", {}, h("a", { href: href("workers", { name }) }, "Show the evidence")),
+  ];
   return [
-    badge(state),
-    note(reason),
+    stateBadge(worker),
+    (evidence && !drained) || !reason ? evidence : h("span.note.whole", {}, reason),
     outputs ? note(`handing over ${plural(outputs, "output")}`) : null,
     until && note(`tried again ${relative(until)}`),
-    reservations?.map((name) => h("span.note", {}, link(`reserved: ${name}`, "reservations", {}))),
+    reservedFor(worker),
   ];
+}
+
+/** @param {Worker} worker */
+function quarantineCard({ name, quarantine, until }) {
+  if (!quarantine) return null;
+  const { since, failures, error, jobs } = quarantine;
+  return card(
+    "Quarantine",
+    null,
+    facts({
+      Since: `${dateAndTime(since)} (${relative(since)})`,
+      Until: until && `${dateAndTime(until)} (${relative(until)})`,
+      Failed: link(`${plural(failures, "attempt")} in a row`, "jobs", { worker: name }),
+      "Then succeeded elsewhere": jobs.map(jobLink),
+      "Last error": error && h("pre", {}, error),
+    }),
+  );
 }
 
 /** @param {string} amount */
@@ -145,10 +198,15 @@ function usage(worker) {
 }
 
 /** @param {Worker} worker */
-function runningJobs({ name, running }) {
+function runningJobs({ name, running, overruns }) {
+  /** @param {string} id */
+  const ended = (id) => {
+    const overrun = overruns?.find(({ job }) => job === id);
+    return overrun && h("span.note", {}, `${overrun.status.replace("_", " ")} `, when(overrun.ended_at));
+  };
   const more = (running?.length ?? 0) - jobsShown;
   return [
-    running?.slice(0, jobsShown).map((id) => h("div", { key: id }, jobLink(id))),
+    running?.slice(0, jobsShown).map((id) => h("div", { key: id }, jobLink(id), ended(id))),
     more > 0 && link(`and ${number(more)} more`, "jobs", { state: "running", worker: name }),
   ];
 }
@@ -156,7 +214,7 @@ function runningJobs({ name, running }) {
 /** @param {Worker} worker */
 function action({ name, state, drained }) {
   const options = { kind: "small", of: name };
-  const resume = () => act(post(pathOf("workers", name, "resume")), "The worker may take jobs again.");
+  const resume = () => act(post(pathOf("workers", name, "resume")), "The worker is no longer held back.");
   if (drained) return button("Resume", resume, options);
   return [
     state === "quarantined" && button("Lift quarantine", resume, options),
@@ -170,6 +228,6 @@ function drain(name) {
     title: "Drain this worker?",
     text: [chips([name]), "It finishes what it runs and gets no more until you resume it, even if it restarts."],
     confirm: "Drain",
-    run: () => post(pathOf("workers", name, "drain")).then(() => "The worker is draining."),
+    run: () => post(pathOf("workers", name, "drain")).then(() => "The worker gets no more jobs."),
   });
 }

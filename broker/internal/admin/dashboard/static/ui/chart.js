@@ -8,10 +8,11 @@ import { card, muted } from "./widgets.js";
 /** @import { Child } from "../dom.js" */
 
 /** @typedef {{label: string, tone: string, values: number[]}} Series a value of NaN is a gap */
-/** @typedef {{title: string, unit: string, times: number[], series: Series[], format: (value: number) => string, least: number, past?: boolean}} Chart past is for a period that does not end now */
+/** @typedef {{title: string, unit: string, times: number[], series: Series[], format: (value: number) => string, least: number, past?: boolean, length?: string}} Chart past is for a period that does not end now, and length names one that does */
 
 const size = 1000;
 const shortestSpan = 30_000;
+const day = 86_400_000;
 
 /** @type {number | null} the time under the cursor */
 let cursor = null;
@@ -32,7 +33,7 @@ function roundUp(most) {
 }
 
 /** @param {Chart} chart */
-export function chart({ title, unit, times, series, format, least, past }) {
+export function chart({ title, unit, times, series, format, least, past, length }) {
   const end = times.at(-1) ?? 0;
   const span = Math.max(past ? 1 : shortestSpan, end - (times[0] ?? 0));
   const top = roundUp(Math.max(least, ...series.flatMap(({ values }) => values.filter(Number.isFinite))));
@@ -45,7 +46,7 @@ export function chart({ title, unit, times, series, format, least, past }) {
       viewBox: `0 0 ${size} ${size}`,
       preserveAspectRatio: "none",
       role: "img",
-      "aria-label": `${title} over ${past ? "" : "the last "}${duration(span / 1000)}. The arrow keys move through time.`,
+      "aria-label": `${title} over ${past ? "" : "the last "}${length ?? duration(span / 1000)}. The arrow keys move through time.`,
       ...cursorControls(times, at, span),
     },
     [0, size / 2, size].map((y) => h("line.grid", { x1: 0, x2: size, y1: y, y2: y })),
@@ -58,14 +59,14 @@ export function chart({ title, unit, times, series, format, least, past }) {
   });
   return card(
     title,
-    muted(cursor === null ? unit : (past ? dateAndTime : timeOfDay)(times[at] ?? end)),
+    muted(cursor === null ? unit : (past || span > day ? dateAndTime : timeOfDay)(times[at] ?? end)),
     h("dl.legend", {}, legend),
     h(
       "div.chart",
       {},
       axis("y", [top, top / 2, 0].map(format)),
       plot,
-      axis("x", past ? [end - span, end].map(dateAndTime) : [`${duration(span / 1000)} ago`, "now"]),
+      axis("x", past ? [end - span, end].map(dateAndTime) : [`${length} ago`, "now"]),
     ),
   );
 }

@@ -1,7 +1,7 @@
 // A job's life as bars on one time scale: its attempts, and the waits before and between them.
 
 import { h } from "../dom.js";
-import { between, bytes, duration, timeOfDay } from "../format.js";
+import { between, bytes, duration, gist, timeOfDay } from "../format.js";
 import { badge, chips, muted, toneOf, workerLink } from "./widgets.js";
 
 /** @import { Attempt, Job } from "../bodies.js" */
@@ -65,7 +65,7 @@ function remarks(attempt) {
   const excused = !counted && ["internal_error", "lost", "returned"].includes(status);
   const parts = [
     figures(attempt) && h("p", {}, figures(attempt)),
-    message && h("p", {}, message),
+    message && h("p", { title: message }, gist(message)),
     excused && h("p", {}, "This attempt does not count against the job."),
     chips(Object.entries(units).map(([name, given]) => `${name}=${given.join(",")}`)),
   ];
