@@ -1,0 +1,128 @@
+"""Objects that live in one resident process, under a reservation."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import secrets
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ._call import Call
+from ._errors import ActorLostError, ApiError, ClosedError, Error, JobError, JobFailedError, RejectedError
+from ._options import pairs
+from ._pickling import dump_arguments
+from ._runner import call_actor, create_actor, drop_actor
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from ._executor import Executor
+
+log = logging.getLogger("evalbroker")
+
+_TTL_SECONDS, _RENEW_SECONDS = 60, 10
+_ONE_SLOT = ["cpu=0"]  # A reservation with no needs would take the whole worker.
+
+
+class _MethodCall(Call[Any]):
+    """A call that fails without raising has lost its actor, unless a call that it depends on is to blame."""
+
+    inputs: tuple[Call[Any], ...] = ()
+
+    def _fail(self, error: BaseException) -> None:
+        if isinstance(error, JobError) and error.id == self.id and not self._blames_input(error.message):
+            unreserved = isinstance(error, RejectedError) and error.code == "not_found"
+            if unreserved or type(error) is JobFailedError:
+                error = ActorLostError(error.id, error.message)
+        super()._fail(error)
+
+    def _blames_input(self, message: str) -> bool:
+        return any(f'"{call.id}"' in message for call in self.inputs)
+
+
+class _Methods:
+    """Sends calls to an actor's object. This is all that a call gets when it is passed an actor."""
+
+    def __init__(self, executor: Executor, name: str, needs: list[str]) -> None:
+        self._executor = executor.options(reservation=name, needs=needs, retries=0, concurrency=None)
+        self._name = name
+        self._needs = needs
+
+    def __getattr__(self, method: str) -> Callable[..., Call[Any]]:
+        if method.startswith("_"):
+            raise AttributeError(method)
+        return partial(self.call, method)
+
+    def call(self, method: str, /, *args: Any, **kwargs: Any) -> Call[Any]:
+        """Calls a method by its name, which may also be "call", "close" or "__call__"."""
+        return self._send(call_actor, method, *args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Methods, (self._executor, self._name, self._needs)
+
+    def _send(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Call[Any]:
+        call = self._prepare(function, *args, **kwargs)
+        self._executor._start([call])
+        return call
+
+    def _prepare(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Call[Any]:
+        arguments = dump_arguments((self._name, *args), kwargs)
+        call = self._executor._prepare(self._executor._session.functions.dump(function), arguments, kind=_MethodCall)
+        assert isinstance(call, _MethodCall)
+        call.inputs = tuple(reference for reference in arguments.references if isinstance(reference, Call))
+        return call
+
+
+class Actor(_Methods):
+    """An object on a worker. `actor.method(...)` returns a future, and the calls run one at a time, in order."""
+
+    def __init__(
+        self, executor: Executor, factory: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        name, needs = f"actor-{secrets.token_hex(8)}", pairs(executor._options.get("needs") or ())
+        super().__init__(executor, name, needs)
+        creation = self._prepare(create_actor, factory, *args, **kwargs)
+        self._admin = executor.client.admin
+        headers = [header for header in pairs(executor._options.get("headers") or ()) if not header.startswith("meta.")]
+        self._token = self._admin.reserve(name, headers=headers, needs=needs or _ONE_SLOT, ttl=_TTL_SECONDS)["token"]
+        self._closed = threading.Event()
+        self._executor._start([creation])
+        threading.Thread(target=self._keep_reserved, name=name, daemon=True).start()
+
+    def close(self) -> None:
+        """Waits for the calls that were made, drops the object, and frees its slot."""
+        if self._closed.is_set():
+            return
+        with contextlib.suppress(Error):  # It may be lost already.
+            last = self._prepare(drop_actor)
+            self._executor.client._engine.add([last._ticket])  # The executor may be shutting down.
+            last.outcome()
+        self._closed.set()
+        with contextlib.suppress(Error):  # The reservation then expires.
+            self._admin.release(self._name, self._token)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Actor {self._name}>"
+
+    def _send(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Call[Any]:
+        if self._closed.is_set():
+            raise ClosedError("the actor is closed")
+        return super()._send(function, *args, **kwargs)
+
+    def _keep_reserved(self) -> None:
+        while not self._closed.wait(_RENEW_SECONDS):
+            try:
+                self._admin.renew(self._name, self._token)
+            except Error as error:
+                if isinstance(error, ApiError) and error.status in (404, 409):
+                    return  # Its calls say that it is lost.
+                log.warning("evalbroker: cannot renew the reservation %s: %s", self._name, error)

@@ -1,0 +1,199 @@
+"""The process's side of the protocol of `evalbroker worker --resident`."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, overload
+
+from ._errors import InternalError
+from ._options import decode, encode
+
+S = TypeVar("S")
+
+_FROM_WORKER, _TO_WORKER = 3, 4
+_MESSAGE_CHARACTERS = 2000
+_writing = threading.Lock()  # A job's threads may report progress.
+_current: RunningJob | None = None
+
+
+class Done(NamedTuple):
+    """How an attempt has ended."""
+
+    result: bytes = b""
+    status: str = "OK"
+    message: str = ""
+
+
+class RunningJob:
+    """The job that a resident process is running."""
+
+    def __init__(self, fields: dict[str, Any], payload: list[bytes]) -> None:
+        self.id: str = fields["id"]
+        self.payload = payload
+        self._fields = fields
+        self._retire = False
+
+    @property
+    def args(self) -> list[str]:
+        """The payload's frames as text."""
+        return [decode(frame) for frame in self.payload]
+
+    @property
+    def attempt(self) -> int:
+        """The number of this attempt, from 1."""
+        return int(os.environ.get("EVALBROKER_ATTEMPT", 1))
+
+    @property
+    def dir(self) -> Path:
+        """The directory that has the job's files. The job starts in it."""
+        return Path(self._fields.get("dir") or os.getcwd())
+
+    @property
+    def inputs(self) -> Path:
+        """The folder that has the output of each job that this one comes after."""
+        return Path(os.environ["EVALBROKER_INPUTS"])
+
+    @property
+    def output(self) -> Path:
+        """The folder whose contents are kept as the job's output. It is made at the first use."""
+        folder = Path(os.environ["EVALBROKER_OUTPUT"])
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def stdin(self) -> bytes:
+        """Reads the job's standard input."""
+        return Path(self._fields["stdin"]).read_bytes() if self._fields.get("stdin") else b""
+
+    def progress(self, *step: str) -> None:
+        """Reports one step to those who watch the job."""
+        if self is _current:
+            _write(json.dumps({"type": "progress", "step": [str(part) for part in step]}).encode() + b"\n")
+
+    def retire(self) -> None:
+        """Asks the worker to replace this process once the job has ended."""
+        self._retire = True
+
+
+def current_job() -> RunningJob:
+    """Returns the job that this resident process is running."""
+    if _current is None:
+        raise RuntimeError("no job is running in this process")
+    return _current
+
+
+def _write(data: bytes) -> None:
+    with _writing:
+        while data:
+            data = data[os.write(_TO_WORKER, data) :]
+
+
+class _Environment:
+    """Gives the process the variables of one job after another."""
+
+    def __init__(self) -> None:
+        self._own = dict(os.environ)
+        self._last: dict[str, str] = {}
+
+    def switch(self, variables: dict[str, str]) -> None:
+        for name in self._last.keys() - variables.keys():
+            if name in self._own:
+                os.environ[name] = self._own[name]
+            else:
+                os.environ.pop(name, None)
+        for name, value in variables.items():
+            os.environ[name] = value
+        self._last = variables
+
+
+def failure(error: BaseException, result: bytes = b"") -> Done:
+    """Describes an exception as the end of an attempt."""
+    message = "".join(traceback.format_exception_only(error)).strip()[:_MESSAGE_CHARACTERS]
+    return Done(result, "INTERNAL_ERROR" if isinstance(error, InternalError) else "FAILED", message)
+
+
+def serve(set_up: Callable[[], Callable[[RunningJob], Done]]) -> None:
+    """Runs jobs with the function that `set_up` returns, until the worker has no more."""
+    global _current
+    # A process that a job starts is not a resident one, and must not keep the pipes open.
+    if os.environ.pop("EVALBROKER_RESIDENT", None) != "1":
+        sys.exit("This is a resident process. Start it with: evalbroker worker --resident -- COMMAND")
+    os.set_inheritable(_FROM_WORKER, False)
+    os.set_inheritable(_TO_WORKER, False)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # for those who follow the log
+    run = set_up()
+    environment, home = _Environment(), os.getcwd()
+    _flush()
+    _write(b'{"type":"ready"}\n')
+    with open(_FROM_WORKER, "rb", buffering=1 << 16) as pipe:
+        while line := pipe.readline():
+            fields = json.loads(line.decode())
+            payload = [pipe.read(length) for length in fields.get("frames") or ()]
+            if fields.get("type") != "job":
+                continue
+            environment.switch(fields.get("env") or {})
+            os.chdir(fields.get("dir") or home)
+            job = _current = RunningJob(fields, payload)
+            done = run(job)
+            _current = None
+            _flush()
+            _write(_done_line(done, job._retire) + done.result)
+
+
+def _flush() -> None:
+    for stream in sys.stdout, sys.stderr:
+        if not getattr(stream, "closed", True):
+            stream.flush()
+
+
+def _done_line(done: Done, retire: bool) -> bytes:
+    if done.status == "OK" and not retire:
+        return b'{"type":"done","status":"OK","result":%d}\n' % len(done.result)
+    fields = {"type": "done", "status": done.status, "message": done.message, "result": len(done.result)}
+    return json.dumps({**fields, "retire": retire}).encode() + b"\n"
+
+
+class Handler:
+    """A function that runs the jobs of a resident process. Calling it calls that function."""
+
+    def __init__(self, function: Callable[..., object], setup: Callable[[], object] | None) -> None:
+        self._function = function
+        self._setup = setup
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def serve(self) -> None:
+        """Runs the set-up step, and then job after job until the worker ends the process."""
+        serve(lambda: partial(self._run, (self._setup(),) if self._setup else ()))
+
+    def _run(self, state: tuple[object, ...], job: RunningJob) -> Done:
+        try:
+            value = self._function(*state, job)
+            if value is None or isinstance(value, bytes):
+                return Done(value or b"")
+            return Done(encode(value if isinstance(value, str) else json.dumps(value)))
+        except Exception as error:
+            traceback.print_exc()
+            return failure(error)
+
+
+@overload
+def handler(function: Callable[[RunningJob], object], /) -> Handler: ...
+@overload
+def handler(*, setup: Callable[[], S]) -> Callable[[Callable[[S, RunningJob], object]], Handler]: ...
+def handler(function: Callable[..., object] | None = None, /, *, setup: Callable[[], object] | None = None) -> Any:
+    """Makes a resident handler of a function that takes a RunningJob.
+
+    With `setup`, the function first takes what that has returned, once for each process. Bytes or text that it returns
+    are the job's result, and any other value is written as JSON. An exception fails the job.
+    """
+    return Handler(function, setup) if function else partial(Handler, setup=setup)
