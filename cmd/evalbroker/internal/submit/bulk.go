@@ -82,6 +82,9 @@ func (b *bulkSubmission) stopped(err error) error {
 		err = fmt.Errorf("%w\n%s", err, b.howToReturn(unfinished))
 	}
 	if b.answered < b.total {
+		if !slices.ContainsFunc(b.round, func(job client.Job) bool { return job.ID == "" }) {
+			err = fmt.Errorf("%w\nTo submit the rest and repeat no job, run the command again with --once", err)
+		}
 		return fmt.Errorf("stopped with verdicts on %d of %d jobs, and the accepted ones go on: %w", b.answered, b.total, err)
 	}
 	accepted := b.total - b.counts[submitRejected] - b.counts[submitUnconfirmed]

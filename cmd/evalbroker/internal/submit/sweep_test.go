@@ -69,6 +69,9 @@ func TestPlaceholdersAreWholeValues(t *testing.T) {
 	if got := sweepOf(t, `{"n": 1.0, "o": {"a": [1]}}`, "", "{n}", "{o}"); got != `b/1 ["1.0" "{\"a\":[1]}"] [] []` {
 		t.Errorf("JSON values gave %s", got)
 	}
+	if got := sweepOf(t, "class list\n"+table, "", "{who}"); !strings.Contains(got, "title") {
+		t.Errorf("a title gave %s", got)
+	}
 	if got := sweepOf(t, `{"n": null}`, "", "{n}"); !strings.Contains(got, "line 1: {n} is null") {
 		t.Errorf("a null gave %s", got)
 	}

@@ -50,6 +50,9 @@ func (it item) fill(text string) (string, error) {
 		return text, nil
 	case it.row.Line == 0:
 		return "", fmt.Errorf("%s needs a table from --each; an array has only {i}", text)
+	case len(it.row.Columns) == 1:
+		return "", fmt.Errorf("%s names no column; the only one is {%s}. A CSV file must start with its header, with no title above it",
+			text, it.row.Columns[0])
 	}
 	return "", fmt.Errorf("%s names no column; the columns are {%s}", text, strings.Join(it.row.Columns, "}, {"))
 }

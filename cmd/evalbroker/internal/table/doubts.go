@@ -16,6 +16,7 @@ type doubt struct {
 var (
 	commonDoubts = []doubt{
 		{regexp.MustCompile(`^[\pZ\t].*$|^.*[\pZ\t]$`), "starts or ends with a space"},
+		{regexp.MustCompile(`\S[\x{a0}\x{202f}]\S`), "has a no-break space, which only looks like a space"},
 		{regexp.MustCompile(`^#(N/A|REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!)$`), "is a spreadsheet's error"},
 		{regexp.MustCompile(`^\d[.,]\d+E\+[1-9]\d$`), "may be a long number that a spreadsheet has rounded"},
 	}

@@ -45,6 +45,7 @@ func TestWhatMaySurpriseIsReadAndNoted(t *testing.T) {
 	for _, c := range []struct{ text, lastRow, note string }{
 		{" First  Name ,ID\nx,1\n", `{"first name":"x","id":"1"}`, "lower case: first name, id"},
 		{"a,b\nx ,1\ny ,2\n", `{"a":"y ","b":"2"}`, `line 2: the value "x " starts or ends with a space`},
+		{"a\nx\u00a0y\n", "{\"a\":\"x\u00a0y\"}", "no-break space"},
 		{"a;b\nx;0,001\n", `{"a":"x","b":"0,001"}`, "decimal comma"},
 		{"a,b\nx,#N/A\n", `{"a":"x","b":"#N/A"}`, "spreadsheet's error"},
 		{"a,b\nx,1.23457E+11\n", `{"a":"x","b":"1.23457E+11"}`, "rounded"},
