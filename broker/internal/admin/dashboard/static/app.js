@@ -3,6 +3,8 @@
 import { get, isStandby, messageOf, statusOf } from "./api.js";
 import { dropMovedRows, patch } from "./dom.js";
 import { setClock } from "./format.js";
+import { batchPage } from "./pages/batch.js";
+import { batchesPage } from "./pages/batches.js";
 import { failuresPage } from "./pages/failures.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
@@ -28,6 +30,8 @@ const pages = new Map([
   ["queues", queuesPage],
   ["jobs", jobsPage],
   ["job", jobPage],
+  ["batches", batchesPage],
+  ["batch", batchPage],
   ["workers", workersPage],
   ["reservations", reservationsPage],
   ["failures", failuresPage],

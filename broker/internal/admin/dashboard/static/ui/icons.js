@@ -6,6 +6,7 @@ const paths = {
   overview: "M2.5 10.5h3.5l2.5-6.5 3 12 2.5-5.5h3.5",
   queues: "M3 5h14M3 10h9M3 15h5",
   jobs: "M3.5 6.5 10 3l6.5 3.5v7L10 17l-6.5-3.5zM3.5 6.5 10 10l6.5-3.5M10 10v7",
+  batches: "M3 6.5 10 3l7 3.5-7 3.5zM3 10l7 3.5 7-3.5M3 13.5 10 17l7-3.5",
   workers: "M3 3.5h14v5.5H3zM3 11h14v5.5H3zM6 6.25h.1M6 13.75h.1",
   reservations: "M5.5 3h9v14L10 13.5 5.5 17z",
   failures: "M10 3.2 17.5 16.5h-15zM10 8.5v3.2M10 14.1v.1",

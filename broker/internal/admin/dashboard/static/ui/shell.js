@@ -15,6 +15,9 @@ import { icon } from "./icons.js";
 
 /** @typedef {{page: string, overview?: Overview, outage?: Outage, live: boolean, toggleLive: () => void}} Frame */
 
+/** The menu's entry for each page that has none of its own. */
+const lists = new Map(Object.entries({ job: "jobs", batch: "batches" }));
+
 /** @param {Overview} overview */
 export function connectedWorkers({ workers }) {
   return ["idle", "busy", "draining", "quarantined"].reduce((sum, state) => sum + (workers?.[state] ?? 0), 0);
@@ -32,7 +35,7 @@ export function shell(frame, content) {
       "aside",
       {},
       h("a.brand", { href: href("overview") }, h("img", { src: "logo.svg", alt: "" }), "evalbroker"),
-      menu(page === "job" ? "jobs" : page, overview),
+      menu(lists.get(page) ?? page, overview),
       tools(frame),
     ),
     h(
@@ -61,6 +64,7 @@ function menu(current, overview) {
     item("overview", "Overview"),
     item("queues", "Queues", overview?.queued),
     item("jobs", "Jobs"),
+    item("batches", "Batches"),
     item("workers", "Workers", overview && connectedWorkers(overview)),
     item("reservations", "Reservations", overview?.reservations),
     item("failures", "Failures", overview?.parked, "bad"),
