@@ -141,15 +141,22 @@ func (w *world) whatIsLeft(c *core.Core) (complaint string) {
 			return "a job that needs all of " + m.name + " has not succeeded"
 		}
 	}
-	profiles := 0
+	profiles, roster := 0, 0
 	_ = w.disk.Load(context.Background(), func(r store.Record) error {
-		if r.Kind == store.Profile {
+		switch r.Kind {
+		case store.Profile:
 			profiles++
-		} else if r.Kind != store.Control {
+		case store.Worker:
+			roster++
+		case store.Control:
+		default:
 			complaint = fmt.Sprintf("the store still has the record %d of kind %d", r.Key, r.Kind)
 		}
 		return nil
 	})
+	if listed, _ := c.Workers("", "", 1000); complaint == "" && roster > len(listed) {
+		complaint = fmt.Sprintf("the store has %d workers, and %d are listed", roster, len(listed))
+	}
 	jobs, _ := c.Jobs(api.Filter{}, 0, 1)
 	if left := len(jobs) + len(c.Classes(1)) + len(c.Tenants(1)); complaint == "" && (left > 0 || profiles > len(w.machines)) {
 		complaint = fmt.Sprintf("there are still %d profiles, and %v %v %v", profiles, jobs, c.Classes(1), c.Tenants(1))
