@@ -53,3 +53,20 @@ func TestLogsFollowAJobWhileItIsStopped(t *testing.T) {
 	expectExit(t, follower.Wait(), 0, "hello\ngoodbye\n", "")
 	expectExit(t, s.Run("logs", "next", "--follow"), 0, "", "never started")
 }
+
+func TestLogsOfTheJobsThatMatchAFilter(t *testing.T) {
+	t.Parallel()
+	s := operatorShell{StartBroker(t, patientStore), t}
+	s.StartWorker("w")
+	submitOverHTTP(t, s.Broker, "a", `printf "try $EVALBROKER_ATTEMPT"; echo why >&2; exit 1`, "meta.eb.retries=1")
+	submitOverHTTP(t, s.Broker, "never", "true", "meta.after=a")
+	submitOverHTTP(t, s.Broker, "good", "echo fine")
+	s.Run("submit", "--wait", "--id", "b", "--after-any", "never", "echo red; exit 1")
+
+	expectExit(t, s.Run("logs", "--state", "failed"), 0, "==> a <==\ntry 2\n==> b <==\nred\n", "")
+	expectExit(t, s.Run("logs", "--id", "*", "--attempt", "2", "--stderr"), 0, "==> a <==\nwhy\n", "")
+	expectExit(t, s.Run("logs", "--state", "cancelled"), 0, "", "")
+	s.run("logs --state failed --follow", 2, "one job's ID")
+	s.run("logs a --state failed", 2, "either")
+	s.run("logs --batch=", 2, "is empty")
+}

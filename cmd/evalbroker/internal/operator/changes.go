@@ -42,7 +42,7 @@ func eachOf(names []string, do func(name string) error) error {
 }
 
 func aboutOneName(refusal *api.Error) bool {
-	return refusal.Status == http.StatusNotFound || refusal.Status == http.StatusConflict
+	return refusal.Status == http.StatusNotFound || refusal.Status == http.StatusGone || refusal.Status == http.StatusConflict
 }
 
 func (o *operator) sayJob(job api.Job, err error) error {

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,18 +21,20 @@ import (
 
 func logsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "logs ID",
-		Short: "Print what a job has printed, or follow it",
+		Use:   "logs {ID | FILTER}",
+		Short: "Print what jobs have printed, or follow one",
 		Long: `Print the standard output of a job's latest attempt, or its standard error.
+With a filter, print that of each matching job that has started, under its ID.
 
 --follow waits for the job to start, and goes on until it ends: across a restart of
 the broker, and from one attempt to the next unless --attempt names one.
 
 A pipe gets the exact bytes, and a terminal gets control characters escaped. The exit
 code is 0 whatever the job's outcome.`,
-		Example: "  evalbroker logs student_42 --follow\n  evalbroker logs student_42 --stderr --attempt 1",
-		Args:    cobra.ExactArgs(1),
+		Example: "  evalbroker logs student_42 --follow\n  evalbroker logs student_42 --stderr --attempt 1\n  evalbroker logs --batch build-7 --state failed",
 	}
+	filter := filterFlags(cmd, "running", "succeeded", "failed", "cancelled")
+	cmd.Args = cobra.MatchAll(cobra.MaximumNArgs(1), idsOrFilter(filter))
 	var query api.LogQuery
 	flags := cmd.Flags()
 	flags.IntVar(&query.Attempt, "attempt", 0, "the attempt's `number`, from 1 (default the latest)")
@@ -43,24 +46,60 @@ code is 0 whatever the job's outcome.`,
 			return cli.UsageError("a log is text, and has no --json form")
 		case flags.Changed("attempt") && query.Attempt < 1:
 			return cli.UsageError("--attempt: attempts count from 1")
+		case len(args) == 0 && *follow:
+			return cli.UsageError("--follow takes one job's ID, and no filter")
+		case len(args) == 0:
+			return printLogs(ctx, o, *filter, query)
 		}
 		text := terminal.NewText(o.out)
 		defer func() { _ = text.EndLine() }()
 		if *follow {
 			return (&follower{operator: o, id: args[0], query: query, onlyOne: query.Attempt > 0, text: text}).run(ctx)
 		}
-		log, err := o.client.Log(ctx, args[0], query)
-		if err != nil {
-			return err
-		}
-		defer log.Close()
-		if _, err := io.Copy(text, log); err != nil {
-			return fmt.Errorf("the log broke off: %w", err)
-		}
-		return nil
+		return copyLog(ctx, o, text, args[0], query)
 	})
 	cmd.GroupID, cmd.Flag("json").Hidden = cli.GroupJobs, true
 	return cmd
+}
+
+func copyLog(ctx context.Context, o *operator, to io.Writer, id string, query api.LogQuery) error {
+	log, err := o.client.Log(ctx, id, query)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	if _, err := io.Copy(to, log); err != nil {
+		return fmt.Errorf("%w: %w", errBrokenOff, err)
+	}
+	return nil
+}
+
+// printLogs prints the logs of the jobs that match, the oldest job first. It goes on past a log that is gone.
+func printLogs(ctx context.Context, o *operator, filter api.Filter, query api.LogQuery) error {
+	var ids []string
+	for job, err := range o.client.Jobs(ctx, filter) {
+		if err != nil {
+			return err
+		}
+		if n := len(job.Attempts); n > 0 && job.Attempts[n-1].Number >= query.Attempt {
+			ids = append(ids, job.ID)
+		}
+	}
+	if filter.State != protocol.Running { // Only running jobs are listed with the oldest first.
+		slices.Reverse(ids)
+	}
+	gap := "" // It also ends the last line of the log before.
+	return eachOf(ids, func(id string) error {
+		if _, err := fmt.Fprintf(o.out, "%s==> %s <==\n", gap, terminal.Clean(id)); err != nil {
+			return err
+		}
+		gap = "\n"
+		text := terminal.NewText(o.out)
+		if err := cmp.Or(copyLog(ctx, o, text, id, query), text.EndLine()); err != nil {
+			return fmt.Errorf("job %s: %w", id, err)
+		}
+		return nil
+	})
 }
 
 // A follower prints a job's log until the job ends. It asks for one piece at a time, and
