@@ -1,0 +1,5 @@
+import units
+
+
+def test_kibibytes():
+    assert units.size("2KiB") == 2048

@@ -1,0 +1,45 @@
+"""Usage: evaluate.py BATCH SIZE... Scores models that name the language of a phrase, one for each size of n-gram."""
+
+import csv
+import math
+import sys
+from collections import Counter
+
+import evalbroker
+
+loaded = {}  # Each worker process keeps this from one call to the next.
+
+
+def grams(text, size):
+    return [text[i : i + size] for i in range(len(text) - size + 1)]
+
+
+def predict(size, corpus, text):
+    if size not in loaded:
+        loaded[size] = {row["language"]: Counter(grams(row["text"], size)) for row in corpus}
+    scores = {
+        language: sum(math.log((counts[gram] + 0.1) / counts.total()) for gram in grams(text, size))
+        for language, counts in loaded[size].items()
+    }
+    print(scores)
+    return max(scores, key=scores.get)
+
+
+def read(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+batch, *sizes = sys.argv[1:]
+samples = read("samples.csv")
+with evalbroker.Executor(
+    batch=batch, resume=True, results="json", headers={"env": "python"}, timeout="1m", wait_for_worker="10m"
+) as fleet:
+    corpus = fleet.put(read("corpus.csv"))
+    calls = {
+        size: [fleet.options(row={"size": size, **s}).submit(predict, size, corpus, s["text"]) for s in samples]
+        for size in map(int, sizes)
+    }
+    for size, answers in calls.items():
+        right = sum(answer.result() == s["language"] for answer, s in zip(answers, samples, strict=True))
+        print(f"size {size}: {right} of {len(samples)}")
