@@ -43,6 +43,8 @@ func (o *Option) jsonForm() (read func([]byte) ([]string, error), form string) {
 		return readJSONList, "a list of strings"
 	case o.Value == "N":
 		return readJSONNumber, "a whole number"
+	case o.Value == "JSON":
+		return readJSONObject, `an object such as {"student": "007"}`
 	case o.Value == "DURATION":
 		return readJSONText, `a duration such as "30s"`
 	}
@@ -66,6 +68,16 @@ func readJSONText(data []byte) ([]string, error) {
 	var text string
 	err := json.Unmarshal(data, &text)
 	return valueOf(text, false), err
+}
+
+// readJSONObject keeps the order of the keys. It also takes a string that holds the object, as the header does.
+func readJSONObject(data []byte) ([]string, error) {
+	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		return readJSONText(data)
+	}
+	var object bytes.Buffer
+	err := json.Compact(&object, data)
+	return []string{object.String()}, err
 }
 
 func readJSONList(data []byte) (list []string, err error) {

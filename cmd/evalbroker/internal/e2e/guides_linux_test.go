@@ -17,6 +17,7 @@ const cloneRoot = "../../../.."
 func TestTheGuides(t *testing.T) {
 	t.Parallel()
 	for page, files := range map[string]string{
+		"README.md":               "",
 		"docs/guides/ci.md":       "ci",
 		"docs/guides/models.md":   "models",
 		"docs/guides/machines.md": "machines",
