@@ -34,7 +34,7 @@ func Follow(ctx context.Context, c *api.Client, name string, out io.Writer) (api
 	defer status.Clear()
 	away := false
 	for pause := 20 * time.Millisecond; b.Queued+b.Running > 0; pause = min(2*pause, longestPause) {
-		status.Show(b.Total-b.Queued-b.Running, b.Total, Progress(b))
+		status.Show(b.Total-b.Queued-b.Running, b.Total, append(timeLeft(b), counts(b)...))
 		select {
 		case <-ctx.Done():
 			return b, leftRunning(name)
@@ -76,15 +76,21 @@ func leftRunning(name string) error {
 }
 
 // Progress returns a batch's counts that are not 0, and the time left, in words.
-func Progress(b api.Batch) string {
-	var parts []string
+func Progress(b api.Batch) string { return strings.Join(append(counts(b), timeLeft(b)...), ", ") }
+
+func counts(b api.Batch) (parts []string) {
 	for i, n := range []int{b.Succeeded, b.Failed, b.Cancelled, b.Running, b.Queued} {
 		if n > 0 {
 			parts = append(parts, fmt.Sprint(n, " ", []string{"succeeded", "failed", "cancelled", "running", "queued"}[i]))
 		}
 	}
-	if b.SecondsLeft > 0 {
-		parts = append(parts, fmt.Sprintf("about %v left", max(time.Second, time.Duration(b.SecondsLeft*float64(time.Second)).Round(time.Second))))
+	return parts
+}
+
+// timeLeft is empty if there is no estimate.
+func timeLeft(b api.Batch) []string {
+	if b.SecondsLeft <= 0 {
+		return nil
 	}
-	return strings.Join(parts, ", ")
+	return []string{fmt.Sprintf("about %v left", max(time.Second, time.Duration(b.SecondsLeft*float64(time.Second)).Round(time.Second)))}
 }

@@ -65,3 +65,17 @@ func TestProgressIsSilentOffATerminal(t *testing.T) {
 		t.Errorf("got %q, %v", written, err)
 	}
 }
+
+func TestANarrowStatusLosesWholeNotes(t *testing.T) {
+	notes := []string{"about 7s left", "3 failed", "240 succeeded", "4 running", "353 queued"}
+	for width, want := range map[int]string{
+		119: "███████░░░░░░░░░░░░ 243/600 done: about 7s left, 3 failed, 240 succeeded, 4 running, 353 queued",
+		79:  "█████░░░░░░░░ 243/600 done: about 7s left, 3 failed, 240 succeeded, 4 running",
+		30:  "████░░░░░░ 243/600 done",
+		5:   "████░",
+	} {
+		if got := statusBar(243, 600, notes, width); got != want {
+			t.Errorf("in %d columns: got %q, want %q", width, got, want)
+		}
+	}
+}
