@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -66,14 +67,25 @@ func gist(message string) string {
 	return strings.Clone(message)
 }
 
+// inheritedFailure matches the message of a job that failed because one before it did not succeed. Such
+// jobs are one group, or each branch of a wide pipeline would have its own, and bury the real causes.
+var inheritedFailure = regexp.MustCompile(`^The job ".*", which this one comes after, `)
+
 func (f *failures) add(id string, s *records.Status) {
 	const mostGroups, examples = 5000, 5
-	key := cause{s.State.Name(), gist(s.Message)}
+	message := gist(s.Message)
+	key := cause{s.State.Name(), message}
+	if inheritedFailure.MatchString(message) {
+		key.message = "A job that this one comes after did not succeed."
+	}
 	f.total++
 	if f.groups[key] == nil && len(f.groups) < mostGroups {
-		f.groups[key] = &api.FailureGroup{State: key.state, Message: key.message}
+		f.groups[key] = &api.FailureGroup{State: key.state, Message: message}
 	}
 	if g := f.groups[key]; g != nil {
+		if g.Message != message {
+			g.Message = key.message
+		}
 		if g.Jobs++; g.Jobs <= examples {
 			g.Examples = append(g.Examples, id)
 		}

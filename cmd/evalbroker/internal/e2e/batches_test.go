@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -71,7 +72,7 @@ func TestBatchIsFollowedThroughARestart(t *testing.T) {
 	follow := func() *Process {
 		p := Start(t, s.Command("batch", "my sweep", "--wait"))
 		Eventually(t, "the progress", func() bool {
-			return strings.Contains(p.Stderr(), "2/4 done: 1 succeeded, 1 failed, 1 running, 1 queued")
+			return regexp.MustCompile(`2/4 done: (about \S+ left, )?1 succeeded, 1 failed, 1 running, 1 queued`).MatchString(p.Stderr())
 		})
 		return p
 	}
@@ -186,6 +187,10 @@ func TestChangesCountFirstAndSayWhatElseEnded(t *testing.T) {
 	s.run("resume", 0)
 	if job := awaitJobState(t, s.Broker, "score", protocol.Succeeded); len(job.Earlier) != 2 {
 		t.Errorf("its earlier runs are %+v", job.Earlier)
+	}
+	s.run("cancel --batch b", 0, "^cancelled 0 jobs$")
+	for _, command := range []string{"cancel", "retry", "priority 5"} {
+		s.run(command+" --batch bb", 3, `No batch has the name "bb"`)
 	}
 	s.run("batch b --json", 0, `"total":2,.*"succeeded":2,"failed":0,"cancelled":0`)
 }
@@ -305,4 +310,16 @@ func TestReportsThatWaitForAnAddressAreDiscarded(t *testing.T) {
 	s.run("discard --all", 0, "^discarded 2 reports$")
 	s.Restart()
 	s.run("reports --json", 0, `"reports":\[\]`)
+}
+
+func TestJobsThatFailWithTheirPredecessorsAreOneGroup(t *testing.T) {
+	t.Parallel()
+	s := operatorShell{StartBroker(t, ""), t}
+	s.StartWorker("w")
+	s.run("pause", 0)
+	submitInBulk(t, s.Broker, inBatch("b", 0, "exit 3"), inBatch("b", 1, "true", "meta.after=b/0"), inBatch("b", 2, "true", "meta.after=b/1"),
+		inBatch("c", 0, "true", "meta.after=b/0"), inBatch("c", 1, "true", "meta.after=b/0"))
+	s.run("resume", 0)
+	s.run("batch b --wait", 1, `^2 +failed +b/1 +A job that this one comes after did not succeed\.$`, `^1 +failed +b/0 +exit status 3$`)
+	s.run("batch c --wait", 1, `^2 +failed +c/0 +The job "b/0", which this one comes after, failed\.$`)
 }

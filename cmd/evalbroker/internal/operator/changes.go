@@ -73,6 +73,16 @@ func (o *operator) sayTally(tally api.Tally, v verb, noun string) error {
 	return nil
 }
 
+// sayJobTally fails for a batch that does not exist, so that a misspelt name does not pass for a finished batch.
+func (o *operator) sayJobTally(ctx context.Context, f *api.Filter, tally api.Tally, v verb) error {
+	if tally.Count == 0 && f.Batch != "" {
+		if _, err := o.client.Batch(ctx, f.Batch); err != nil {
+			return err
+		}
+	}
+	return o.sayTally(tally, v, "job")
+}
+
 // noteFallout tells of the other jobs that a cancel ends.
 func (o *operator) noteFallout(tally api.Tally) {
 	fails, cancels := "also failed", "also cancelled"
@@ -121,7 +131,7 @@ how many those are.`,
 		if err != nil {
 			return err
 		}
-		return o.sayTally(tally, verb{"cancel", "cancelled"}, "job")
+		return o.sayJobTally(ctx, filter, tally, verb{"cancel", "cancelled"})
 	})
 }
 
@@ -151,7 +161,7 @@ finished jobs that come after those run again too, each after its predecessors.`
 		if err != nil {
 			return err
 		}
-		return o.sayTally(tally, verb{"retry", "retried"}, "job")
+		return o.sayJobTally(ctx, filter, tally, verb{"retry", "retried"})
 	})
 }
 
@@ -183,7 +193,7 @@ func priorityCommand() *cobra.Command {
 				return err
 			}
 			to := fmt.Sprintf(" priority %d to", priority)
-			return o.sayTally(tally, verb{"give" + to, "gave" + to}, "job")
+			return o.sayJobTally(ctx, filter, tally, verb{"give" + to, "gave" + to})
 		}
 		job, err := o.client.SetPriority(ctx, args[0], priority)
 		if err != nil {
