@@ -50,12 +50,15 @@ func (rs *Reservations) pickWorker(request api.ReservationRequest) (*fleet.Worke
 	if request.Worker != "" {
 		why = "No worker named " + clip.Quote(request.Worker) + " is connected"
 	}
+	whyHasHeaders := false // The obstacle of a worker that has the headers says more than that of one which lacks them.
 	for w := range rs.fleet.From(request.Worker) {
 		if request.Worker != "" && w.Name() != request.Worker {
 			break
 		}
 		if obstacle := whyUnreservable(w, request); obstacle != "" {
-			why = "The worker " + clip.Quote(w.Name()) + " " + obstacle
+			if hasHeaders := w.Profile().Mismatch(request.Headers, nil) == ""; hasHeaders || !whyHasHeaders {
+				why, whyHasHeaders = "The worker "+clip.Quote(w.Name())+" "+obstacle, hasHeaders
+			}
 		} else if best == nil || w.Jobs() < best.Jobs() {
 			best = w
 		}

@@ -99,3 +99,17 @@ func TestGPUsStayWithinTheWorkersOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestAPythonModuleIsNoScript(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, name := range []string{"python3", "evalbroker"} {
+		if err := os.WriteFile(name, nil, 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for flag, want := range map[string]string{"-m": "", "-u": "evalbroker"} {
+		if p, err := findProgram([]string{"./python3", flag, "evalbroker"}); err != nil || p.script != want {
+			t.Errorf("%s gave %+v, %v", flag, p, err)
+		}
+	}
+}

@@ -46,6 +46,9 @@ func findProgram(command []string) (*program, error) {
 		}
 	}
 	for i, arg := range command[1:] {
+		if arg == "-m" && strings.HasPrefix(filepath.Base(p.name), "python") {
+			break // What follows is a module, even if a file has its name, as ./evalbroker may.
+		}
 		if strings.HasPrefix(arg, "-") {
 			continue
 		}
