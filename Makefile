@@ -3,6 +3,8 @@
 GOLANGCI_LINT_VERSION := v2.15.0
 NFPM_VERSION          := v2.48.0
 APIDIFF_VERSION       := v0.0.0-20261211212107-2c960c75c82f
+# mypy reads the types of pyzmq.
+PYTHON_LINTERS        := ruff==0.16.9 mypy==2.3.0 pyzmq
 
 # The commit that make compat compares with.
 RELEASE := 3c0eb5f
@@ -11,6 +13,7 @@ TOOLS         := $(CURDIR)/bin/tools
 GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 NFPM          := bin/tools/nfpm-$(NFPM_VERSION)
 APIDIFF       := bin/tools/apidiff-$(APIDIFF_VERSION)
+PYTHON_LINT   := bin/tools/python-lint-$(firstword $(shell echo '$(PYTHON_LINTERS)' | cksum))
 RELEASED      := bin/release-$(RELEASE)/evalbroker
 DASHBOARD     := broker/internal/admin/dashboard
 NEED          := sh deploy/install-deps.sh
@@ -23,11 +26,13 @@ VERSION  ?= $(shell git describe --tags --match 'v[0-9]*' --exact-match 2>/dev/n
 	TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format='v0.0.0+git%cd.%h' 2>/dev/null || echo v0.0.0)
 FUZZTIME ?= 30s
 SEEDS    ?= 10000
+# Only the system's own Python sees the system's packages.
+export PYTHON ?= $(if $(wildcard /etc/debian_version),/usr/bin/python3,python3)
 
 # Without a C compiler at its first run, go would turn cgo off and hide why zmq4 does not build.
 export CGO_ENABLED := 1
 
-.PHONY: build run demo test test-cgroups compat lint soak bench fuzz package clean help deps
+.PHONY: build run demo test test-python test-cgroups compat lint lint-python soak bench fuzz package clean help deps
 .NOTPARALLEL:
 
 build: deps ## Build bin/evalbroker
@@ -39,9 +44,13 @@ run: build ## Run a broker; ARGS='-c FILE' gives it a config file
 demo: build ## Run jobs on a small fleet, and kill a worker on the way
 	bin/evalbroker demo $(ARGS)
 
-test: ## Run every test, with the race detector
+test: test-python ## Run every test, with the race detector
 	@$(NEED) build test
 	go test -race -timeout 30m $(ARGS) ./...
+
+test-python: build ## Test the Python package against real processes
+	@$(NEED) python
+	cd protocol/python && $(PYTHON) -m pytest -q
 
 test-cgroups: ## Test limits with real cgroups, in a virtual machine
 	@$(NEED) build vm
@@ -51,17 +60,23 @@ compat: deps $(APIDIFF) $(RELEASED) ## Check that programs written against the r
 	go test -count=1 -v ./cmd/evalbroker/testdata/compat $(ARGS) \
 		-apidiff '$(CURDIR)/$(APIDIFF)' -record '$(CURDIR)/testdata/compat/$(RELEASE)' -release '$(CURDIR)/$(RELEASED)'
 
-lint: $(GOLANGCI_LINT) ## Check the Go code and the dashboard
+lint: $(GOLANGCI_LINT) lint-python ## Check the Go code, the Python code and the dashboard
 	@$(NEED) build lint
 	go vet $(GO_PACKAGES)
 	$(GOLANGCI_LINT) run $(GO_PACKAGES)
 	cd $(DASHBOARD) && npm ci --no-audit --no-fund && npm run lint
 
+lint-python: $(PYTHON_LINT)/ready ## Check the Python code alone
+	$(PYTHON_LINT)/bin/ruff check .
+	$(PYTHON_LINT)/bin/ruff format --check --exclude '*.md' .
+	cd protocol/python && '$(CURDIR)/$(PYTHON_LINT)/bin/mypy'
+
 soak: deps ## Simulate faults under SEEDS seeds
 	go test ./broker/internal/sim -run TestSimulation -timeout 0 -seeds $(SEEDS)
 
 bench: build ## Measure the broker beside each peer that is installed
-	go run ./cmd/loadgen table -bin bin/evalbroker $(ARGS)
+	@$(NEED) python
+	PYTHONPATH='$(CURDIR)/protocol/python/src' go run ./cmd/loadgen table -bin bin/evalbroker -python '$(PYTHON)' $(ARGS)
 
 fuzz: deps ## Run each fuzz target for FUZZTIME
 	@set -e; packages=$$(go list ./...); for package in $$packages; do \
@@ -85,7 +100,7 @@ clean: ## Remove what make built
 	rm -rf bin dist $(DASHBOARD)/node_modules
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 deps:
 	@$(NEED) build
@@ -93,6 +108,15 @@ deps:
 $(GOLANGCI_LINT):
 	CGO_ENABLED=0 GOBIN='$(TOOLS)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv bin/tools/golangci-lint $@
+
+$(PYTHON_LINT)/ready:
+	rm -rf $(@D)
+	if command -v micromamba >/dev/null; then \
+		micromamba create -y -q -p '$(CURDIR)/$(@D)' -c conda-forge python=3.11 $(PYTHON_LINTERS); \
+	else \
+		$(NEED) venv && $(PYTHON) -m venv $(@D) && $(@D)/bin/pip install -q $(PYTHON_LINTERS); \
+	fi
+	touch $@
 
 $(APIDIFF):
 	CGO_ENABLED=0 GOBIN='$(TOOLS)' go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the system packages that are missing for each purpose named:
 #
-#   install-deps.sh [build] [test] [vm] [lint]
+#   install-deps.sh [build] [test] [python] [venv] [vm] [lint]
 #
 # It installs on Debian and Ubuntu, and names the packages elsewhere.
 set -eu
@@ -13,8 +13,12 @@ have_postgres() {
 	have initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1
 }
 
+have_module() {
+	"${PYTHON:-/usr/bin/python3}" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))' "$1" 2>/dev/null
+}
+
 # lacks DEBIAN FEDORA HOMEBREW notes a missing package by its name on each system.
-debian='' fedora='' homebrew=''
+debian='' fedora='' homebrew='' pip=''
 lacks() { debian="$debian $1" fedora="$fedora $2" homebrew="$homebrew${3:+ $3}"; }
 
 find_missing() {
@@ -33,6 +37,19 @@ find_missing() {
 			have chromium || lacks chromium chromium chromium
 			have promtool || lacks promtool prometheus prometheus
 			;;
+		python)
+			for module in zmq cloudpickle pytest pandas hatchling pip; do
+				have_module $module && continue
+				lacks python3-$module python3-$module ''
+				[ $module != zmq ] || module=pyzmq
+				pip="$pip $module"
+			done
+			have git || lacks git git git
+			find_missing venv
+			;;
+		venv)
+			have_module ensurepip || lacks python3-venv python3 python
+			;;
 		vm)
 			have qemu-system-x86_64 || lacks qemu-system-x86 qemu-system-x86 qemu
 			have cpio || lacks cpio cpio cpio
@@ -42,7 +59,7 @@ find_missing() {
 			have npm || lacks npm npm node
 			;;
 		*)
-			echo "usage: $0 [build] [test] [vm] [lint]" >&2
+			echo "usage: $0 [build] [test] [python] [venv] [vm] [lint]" >&2
 			exit 2
 			;;
 		esac
@@ -92,7 +109,7 @@ if ! have apt-get; then
 		Some packages are missing. Install them, then run make again.
 		  Debian, Ubuntu: apt-get install$debian
 		  Fedora, RHEL:   dnf install$fedora
-		  macOS:          xcode-select --install${homebrew:+; brew install$homebrew}
+		  macOS:          xcode-select --install${homebrew:+; brew install$homebrew}${pip:+; python3 -m pip install$pip}
 	END
 	exit 1
 fi

@@ -6,13 +6,14 @@ import contextlib
 import logging
 import secrets
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ._call import Call
 from ._errors import ActorLostError, ApiError, ClosedError, Error, JobError, JobFailedError, RejectedError
-from ._options import pairs
+from ._options import pairs, seconds
 from ._pickling import dump_arguments
 from ._runner import call_actor, create_actor, drop_actor
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("evalbroker")
 
 _TTL_SECONDS, _RENEW_SECONDS = 60, 10
+_SLOT_SECONDS = 60  # how long an actor waits for a slot, unless wait_for_worker says otherwise
 _ONE_SLOT = ["cpu=0"]  # A reservation with no needs would take the whole worker.
 
 
@@ -86,8 +88,7 @@ class Actor(_Methods):
         super().__init__(executor, name, needs)
         creation = self._prepare(create_actor, factory, *args, **kwargs)
         self._admin = executor.client.admin
-        headers = [header for header in pairs(executor._options.get("headers") or ()) if not header.startswith("meta.")]
-        self._token = self._admin.reserve(name, headers=headers, needs=needs or _ONE_SLOT, ttl=_TTL_SECONDS)["token"]
+        self._token = self._reserve(executor._options)
         self._closed = threading.Event()
         self._executor._start([creation])
         threading.Thread(target=self._keep_reserved, name=name, daemon=True).start()
@@ -117,6 +118,21 @@ class Actor(_Methods):
         if self._closed.is_set():
             raise ClosedError("the actor is closed")
         return super()._send(function, *args, **kwargs)
+
+    def _reserve(self, options: dict[str, Any]) -> str:
+        """Waits for a slot. That of an actor which was just closed has none until its next process is ready."""
+        headers = [header for header in pairs(options.get("headers") or ()) if not header.startswith("meta.")]
+        patience = options.get("wait_for_worker")
+        deadline = time.monotonic() + (_SLOT_SECONDS if patience is None else seconds(patience))
+        needs, pause = self._needs or _ONE_SLOT, 0.02
+        while True:
+            try:
+                return str(self._admin.reserve(self._name, headers=headers, needs=needs, ttl=_TTL_SECONDS)["token"])
+            except ApiError as error:
+                if error.status != 409 or time.monotonic() >= deadline:
+                    raise
+            time.sleep(pause)
+            pause = min(2 * pause, 1)
 
     def _keep_reserved(self) -> None:
         while not self._closed.wait(_RENEW_SECONDS):

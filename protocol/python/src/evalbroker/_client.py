@@ -9,7 +9,7 @@ import secrets
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from ._admin import Admin, Filter, Row
 from ._content import unpack
@@ -110,7 +110,7 @@ class Client:
         requests = []
         for position, item in enumerate(each):
             row = item if isinstance(item, Mapping) else None
-            index = position if isinstance(item, Mapping) else operator.index(item)
+            index = position if isinstance(item, Mapping) else operator.index(cast(int, item))
             values = {"{i}": index} | {f"{{{column}}}": value for column, value in (row or {}).items()}
             frames = [str(values.get(frame, frame)) if isinstance(frame, str) else frame for frame in payload]
             own: Options = {**options, "batch": name, "index": index, "row": row}

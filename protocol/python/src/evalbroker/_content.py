@@ -11,7 +11,7 @@ import tarfile
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from ._errors import TransferError
 from ._options import Source
@@ -57,6 +57,13 @@ def _is_sized(file: IO[bytes]) -> bool:
     return stat.S_ISREG(info.st_mode) and info.st_size > 0
 
 
+class _Entry(tarfile.TarInfo):
+    """Workers take only clean names, and tarfile would end that of a folder with a slash."""
+
+    def get_info(self) -> dict[str, Any]:
+        return {**super().get_info(), "name": self.name}
+
+
 def _pack(folder: Path, to: IO[bytes]) -> Iterator[int]:
     """Writes a folder with no times and no owners. Before each entry, it yields the size that this will reach."""
     record = b"29 comment=evalbroker-folder\n"
@@ -66,7 +73,7 @@ def _pack(folder: Path, to: IO[bytes]) -> Iterator[int]:
     with tarfile.open(fileobj=to, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for path in _walk(folder):
             info = path.lstat()
-            entry = tarfile.TarInfo(path.relative_to(folder).as_posix())
+            entry = _Entry(path.relative_to(folder).as_posix())
             entry.mode = 0o644 if stat.S_ISREG(info.st_mode) and not info.st_mode & stat.S_IXUSR else 0o755
             if stat.S_ISREG(info.st_mode):
                 entry.size = info.st_size

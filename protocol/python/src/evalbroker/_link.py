@@ -94,7 +94,7 @@ class Link:
         self.hello: dict[str, str] = {}
         self._descriptor = -1
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self._events = self._socket.get_monitor_socket(
+        self._events: zmq.Socket[bytes] = self._socket.get_monitor_socket(
             zmq.EVENT_CONNECTED | sum(_FAILURES), f"inproc://evalbroker-{secrets.token_hex(8)}"
         )
         self._framing = Framing(self._socket)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Protocol, TypedDict
@@ -73,6 +74,16 @@ def duration(value: Duration) -> str:
     if isinstance(value, timedelta):
         value = value.total_seconds()
     return value if isinstance(value, str) else f"{value:.9f}".rstrip("0").rstrip(".") + "s"
+
+
+def seconds(value: Duration) -> float:
+    """Reads text such as "1h30m" as the broker does."""
+    units = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+    text = duration(value)
+    parts = re.findall(rf"(\d+\.?\d*|\.\d+)({'|'.join(units)})", text)
+    if text != "0" and (not parts or "".join(map("".join, parts)) != text):
+        raise ValueError(f'want a time such as "1h30m", not {value!r}')
+    return sum(float(number) * units[unit] for number, unit in parts)
 
 
 def moment(value: datetime | str) -> str:
