@@ -96,7 +96,8 @@ function attemptCount({ attempts }) {
 
 /** @param {Job} job */
 function earlierRuns({ earlier, earlier_cut: cut, history_error: error }) {
-  if (error) return card("Earlier runs", null, h("p.hint", {}, `These and its finished dependants cannot be read: ${error}`));
+  if (error)
+    return card("Earlier runs", null, h("p.hint", {}, `These and its finished dependants cannot be read: ${error}`));
   if (!earlier) return null;
   const items = earlier.map((run) =>
     h("li", { key: run.submitted_at }, h("div", {}, when(run.finished_at), messageNote(run.message)), badge(run.state)),

@@ -76,7 +76,9 @@ function tiles(overview, period, trend) {
   const wait = oldest ? `longest wait ${duration(oldest)}` : "none is due yet";
   const backlog = queued ? `${wait} · ${bytes(overview.queued_bytes)}` : "nothing waits";
   const others = ["dead", "quarantined", "away", "draining"].filter((state) => workers?.[state]);
-  const fleet = ["busy", ...(others.length ? others : ["idle"])].map((state) => `${number(workers?.[state] ?? 0)} ${state}`);
+  const fleet = ["busy", ...(others.length ? others : ["idle"])].map(
+    (state) => `${number(workers?.[state] ?? 0)} ${state}`,
+  );
 
   const { succeeded = 0, failed = 0, cancelled = 0 } = trend?.total ?? {};
   const ended = succeeded + failed + cancelled;
@@ -90,9 +92,21 @@ function tiles(overview, period, trend) {
     tile("Queued", "warn", queued, backlog, href("jobs", { state: "queued" })),
     tile("Running", "active", running, "now", href("jobs", { state: "running" })),
     tile("Succeeded", "good", trend && succeeded, share, past("succeeded")),
-    tile("Failed", "bad", trend && failed, cancelled ? `${during} · ${number(cancelled)} cancelled` : during, past("failed")),
+    tile(
+      "Failed",
+      "bad",
+      trend && failed,
+      cancelled ? `${during} · ${number(cancelled)} cancelled` : during,
+      past("failed"),
+    ),
     tile("Workers", "plain", connectedWorkers(overview), fleet.join(" · "), href("workers")),
-    tile("Reports due", overview.report_error ? "bad" : "plain", overview.reports, `${number(overview.parked)} parked`, href("failures")),
+    tile(
+      "Reports due",
+      overview.report_error ? "bad" : "plain",
+      overview.reports,
+      `${number(overview.parked)} parked`,
+      href("failures"),
+    ),
   );
 }
 
@@ -107,12 +121,17 @@ function charts({ period: length, since, points }) {
    * @type {(total: keyof Flow, index: number) => number}
    */
   const flow = (total, index) =>
-    points.slice(index === points.length - 1 ? -2 : index, index + 1).reduce((sum, point) => sum + point.flow[total], 0);
+    points
+      .slice(index === points.length - 1 ? -2 : index, index + 1)
+      .reduce((sum, point) => sum + point.flow[total], 0);
   const lastTwo = between(points.at(-3)?.time ?? since, points.at(-1)?.time);
   /** @type {(total: keyof Flow) => (point: TrendPoint, index: number) => number} */
   const rate = (total) => (_, index) => (60 * flow(total, index)) / (index === points.length - 1 ? lastTwo : step);
 
-  const depth = [series("Queued", "warn", (point) => point.queued), series("Running", "active", (point) => point.running)];
+  const depth = [
+    series("Queued", "warn", (point) => point.queued),
+    series("Running", "active", (point) => point.running),
+  ];
   const throughput = [
     series("Accepted", "active", rate("accepted")),
     series("Succeeded", "good", rate("succeeded")),

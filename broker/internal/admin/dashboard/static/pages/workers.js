@@ -96,7 +96,11 @@ export async function workersPage(params, overview) {
     name && all.map(quarantineCard),
     section("Connected", connectedColumns, all.filter(connected)),
     section("Not connected yet", awaitedColumns, all.filter(awaited)),
-    section("Departed", departedColumns, all.filter((worker) => departed(worker.state))),
+    section(
+      "Departed",
+      departedColumns,
+      all.filter((worker) => departed(worker.state)),
+    ),
     all.length === 0 && h("section.card", {}, empty(emptyPage(nothing, next))),
     pager(next),
   ];
