@@ -170,7 +170,7 @@ func size[T int | int64](field *T, least T) value {
 const day = 24 * time.Hour
 
 func duration(field *time.Duration, least time.Duration) value {
-	return between(field, parseDuration, least, 10*year)
+	return between(field, protocol.ParseDuration, least, 10*year)
 }
 
 // milliseconds is a ReCodEx duration, in which a bare number has a unit.
@@ -179,7 +179,7 @@ func milliseconds(field *time.Duration) value {
 		if _, err := strconv.Atoi(digits(s)); err == nil {
 			s = digits(s) + "ms"
 		}
-		return parseDuration(s)
+		return protocol.ParseDuration(s)
 	}, time.Millisecond, time.Hour)
 }
 
@@ -192,25 +192,6 @@ func between(field *time.Duration, parse func(string) (time.Duration, error), le
 	})
 	v.show = func() string { return showDuration(*field) }
 	return v
-}
-
-// parseDuration reads a Go duration, or whole days as in 7d. A capital M is
-// refused, since it may mean months.
-func parseDuration(s string) (time.Duration, error) {
-	compact := strings.ReplaceAll(strings.TrimSpace(s), " ", "")
-	if !strings.HasSuffix(compact, "M") {
-		compact = strings.ToLower(compact)
-	}
-	if count, ok := strings.CutSuffix(compact, "d"); ok {
-		if days, err := strconv.ParseUint(count, 10, 16); err == nil {
-			return time.Duration(days) * day, nil
-		}
-	}
-	d, err := time.ParseDuration(compact)
-	if err != nil {
-		return 0, fmt.Errorf("%.60q is not a duration; write a unit, as in 500ms, 30s, 1h30m or 7d", s)
-	}
-	return d, nil
 }
 
 func showDuration(d time.Duration) string {

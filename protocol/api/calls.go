@@ -162,14 +162,20 @@ func (c *Client) ForceRenew(ctx context.Context, name, ttl string) (Reservation,
 	return post[Reservation](ctx, c, namePath("/reservations", name, "/renew"), object{"force": true, "ttl": ttl})
 }
 
-// ForceRelease is [Client.Release] for an admin who does not have the reservation's token.
-func (c *Client) ForceRelease(ctx context.Context, name string) error {
-	_, err := post[Tally](ctx, c, namePath("/reservations", name, "/release"), object{"force": true})
-	return err
+// A ReleaseRequest shows the right to end a reservation.
+type ReleaseRequest struct {
+	Token  string `json:"token,omitempty"`
+	Force  bool   `json:"force,omitempty"`   // in place of the token, for an admin
+	DryRun bool   `json:"dry_run,omitempty"` // only count
+}
+
+// ReleaseWith is [Client.Release] with options. AlsoFailed counts the reservation's queued jobs and their dependants.
+func (c *Client) ReleaseWith(ctx context.Context, name string, r ReleaseRequest) (Tally, error) {
+	return post[Tally](ctx, c, namePath("/reservations", name, "/release"), r)
 }
 
 // Release ends a reservation.
 func (c *Client) Release(ctx context.Context, name, token string) error {
-	_, err := post[Tally](ctx, c, namePath("/reservations", name, "/release"), object{"token": token})
+	_, err := c.ReleaseWith(ctx, name, ReleaseRequest{Token: token})
 	return err
 }

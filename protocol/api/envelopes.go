@@ -23,8 +23,8 @@ type Tally struct {
 	Count   int    `json:"count"`             // changed
 	Skipped int    `json:"skipped,omitempty"` // matched, but the broker refused the change
 	Reason  string `json:"reason,omitempty"`  // for the first that was skipped
-	// A cancel also ends jobs that it did not pick.
-	AlsoFailed    int `json:"also_failed,omitempty"`    // they come after cancelled ones
+	// A cancel also ends jobs that it did not pick, and so does the release of a reservation.
+	AlsoFailed    int `json:"also_failed,omitempty"`    // they need cancelled ones, or the reservation
 	AlsoCancelled int `json:"also_cancelled,omitempty"` // they are nested in cancelled ones
 	// DryRun says that nothing was changed, and that the numbers are what would be.
 	DryRun bool `json:"dry_run,omitempty"`

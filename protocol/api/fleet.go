@@ -25,7 +25,7 @@ const (
 type Worker struct {
 	Name       string      `json:"name"`
 	State      WorkerState `json:"state"`
-	Reason     string      `json:"reason,omitempty"`   // for any state but idle and busy
+	Reason     string      `json:"reason,omitempty"`   // why it is in that state, or what is wrong with it
 	Drained    bool        `json:"drained,omitempty"`  // by an operator, whether it is connected or not
 	Protocol   string      `json:"protocol,omitempty"` // recodex or evalbroker
 	HWGroup    string      `json:"hwgroup"`
@@ -52,6 +52,8 @@ type Worker struct {
 	// Overruns are those of Running that have timed out or been cancelled, and that it has not stopped.
 	Overruns   []Overrun   `json:"overruns,omitempty"`
 	Quarantine *Quarantine `json:"quarantine,omitempty"`
+	// Failures counts its latest jobs in a row that ended in an internal error, once there are two.
+	Failures int `json:"failures,omitempty"`
 }
 
 // An Overrun is an attempt that the broker has ended, and that still keeps its worker busy.

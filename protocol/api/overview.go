@@ -41,6 +41,7 @@ type Class struct {
 	Queued         int     `json:"queued"`
 	Running        int     `json:"running"`
 	Workers        int     `json:"workers"`                   // that meet the headers
+	Available      int     `json:"available"`                 // of those, the ones that take jobs, busy or not
 	TypicalSeconds float64 `json:"typical_seconds,omitempty"` // its recent running time
 }
 

@@ -88,7 +88,7 @@ func (s *Server) showJob(r *http.Request) (api.Job, error) {
 func (s *Server) awaitOutcome(w http.ResponseWriter, r *http.Request) error {
 	const longestPause = 200 * time.Millisecond
 	id, text := named(r, "id"), cmp.Or(r.URL.Query().Get("timeout"), "25s")
-	timeout, err := time.ParseDuration(text)
+	timeout, err := protocol.ParseDuration(text)
 	if err != nil || timeout < 0 {
 		return invalid("timeout: want a duration such as 30s, not %.80q", text)
 	}

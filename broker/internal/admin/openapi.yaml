@@ -595,6 +595,7 @@ paths:
               properties:
                 token: {type: string}
                 force: {type: boolean, description: 'In place of the token, for an admin.'}
+                dry_run: {type: boolean, description: 'Only count, in also_failed, the jobs that would fail.'}
       responses:
         '200': {$ref: '#/components/responses/Tally'}
         default: {$ref: '#/components/responses/Error'}
@@ -1024,6 +1025,7 @@ components:
         safe_to_stop: {type: boolean, description: 'It is connected and drained, runs nothing, and has nothing to hand over.'}
         overruns: {type: array, items: {$ref: '#/components/schemas/Overrun'}}
         quarantine: {$ref: '#/components/schemas/Quarantine'}
+        failures: {type: integer, description: 'Its latest jobs in a row that ended in an internal error, once there are two.'}
     Overrun:
       type: object
       description: An attempt that the broker has ended, and that still keeps its worker busy.
@@ -1153,12 +1155,13 @@ components:
     Class:
       type: object
       additionalProperties: false
-      required: [class, queued, running, workers]
+      required: [class, queued, running, workers, available]
       properties:
         class: {type: string}
         queued: {type: integer}
         running: {type: integer}
-        workers: {type: integer}
+        workers: {type: integer, description: Those that meet the headers.}
+        available: {type: integer, description: 'Of those, the ones that take jobs, busy or not.'}
         typical_seconds: {type: number}
     Tenant:
       type: object

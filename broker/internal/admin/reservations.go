@@ -72,13 +72,27 @@ func (s *Server) renew(r *http.Request) (api.Reservation, error) {
 	return renewed, err
 }
 
-func (s *Server) release(r *http.Request) (api.Tally, error) {
-	var body reservationKey
-	if err := decode(r, &body); err != nil {
-		return api.Tally{}, err
+func (s *Server) release(r *http.Request) (none api.Tally, err error) {
+	var body struct {
+		reservationKey
+		DryRun bool `json:"dry_run"`
 	}
-	name := named(r, "name")
-	return change(r.Context(), s, func(c *core.Core) (api.Tally, error) {
-		return api.Tally{Count: 1}, c.Release(name, body.token(c, name))
-	})
+	if err := decode(r, &body); err != nil {
+		return none, err
+	}
+	ctx, name := r.Context(), named(r, "name")
+	queued, err := view(ctx, s, func(c *core.Core) ([]uint64, error) { return c.FailWithRelease(name, body.token(c, name)) })
+	if err != nil {
+		return none, err
+	}
+	jobs, err := s.catalog()
+	if err != nil {
+		return none, err
+	}
+	fallout, err := jobs.Fallout(ctx, queued)
+	tally := api.Tally{Count: 1, AlsoFailed: len(queued) + fallout.Failing(queued), DryRun: body.DryRun}
+	if err != nil || body.DryRun {
+		return tally, err
+	}
+	return change(ctx, s, func(c *core.Core) (api.Tally, error) { return tally, c.Release(name, body.token(c, name)) })
 }

@@ -55,27 +55,32 @@ func (c Catalog) Fallout(ctx context.Context, seqs []uint64) (Fallout, error) {
 
 // Beyond counts the other runs that end if these are cancelled.
 func (f Fallout) Beyond(seqs []uint64) (failed, cancelled int) {
+	// Only a cancel reaches nested jobs, so those come first. Whatever has ended then fails its dependants.
+	withNested := f.spread(seqs, func(f views.Followers) []uint64 { return f.Nested })
+	return f.Failing(withNested), len(withNested) - len(seqs)
+}
+
+// Failing counts the other runs that fail if these do not succeed.
+func (f Fallout) Failing(seqs []uint64) int {
+	return len(f.spread(seqs, func(f views.Followers) []uint64 { return f.Dependants })) - len(seqs)
+}
+
+// spread returns some runs, and all that follow them directly or not.
+func (f Fallout) spread(seqs []uint64, followers func(views.Followers) []uint64) []uint64 {
 	if len(f) == 0 {
-		return 0, 0
+		return seqs
 	}
 	ended := make(map[uint64]bool, len(seqs))
 	for _, seq := range seqs {
 		ended[seq] = true
 	}
 	all := append([]uint64(nil), seqs...)
-	spread := func(followers func(views.Followers) []uint64) int {
-		before := len(all)
-		for i := 0; i < len(all); i++ {
-			for _, seq := range followers(f[all[i]]) {
-				if !ended[seq] {
-					ended[seq], all = true, append(all, seq)
-				}
+	for i := 0; i < len(all); i++ {
+		for _, seq := range followers(f[all[i]]) {
+			if !ended[seq] {
+				ended[seq], all = true, append(all, seq)
 			}
 		}
-		return len(all) - before
 	}
-	// Only a cancel reaches nested jobs, so those come first. Whatever has ended then fails its dependants.
-	cancelled = spread(func(f views.Followers) []uint64 { return f.Nested })
-	failed = spread(func(f views.Followers) []uint64 { return f.Dependants })
-	return failed, cancelled
+	return all
 }

@@ -109,6 +109,9 @@ func (s *Scheduler) Pools() []*Pool { return s.pools }
 // Members counts the pool's workers.
 func (p *Pool) Members() int { return p.members }
 
+// Available counts those of them that are not barred from jobs.
+func (p *Pool) Available() int { return p.available }
+
 // NewMember returns a member that is in no pool yet. Jobs shun it by its key.
 func NewMember(w *registry.Worker, key string) *Member {
 	m := &Member{Worker: w, key: key}

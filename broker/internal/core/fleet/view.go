@@ -171,6 +171,9 @@ func (w *Worker) addActivity(view *api.Worker) {
 			view.Used[name] = w.registered.Used(name)
 		}
 	}
+	if w.conduct.failures >= failingAfter {
+		view.Failures = w.conduct.failures
+	}
 	drained, quarantine := w.fleet.cordons.of(w)
 	if quarantine != nil && !quarantine.Evidence.Since.IsZero() {
 		e := quarantine.Evidence
@@ -187,8 +190,10 @@ func (w *Worker) addActivity(view *api.Worker) {
 		view.Reason = "It is shutting down."
 	case quarantine != nil:
 		view.Reason, view.Until = quarantine.Reason, quarantine.Until.UTC()
-	case w.conduct.failures >= failingAfter:
-		view.Reason = fmt.Sprintf("Its last %d jobs ended in internal errors.", w.conduct.failures)
+	case w.condition.unreachable:
+		view.Reason = "A job could not be sent to it. It gets no other until it is heard from."
+	case view.Failures > 0:
+		view.Reason = fmt.Sprintf("Its last %d jobs ended in internal errors.", view.Failures)
 	}
 	if len(view.Overruns) > 0 {
 		view.Reason = strings.TrimSpace(view.Reason + " " + w.whyOverrun(view.Overruns[0]))

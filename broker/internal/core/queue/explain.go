@@ -39,12 +39,16 @@ func (q *Queue) Explain(r *jobs.Run, view *api.Waiting) {
 		view.NoEstimate = q.Mode.WhyNotPlacing()
 	case !known:
 		view.NoEstimate = "No capable worker takes jobs."
+	case view.Workers[stuck] >= q.of(r).Slots(): // such a worker has one slot
+		view.NoEstimate = "Each worker that could take it is stuck on a job that has ended."
 	case r.Spec().Typical() == 0:
 		view.NoEstimate = "Its class has no recent running times."
 	default:
 		view.EstimatedStart = new(q.Clock.WallIn(seconds))
 	}
 }
+
+const stuck = "stuck"
 
 // obstacles counts the connected workers by why each does not take a run.
 func (q *Queue) obstacles(r *jobs.Run) map[string]int {
@@ -62,6 +66,8 @@ func (q *Queue) obstacles(r *jobs.Run) map[string]int {
 			why = "has failed it"
 		case w.TakesJobs() && w.Trust() < queue.Trust():
 			why = "not trusted with its last attempt"
+		case w.TakesJobs() && !w.Reserved() && q.attempts.Stuck(w):
+			why = stuck
 		default:
 			why = w.Obstacle()
 		}

@@ -98,7 +98,16 @@ func (rs *Reservations) Explain(run *jobs.Run, view *api.Waiting) {
 		return
 	}
 	view.Position = rs.position(r, run)
-	if typical := run.Spec().Typical(); typical > 0 && r.obstacle() == "" && rs.Mode.Placing() {
+	switch typical := run.Spec().Typical(); {
+	case !rs.Mode.Placing():
+		view.NoEstimate = rs.Mode.WhyNotPlacing()
+	case r.obstacle() != "":
+		view.NoEstimate = "Its reservation's worker takes no jobs."
+	case rs.attempts.Stuck(r.worker):
+		view.NoEstimate = "Its reservation's worker is stuck on a job that has ended."
+	case typical == 0:
+		view.NoEstimate = "Its class has no recent running times."
+	default:
 		// The jobs run one at a time, and the running one is taken to be half done.
 		view.EstimatedStart = new(rs.Clock.WallIn((float64(view.Position) - 0.5) * typical.Seconds()))
 	}

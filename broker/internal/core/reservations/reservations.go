@@ -122,6 +122,24 @@ func (rs *Reservations) Release(name, token string) error {
 	return err
 }
 
+// FailWithRelease returns the Seqs of the runs that [Reservations.Release] would fail.
+func (rs *Reservations) FailWithRelease(name, token string) (seqs []uint64, err error) {
+	r, err := rs.unlock(name, token)
+	if err != nil {
+		return nil, err
+	}
+	for _, run := range r.runs.Values() {
+		if failsWithReservation(run) {
+			seqs = append(seqs, run.Seq())
+		}
+	}
+	return seqs, nil
+}
+
+func failsWithReservation(run *jobs.Run) bool {
+	return run.Phase() == jobs.Queued || run.Phase() == jobs.Unclaimed
+}
+
 // Token returns the token of a reservation, or "" if there is none with the name.
 func (rs *Reservations) Token(name string) string {
 	if r, exists := rs.byName.Get(name); exists {
@@ -169,7 +187,7 @@ func (rs *Reservations) end(r *reservation, how string) {
 	rs.Commit.Delete(store.Reservation, r.key)
 	rs.Log.Info().Str("reservation", r.Name).Str("worker", r.Worker).Msg("reservation " + how)
 	clock.Each(rs.Clock, r.runs.Values(), func(run *jobs.Run) {
-		if run.Phase() == jobs.Queued || run.Phase() == jobs.Unclaimed {
+		if failsWithReservation(run) {
 			rs.line.Fail(run, fmt.Sprintf("The reservation %s %s.", clip.Quote(r.Name), how))
 		}
 	})

@@ -29,6 +29,7 @@ func (v *Views) Classes(limit int) []api.Class {
 		for _, pool := range v.of.Sched.Pools() {
 			if pool.Members() > 0 && pool.Profile.Mismatch(c.Headers, nil) == "" {
 				view.Workers += pool.Members()
+				view.Available += pool.Available()
 			}
 		}
 		list = append(list, view)

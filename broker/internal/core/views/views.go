@@ -123,5 +123,10 @@ func (v *Views) Reports(parkedOnly bool, cursor uint64, limit int) (page []api.R
 // ReservationToken returns the token of a reservation, or "" if there is none with the name.
 func (v *Views) ReservationToken(name string) string { return v.of.Reservations.Token(name) }
 
+// FailWithRelease returns the Seqs of the runs that the release of a reservation would fail.
+func (v *Views) FailWithRelease(name, token string) ([]uint64, error) {
+	return v.of.Reservations.FailWithRelease(name, token)
+}
+
 // Reservations lists the reservations by name, without their tokens.
 func (v *Views) Reservations() []api.Reservation { return v.of.Reservations.List() }

@@ -2,7 +2,6 @@ package views
 
 import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
-	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
@@ -34,17 +33,7 @@ func (l jobLists) On(w *fleet.Worker) (ids []string) {
 	return ids
 }
 
-func (l jobLists) Overruns(w *fleet.Worker) (overruns []api.Overrun) {
-	for _, a := range l.Attempts.On(w) {
-		if a.Current() || a.Run() == nil {
-			continue
-		}
-		if e := a.Entry(); e != nil && (e.End == records.EndTimedOut || e.End == records.EndCancelled) {
-			overruns = append(overruns, api.Overrun{Job: a.ID, Status: e.End.String(), EndedAt: e.Ended.UTC()})
-		}
-	}
-	return overruns
-}
+func (l jobLists) Overruns(w *fleet.Worker) []api.Overrun { return l.Attempts.Overruns(w) }
 
 func (l jobLists) Unclaimed(name string) (ids []string) {
 	for _, r := range l.Claims.Unclaimed(name) {

@@ -40,7 +40,7 @@ func Execute(ctx context.Context, root *cobra.Command, args []string) int {
 	// Cobra's errors have no type, but all of them come before a command runs.
 	code := ExitUsage
 	root.InitDefaultCompletionCmd(args...)
-	readDecimal(root)
+	readNumbers(root)
 	onRun(root, func() { code = ExitFailure })
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	cmd, err := root.ExecuteContextC(ctx)

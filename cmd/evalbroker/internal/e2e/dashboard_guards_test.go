@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp/kb"
@@ -19,6 +20,7 @@ func TestDashboardGuardsChanges(t *testing.T) {
 	r.pause(true)
 	cancelsWhatIsTyped(r, d)
 	explainsFilters(d)
+	countsWhatElseEnds(r, d)
 	takesADoubleClickOnce(r, d)
 }
 
@@ -46,6 +48,9 @@ func submitsAScript(r dashboardRig, d *dashboardTab) {
 		r.t.Errorf("want a frame for each line, got %q", got)
 	}
 	r.await("script", protocol.Succeeded)
+	if got := r.Run("submit", "--id", "script", "--connect-timeout", "1d", "--wait", "true"); !strings.Contains(got.Stderr, "replaces its result") {
+		r.t.Errorf("the command gives no warning: %+v", got)
+	}
 }
 
 func cancelsWhatIsTyped(r dashboardRig, d *dashboardTab) {
@@ -84,6 +89,32 @@ func explainsFilters(d *dashboardTab) {
 	d.press("Cancel all that match")
 	d.see("dialog [role=alert]", "header: want key=value")
 	d.confirm("Close")
+}
+
+func countsWhatElseEnds(r dashboardRig, d *dashboardTab) {
+	r.submit("needs-19", "true", "meta.after=student_19")
+	d.visit("job?id=student_19")
+	d.press("Cancel")
+	d.see("dialog", "That also ends 1 dependent job.")
+	d.confirm("Cancel the job")
+	d.see(".toast", "That also ended 1 dependent job.")
+
+	r.Run("reserve", "exam", "--ttl", "1d")
+	r.submit("reserved", "true", "meta.reservation=exam")
+	r.submit("needs-reserved", "true", "meta.after=reserved")
+	r.submit("runs-anyway", "true", "meta.eb.after_any=reserved")
+	if got := r.Run("release", "exam", "--force", "--dry-run"); got.Stdout != "would release exam\n" || !strings.Contains(got.Stderr, "would fail 2 jobs") {
+		r.t.Errorf("want a count and no change, got %+v", got)
+	}
+	d.visit("job?id=reserved")
+	d.see("[aria-label='Why it waits']", "Estimated start None. The broker is paused.")
+	d.visit("reservations")
+	d.press("Release exam")
+	d.see("dialog", "This will fail 2 jobs")
+	d.confirm("Release")
+	d.see(".toast", "That failed 2 jobs.")
+	r.await("needs-reserved", protocol.Failed)
+	r.await("runs-anyway", protocol.Queued)
 }
 
 func takesADoubleClickOnce(r dashboardRig, d *dashboardTab) {

@@ -48,7 +48,7 @@ func TestDashboardWorksByKeyboard(t *testing.T) {
 		t.Fatal("want the job untouched after Escape, and the focus still on its button after a refresh")
 	}
 	d.keys(kb.Enter)
-	d.see("dialog", "first")
+	d.see("dialog", "first", "No other job ends with it")
 	d.keys("typed" + kb.Enter)
 	d.see("tr", "first", "cancelled", "typed")
 

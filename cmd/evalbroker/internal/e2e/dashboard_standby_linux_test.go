@@ -11,8 +11,8 @@ import (
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/evalbroker/evalbroker/testdata/pgtest"
 	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/testdata/pgtest"
 )
 
 func TestDashboardOnAStandbyBehindTLS(t *testing.T) {

@@ -186,12 +186,12 @@ func (d *dashboardTab) keys(keys string) {
 
 const controlName = `e => e.ariaLabel ?? [...e.childNodes].filter(n => !n.matches?.(".count")).map(n => n.textContent).join("")`
 
-// press activates the button or link of that name, which is in the open dialog if there is one.
+// press activates the button or link of that name once it is enabled. It is in the open dialog if there is one.
 func (d *dashboardTab) press(name string) {
 	d.t.Helper()
 	d.until(`name => {
 		const scope = document.querySelector("dialog[open]") ?? document;
-		const control = [...scope.querySelectorAll("a, button")].find(e => (`+controlName+`)(e) === name);
+		const control = [...scope.querySelectorAll("a, button")].find(e => !e.ariaDisabled && (`+controlName+`)(e) === name);
 		control?.focus();
 		return control === document.activeElement;
 	}`, name)

@@ -3,12 +3,14 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -43,6 +45,7 @@ func TestDashboardTellsOfFailures(t *testing.T) {
 	d.see(".tile", "Succeeded 1 last 10 minutes · 4.5% of outcomes")
 	d.see(".tile", "Failed 21 last 10 minutes")
 	d.see(".tile", "Queued 1 none is due yet")
+	d.until(`() => document.querySelector("[aria-label=Throughput] .good .line").getBBox().height > 0`) // from before the restart
 
 	d.press("Failures")
 	d.see("[aria-label='Failed jobs'] tbody tr:first-child", "verbose", "exit status 1: … fatal: no main")
@@ -64,15 +67,21 @@ func TestDashboardTellsOfWorkers(t *testing.T) {
 		return protocol.StatusOK, ""
 	}
 	last := (&ReCodExWorker{Name: "z-last", Headers: []string{"env=z"}, Do: hang}).Start(t, r.Workers)
-	for i := range 6 {
-		(&ReCodExWorker{Name: fmt.Sprint("idle-", i)}).Start(t, r.Workers)
+	for _, name := range []string{"a", "b", "c", "d", "twin", "twin"} {
+		(&ReCodExWorker{Name: name}).Start(t, r.Workers)
 	}
 	r.AwaitStat("worker-count", 8)
 	r.submit("endless", "", "env=z", "meta.timeout=50ms")
 	d := openDashboard(t, r.URL, "overview", restartNoise...)
 	d.see("[aria-label=Workers] tbody tr:first-child", "z-last stuck")
+	r.submit("behind", "", "env=z")
+	d.visit("job?id=behind")
+	d.see("[aria-label='Why it waits']", "1 × stuck", "None. Each worker that could take it is stuck")
 	d.press("Workers")
 	d.see("tr", "z-last", "stuck", "cannot be interrupted", "endless timed out")
+	d.press("Drain twin")
+	d.see("dialog", "2 connected workers have this name")
+	d.confirm("Close")
 
 	d.until(`() => (document.querySelector("[aria-label='Drain z-last']").focus(), true)`)
 	last.Kill()
@@ -80,6 +89,12 @@ func TestDashboardTellsOfWorkers(t *testing.T) {
 	if d.is(showsTexts, "[aria-label=Connected]", "z-last") || !d.focusIsOn("z-last") {
 		t.Error("want the row, and the focus, only under Departed")
 	}
+
+	r.Run("reserve", "exam", "--worker", "d", "--ttl", "1h")
+	d.visit("overview")
+	d.see("[aria-label=Workers] tbody tr:nth-child(1)", "z-last dead")
+	d.see("[aria-label=Workers] tbody tr:nth-child(2)", "d reserved: exam")
+	d.press("Workers")
 
 	gate, open := newGate(t)
 	r.submit("long", gate, "env=c")
@@ -90,6 +105,8 @@ func TestDashboardTellsOfWorkers(t *testing.T) {
 	r.submit("next", "true", "env=c")
 	d.visit("job?id=next")
 	d.see("[aria-label='Why it waits']", "No capable worker takes jobs", "1 × draining")
+	d.visit("queues")
+	d.see("[aria-label=Classes] tr", "env=c", "0 of 1")
 
 	r.worker.Signal(syscall.SIGSTOP)
 	r.Restart()
@@ -100,6 +117,45 @@ func TestDashboardTellsOfWorkers(t *testing.T) {
 	d.see("[aria-label=Connected] tr", "w1", "draining", "long")
 	open()
 	d.see("[aria-label=Connected] tr", "w1", "drained, and safe to stop")
+}
+
+// A worker fails each job at once, so all of the waiting lies between attempts.
+func TestDashboardTellsOfAFailingWorkerAndItsWaits(t *testing.T) {
+	t.Parallel()
+	r := dashboardRig{Broker: StartBroker(t, "")}
+	var mended atomic.Bool
+	(&ReCodExWorker{Name: "flaky", Do: func(context.Context, protocol.Run) (protocol.Status, string) {
+		if mended.Load() {
+			return protocol.StatusOK, ""
+		}
+		return protocol.StatusInternalError, "no sandbox"
+	}}).Start(t, r.Workers)
+	r.AwaitStat("worker-count", 1)
+	ids := []string{"a", "b"}
+	for _, id := range ids {
+		r.submit(id, "", "meta.eb.retries=50")
+	}
+	d := openDashboard(t, r.URL, "overview?period=10m")
+	d.see("[aria-label=Workers] tr", "flaky failing")
+	mended.Store(true)
+
+	var waited time.Duration
+	for _, id := range ids {
+		r.await(id, protocol.Succeeded)
+		job := r.job(id)
+		from := job.SubmittedAt
+		for _, a := range job.Attempts {
+			waited, from = waited+a.StartedAt.Sub(from), a.EndedAt
+		}
+	}
+	d.see("[aria-label=Workers] tr", "flaky idle")
+	trend, err := r.API().Trend(Context(t), "10m")
+	must(t, err)
+	if got := trend.Total; got.Started != len(ids) || math.Abs(got.WaitedSeconds-waited.Seconds()) > 0.01 {
+		t.Errorf("the jobs waited %v before and between their attempts, and the trend has %+v", waited, got)
+	}
+	d.see(".tile", "Succeeded 2")
+	d.see("[aria-label='Waiting time']", "Mean until start")
 }
 
 func TestDashboardSaysWhyReportsFail(t *testing.T) {

@@ -39,7 +39,10 @@ func jobSheet(o *operator, job api.Job) sheet {
 	s := newSheet(o.out)
 	s.field("ID", job.ID)
 	s.field("State", string(job.State))
-	s.field("Message", job.Message)
+	if job.Unclaimed {
+		s.field("Not confirmed", "Its worker has not reconnected. If it does not within workers.grace, the job is queued again.")
+	}
+	s.field("Message", strings.Split(job.Message, "\n")...)
 	if w := job.Waiting; w != nil {
 		s.field("Waiting", w.Reason)
 		if w.Position > 0 {
@@ -48,6 +51,7 @@ func jobSheet(o *operator, job api.Job) sheet {
 		if w.EstimatedStart != nil {
 			s.field("Estimated start", moment(*w.EstimatedStart))
 		}
+		s.field("No estimate", w.NoEstimate)
 		s.field("Workers", sortedPairs(w.Workers, func(why string, n int) string { return fmt.Sprintf("%d %s", n, why) })...)
 	}
 	s.field("Submitted", moment(job.SubmittedAt))
@@ -108,7 +112,7 @@ func printAttempts(o *operator, attempts []api.Attempt) error {
 		}
 		units := sortedPairs(a.Units, func(name string, units []string) string { return name + "=" + strings.Join(units, ",") })
 		table.Row(cmp.Or(a.Number, i+1), orDash(a.Worker), a.StartedAt.Local().Format(time.DateTime), roughly(cmp.Or(a.EndedAt, time.Now()).Sub(a.StartedAt)),
-			a.Status, counted, orDash(strings.Join(units, " ")), orDash(a.Message))
+			a.Status, counted, orDash(strings.Join(units, " ")), inCell(a.Message))
 	}
 	return table.Flush()
 }
@@ -172,7 +176,7 @@ func printEarlier(o *operator, job api.Job) error {
 			started = r.Attempts[0].StartedAt
 		}
 		table.Row(r.SubmittedAt.Local().Format(time.DateTime), roughly(started.Sub(r.SubmittedAt)), r.FinishedAt.Local().Format(time.DateTime),
-			r.State, len(r.Attempts), inCell(r.Message))
+			r.State, attemptCount(r.Attempts), inCell(r.Message))
 	}
 	if job.EarlierCut {
 		defer o.notice("only the last %d earlier runs are shown", len(job.Earlier))

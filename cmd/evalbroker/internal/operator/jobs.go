@@ -63,8 +63,16 @@ var jobListing = listing[api.Job]{
 		if j.Waiting != nil {
 			note = j.Waiting.Reason
 		}
-		return []any{j.ID, j.State, roughly(time.Since(j.SubmittedAt)), j.Priority, orDash(j.Tenant), len(j.Attempts), orDash(j.Worker), inCell(note)}
+		return []any{j.ID, j.State, roughly(time.Since(j.SubmittedAt)), j.Priority, orDash(j.Tenant), attemptCount(j.Attempts), orDash(j.Worker), inCell(note)}
 	},
+}
+
+// attemptCount includes those that a long list has left out.
+func attemptCount(attempts []api.Attempt) int {
+	if len(attempts) == 0 {
+		return 0
+	}
+	return max(len(attempts), attempts[len(attempts)-1].Number)
 }
 
 func jobsCommand() *cobra.Command {

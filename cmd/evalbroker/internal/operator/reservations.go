@@ -99,17 +99,24 @@ func renewCommand() *cobra.Command {
 }
 
 func releaseCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "release NAME [TOKEN]", Short: "End a reservation"}
-	force := withToken(cmd)
-	return operate(cmd, completeReservations, func(ctx context.Context, o *operator, args []string) (err error) {
-		if *force {
-			err = o.client.ForceRelease(ctx, args[0])
-		} else {
-			err = o.client.Release(ctx, args[0], args[1])
+	cmd := &cobra.Command{Use: "release NAME [TOKEN]", Short: "End a reservation, and fail its queued jobs"}
+	force, dryRun := withToken(cmd), dryRunFlag(cmd)
+	return operate(cmd, completeReservations, func(ctx context.Context, o *operator, args []string) error {
+		request := api.ReleaseRequest{Force: *force, DryRun: *dryRun}
+		if !*force {
+			request.Token = args[1]
 		}
+		tally, err := o.client.ReleaseWith(ctx, args[0], request)
 		if err != nil {
 			return err
 		}
-		return o.say(api.Tally{Count: 1}, "released %s", args[0])
+		releases, fails := "released", "failed"
+		if tally.DryRun {
+			releases, fails = "would release", "would fail"
+		}
+		if tally.AlsoFailed > 0 {
+			defer o.notice("that %s %s", fails, counted(tally.AlsoFailed, "job"))
+		}
+		return o.say(tally, "%s %s", releases, args[0])
 	})
 }

@@ -28,7 +28,7 @@ func statusCommand() *cobra.Command {
 		s.field("Report error", v.ReportError)
 		s.field("Queued", fmt.Sprintf("%d (%s)", v.Queued, humanize.IBytes(uint64(v.QueuedBytes))))
 		if v.OldestSeconds > 0 {
-			s.field("Oldest", roughSeconds(v.OldestSeconds))
+			s.field("Longest wait", roughSeconds(v.OldestSeconds))
 		}
 		s.field("Running", strconv.Itoa(v.Running))
 		s.field("Workers", fleetSummary(v.Workers))
@@ -81,7 +81,11 @@ func classesCommand() *cobra.Command {
 		if c.TypicalSeconds > 0 {
 			typical = roughSeconds(c.TypicalSeconds)
 		}
-		return []any{orDash(c.Class), c.Queued, c.Running, c.Workers, typical}
+		workers := strconv.Itoa(c.Workers)
+		if c.Available < c.Workers {
+			workers = fmt.Sprintf("%d of %d", c.Available, c.Workers)
+		}
+		return []any{orDash(c.Class), c.Queued, c.Running, workers, typical}
 	}}
 	cmd := &cobra.Command{Use: "classes", Short: "List the longest queues by the headers that their jobs ask for"}
 	return operate(cmd, nil, func(ctx context.Context, o *operator, _ []string) error {

@@ -107,6 +107,9 @@ func (f *submitFlags) run(cmd *cobra.Command, args []string) error {
 	if many == nil && slices.ContainsFunc(jobs, func(job client.Job) bool { return job.Options.Once && job.ID == "" }) {
 		lines.warn("once has no effect on a job with no ID of its own, since each submission then gets a new ID")
 	}
+	if many == nil && f.from == "" {
+		f.warnOfReuse(cmd.Context(), jobs[0], lines.warn)
+	}
 	c, err := f.connect.Open(cmd)
 	if err != nil {
 		return err

@@ -30,7 +30,15 @@
 /** @typedef {{time: string, flow: Flow, queued: number, running: number, oldest_seconds: number}} TrendPoint */
 /** @typedef {{period: string, since: string, total: Flow, points: TrendPoint[], forgotten?: string}} Trend */
 
-/** @typedef {{class: string, queued: number, running: number, workers: number, typical_seconds?: number}} Class */
+/**
+ * @typedef {object} Class
+ * @property {string} class
+ * @property {number} queued
+ * @property {number} running
+ * @property {number} workers
+ * @property {number} available
+ * @property {number} [typical_seconds]
+ */
 
 /**
  * @typedef {object} Tenant
@@ -136,6 +144,7 @@
  * @property {string[]} [features]
  * @property {number} [sole_outputs]
  * @property {boolean} [safe_to_stop]
+ * @property {number} [failures]
  * @property {{job: string, status: string, ended_at: string}[]} [overruns]
  * @property {{since: string, failures: number, error: string, jobs: string[]}} [quarantine]
  */

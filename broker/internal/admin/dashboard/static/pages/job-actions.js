@@ -30,7 +30,7 @@ function submit() {
       { name: "payload", label: "Payload", type: "lines", hint: "The worker gets it as one frame, such as a script." },
       { name: "split", label: "Make each line a frame of its own", type: "checkbox" },
     ],
-    warn: ({ id = "" }) => warnOfFinished(id.trim()),
+    warn: ({ id = "" }) => warnOfReuse(id.trim()),
     async run({ id = "", headers, payload = "", split }) {
       const text = payload.replaceAll("\r\n", "\n").replace(/\n+$/, "");
       const frames = split ? text.split("\n") : [text];
@@ -46,10 +46,11 @@ function submit() {
 }
 
 /** @param {string} id */
-async function warnOfFinished(id) {
+async function warnOfReuse(id) {
   const unknown = (/** @type {unknown} */ error) => (statusOf(error) === 404 ? null : Promise.reject(error));
   const job = /** @type {Job | null} */ (id ? await get(pathOf("jobs", id)).catch(unknown) : null);
-  if (!job?.finished_at) return undefined;
+  if (!job) return undefined;
+  if (!job.finished_at) return `The job "${id}" is ${job.state}. The same request adds no run, and another is refused.`;
   const ended = `${job.state === "cancelled" ? "was cancelled" : job.state} on ${dateAndTime(job.finished_at)}`;
   return `The job "${id}" ${ended}. A new run takes its place, and replaces its result.`;
 }
@@ -58,11 +59,18 @@ async function warnOfFinished(id) {
 export function cancel({ id }) {
   ask({
     title: "Cancel this job?",
-    text: [chips([id]), "The jobs nested in it are cancelled too, and those that need it to succeed fail."],
+    text: chips([id]),
     fields: [reasonField],
     confirm: "Cancel the job",
     danger: true,
-    run: ({ reason }) => post(pathOf("jobs", id, "cancel"), { reason }).then(() => "The job was cancelled."),
+    async preview() {
+      const tally = /** @type {Tally} */ (await post("jobs/cancel", { ids: [id], dry_run: true }));
+      if (tally.count === 0) return { text: h("strong", {}, "It has finished meanwhile.") };
+      const others = fallout(tally);
+      const text = others ? h("strong", {}, `That also ends ${others}.`) : "No other job ends with it.";
+      return { text, confirm: "Cancel the job" };
+    },
+    run: ({ reason }) => post("jobs/cancel", { ids: [id], reason }).then(tallied("Cancelled", "job")),
   });
 }
 

@@ -32,7 +32,7 @@ export async function overviewPage(params, overview) {
     get("workers", { order: "attention", limit: rows }),
   ]);
   const uptime = duration(Math.round(between(overview.started_at)));
-  const summary = `Up for ${uptime} · ${plural(overview.totals.rejected, "submission")} rejected in that time`;
+  const summary = `Serving for ${uptime} · ${plural(overview.totals.rejected, "submission")} rejected in that time`;
   const known = Object.values(overview.workers ?? {}).reduce((sum, count) => sum + count, 0);
   const everyone = known > rows ? `All ${number(known)} workers` : "All workers";
   return () => [

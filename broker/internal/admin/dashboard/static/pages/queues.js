@@ -39,6 +39,14 @@ function depth({ queued, max_queued }, rows) {
   return h("span.gauge", {}, meter(queued, longest, "warn"), h("span", {}, capped(queued, max_queued)));
 }
 
+/** @param {Class} row */
+function capableWorkers({ workers, available }) {
+  if (workers === 0) return h("span.badge.bad", {}, "none");
+  if (available === workers) return number(workers);
+  const title = "The others are drained, quarantined, reserved or unreachable.";
+  return h(available ? "span" : "span.badge.bad", { title }, `${number(available)} of ${number(workers)}`);
+}
+
 /** @type {(classes: Class[] | null, brief: boolean) => Child} */
 export function classTable(classes, brief) {
   /** @type {Column<Class>[]} */
@@ -46,11 +54,7 @@ export function classTable(classes, brief) {
     { label: "Class", cell: (row) => classLink(row.class) },
     { label: "Queued", kind: "number share", cell: (row) => depth(row, classes) },
     { label: "Running", kind: "number xs", cell: (row) => number(row.running) },
-    {
-      label: "Workers",
-      kind: "number xs",
-      cell: (row) => (row.workers ? number(row.workers) : h("span.badge.bad", {}, "none")),
-    },
+    { label: "Workers", kind: "number xs", cell: capableWorkers },
     {
       label: "Typical run",
       kind: "number s",

@@ -120,16 +120,21 @@ function renew({ name, ttl }) {
 }
 
 /** @param {Reservation} reservation */
-function release({ name, jobs }) {
-  const ends = jobs ? `It has ${plural(jobs, "live job")}: those that are still queued fail.` : "No job waits for it.";
+function release({ name }) {
+  const path = pathOf("reservations", name, "release");
   ask({
     title: "Release this reservation?",
-    text: [chips([name]), `Its worker takes other jobs again. ${ends}`],
+    text: [chips([name]), "Its worker takes other jobs again. A running job goes on."],
     confirm: "Release",
     danger: true,
+    async preview() {
+      const { also_failed: failed = 0 } = await post(path, { force: true, dry_run: true });
+      const cost = `This will fail ${plural(failed, "job")}: its queued ones, and those that need them.`;
+      return { text: failed ? h("strong", {}, cost) : "No job waits for it.", confirm: "Release" };
+    },
     async run() {
-      await post(pathOf("reservations", name, "release"), { force: true });
-      return "The reservation was released.";
+      const { also_failed: failed } = await post(path, { force: true });
+      return `The reservation was released.${failed ? ` That failed ${plural(failed, "job")}.` : ""}`;
     },
   });
 }

@@ -134,9 +134,10 @@ function identity({ name, hwgroup, protocol, address, features }) {
  * The state, or the word that says more.
  * @param {Worker} worker
  */
-function stateBadge({ state, safe_to_stop: safe, overruns, protocol }) {
+function stateBadge({ state, safe_to_stop: safe, overruns, failures, protocol }) {
   if (safe) return badge("drained");
-  return badge(overruns && protocol === "recodex" ? "stuck" : state);
+  if (overruns && protocol === "recodex") return badge("stuck");
+  return badge(failures && (state === "idle" || state === "busy") ? "failing" : state);
 }
 
 /** @param {Worker} worker */
@@ -232,6 +233,13 @@ function drain(name) {
     title: "Drain this worker?",
     text: [chips([name]), "It finishes what it runs and gets no more until you resume it, even if it restarts."],
     confirm: "Drain",
+    async preview() {
+      const { workers } = /** @type {{workers: Worker[]}} */ (await get(pathOf("workers", name)));
+      const count = workers.filter(connected).length;
+      if (count < 2) return { text: null, confirm: "Drain" };
+      const text = h("strong", {}, `${number(count)} connected workers have this name, and all are drained together.`);
+      return { text, confirm: `Drain ${plural(count, "worker")}` };
+    },
     run: () => post(pathOf("workers", name, "drain")).then(() => "The worker gets no more jobs."),
   });
 }
