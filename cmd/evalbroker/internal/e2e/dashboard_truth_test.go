@@ -35,7 +35,7 @@ func TestDashboardTellsOfFailures(t *testing.T) {
 	d := openDashboard(t, r.URL, "job?id=verbose")
 	d.see("[aria-label='Why it waits']", "Estimated start None. The broker is paused.")
 	r.pause(false)
-	d.see("[aria-label=Message]", "fatal: no main")
+	d.see("[aria-label=Message]", "exit status 1: …", "fatal: no main")
 	d.until(`() => {
 		const box = document.querySelector("[aria-label=Message] .scroll"), text = box.firstChild;
 		return text.offsetHeight > box.offsetHeight && Math.abs(text.getBoundingClientRect().bottom - box.getBoundingClientRect().bottom) < 2;

@@ -64,6 +64,9 @@ func (e *ending) failure() error {
 // explain adds the end of standard error to a message.
 func (e *ending) explain(message string) error {
 	if tail := strings.TrimSpace(strings.ToValidUTF8(string(e.stderr.kept), "\ufffd")); tail != "" {
+		if e.stderr.cut {
+			tail = "…" + tail
+		}
 		message += ": " + tail
 	}
 	return errors.New(message)
@@ -105,9 +108,13 @@ func (h *head) Write(p []byte) (int, error) {
 }
 
 // A tail keeps the end of what is written to it.
-type tail struct{ kept []byte }
+type tail struct {
+	kept []byte
+	cut  bool // more was written
+}
 
 func (t *tail) Write(p []byte) (int, error) {
+	t.cut = t.cut || len(t.kept)+len(p) > tailBytes
 	t.kept = append(t.kept, p[max(0, len(p)-tailBytes):]...)
 	t.kept = t.kept[max(0, len(t.kept)-tailBytes):]
 	return len(p), nil
