@@ -19,8 +19,8 @@ import (
 const (
 	// large is the size from which a payload or a result is kept apart from what a list reads.
 	large = 2 << 10
-	// listedMessage bounds each message in the short form of a status.
-	listedMessage = 1 << 10
+	// listedMessage bounds each message in the short form of a status. With the note of its cut, it fits in a list.
+	listedMessage = 900
 	// rowBytes is about what a row and its index entries take on disk beyond their values.
 	rowBytes = 160
 )
@@ -62,11 +62,11 @@ func appendRow(values []any, r *Run) []any {
 
 // slim returns a status without its result and inline logs, and with its messages cut.
 func slim(s records.Status) *records.Status {
-	s.Slim, s.Result, s.Message = true, "", clip.To(s.Message, listedMessage)
+	s.Slim, s.Result, s.Message = true, "", clip.Noted(s.Message, listedMessage, "in this list")
 	s.Attempts = slices.Clone(s.Attempts)
 	for i := range s.Attempts {
 		a := &s.Attempts[i]
-		a.Message = clip.To(a.Message, listedMessage)
+		a.Message = clip.Noted(a.Message, listedMessage, "in this list")
 		if a.Process != nil {
 			a.Process = &records.Process{Usage: a.Usage(), Log: protocol.Log{Uploaded: a.Log().Uploaded}}
 		}

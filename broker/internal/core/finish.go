@@ -220,7 +220,7 @@ func (c *Core) logOutcome(r *jobs.Run) {
 		}
 	}
 	if s.State != records.Succeeded {
-		line.Str("reason", clip.To(s.Message, 1<<10))
+		line.Str("reason", clip.Noted(s.Message, 1<<10, "in the log"))
 	}
 	line.Msg("job finished")
 }

@@ -92,7 +92,7 @@ func (rb *Rebuilds) Ended(r *jobs.Run) {
 	switch {
 	case lost == nil: // nothing has asked for it since a restart
 	case s.State != records.Succeeded:
-		rb.Fail(r.ID(), clip.To(s.Message, 1<<10))
+		rb.Fail(r.ID(), clip.Noted(s.Message, 1<<10, "here"))
 	case s.Output.Sum == "":
 		rb.Fail(r.ID(), "It left no files.")
 	case lost.Phase() == jobs.Gone:

@@ -106,7 +106,8 @@ func newDashboardTab(parent context.Context, t testing.TB, base, route string, e
 }
 
 func (d *dashboardTab) record(event any) {
-	if sent, ok := event.(*network.EventRequestWillBeSent); ok {
+	// Chromium draws its own controls, such as a date's, from data: URLs.
+	if sent, ok := event.(*network.EventRequestWillBeSent); ok && !strings.HasPrefix(sent.Request.URL, "data:") {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.requests = append(d.requests, sent.Request.URL)

@@ -212,7 +212,7 @@ func TestDashboardLiftsAQuarantine(t *testing.T) {
 	d.see("[aria-label=Timeline]", "internal error broken", "no sandbox", "ok w1")
 	d.press("broken")
 	d.see("tr", "ReCodEx", "quarantined", "after 1 failed attempt", "no sandbox")
-	d.see("[aria-label=Quarantine]", "Since", "1 attempt in a row", "Then succeeded elsewhere "+broken.Ran()[0], "no sandbox")
+	d.see("[aria-label=Quarantine]", "Since", "1 attempt in a row", "Succeeded elsewhere "+broken.Ran()[0], "no sandbox")
 	d.press("Lift quarantine broken")
 	d.see("tr", "broken", "idle")
 }

@@ -42,7 +42,7 @@ func TestDashboardTellsOfFailures(t *testing.T) {
 	}`)
 
 	d.visit("overview?period=10m")
-	d.see(".tile", "Succeeded 1 last 10 minutes · 4.5% of outcomes")
+	d.see(".tile", "Succeeded 1 last 10 minutes 4.5% of outcomes")
 	d.see(".tile", "Failed 21 last 10 minutes")
 	d.see(".tile", "Queued 1 none is due yet")
 	d.until(`() => document.querySelector("[aria-label=Throughput] .good .line").getBBox().height > 0`) // from before the restart
@@ -155,7 +155,10 @@ func TestDashboardTellsOfAFailingWorkerAndItsWaits(t *testing.T) {
 		t.Errorf("the jobs waited %v before and between their attempts, and the trend has %+v", waited, got)
 	}
 	d.see(".tile", "Succeeded 2")
-	d.see("[aria-label='Waiting time']", "Mean until start")
+	d.until(`mean => {
+		const shown = document.querySelector("[aria-label='Waiting time'] header").innerText.match(/([\d.]+)(m?)s on average/);
+		return shown && Math.abs(shown[1] / (shown[2] ? 1000 : 1) - mean) <= 0.05 * Math.max(1, mean);
+	}`, fmt.Sprint(trend.Total.WaitedSeconds/2))
 }
 
 func TestDashboardSaysWhyReportsFail(t *testing.T) {

@@ -153,7 +153,7 @@ func TestDashboardPlans(t *testing.T) {
 	d.see(".tile", "Jobs", "5", "2 failed")
 	d.see("[aria-label=Usage] tr", formulaTenant)
 	d.until(`() => document.querySelector("[aria-label=Demand] .line").getBBox().width > 0`)
-	d.press("by worker")
+	d.press("By worker")
 	d.see("[aria-label=Usage] tr", "gpu")
 
 	d.fill("wait", "soon")

@@ -57,24 +57,24 @@ function periodTabs(current) {
   const tabs = [...periods].map(([period, name]) =>
     h("a", { href: href("overview", { period }), "aria-current": period === current && "true" }, `Last ${name}`),
   );
-  return h("nav.tabs.periods", { "aria-label": "Period" }, tabs);
+  return h("nav.tabs", { "aria-label": "Period" }, tabs);
 }
 
-/** @type {(label: string, tone: string, value: number | undefined, detail: string, target: string) => Child} */
-const tile = (label, tone, value, detail, target) =>
+/** @type {(label: string, tone: string, value: number | undefined, details: Child[], target: string) => Child} */
+const tile = (label, tone, value, details, target) =>
   h(
     "a.card.tile",
     { href: target, class: tone },
     h("span", {}, label),
     h("strong", {}, value === undefined ? "–" : number(value)),
-    h("small", {}, detail),
+    details.filter(Boolean).map((detail) => h("small", {}, detail)),
   );
 
 /** @type {(overview: Overview, period: string, trend?: Trend) => Child} */
 function tiles(overview, period, trend) {
-  const { queued, running, oldest_seconds: oldest, workers } = overview;
+  const { queued, running, oldest_seconds: oldest, workers, reports, parked } = overview;
   const wait = oldest ? `longest wait ${duration(oldest)}` : "none is due yet";
-  const backlog = queued ? `${wait} · ${bytes(overview.queued_bytes)}` : "nothing waits";
+  const backlog = queued ? [wait, bytes(overview.queued_bytes)] : ["nothing waits"];
   const others = ["dead", "quarantined", "away", "draining"].filter((state) => workers?.[state]);
   const fleet = ["busy", ...(others.length ? others : ["idle"])].map(
     (state) => `${number(workers?.[state] ?? 0)} ${state}`,
@@ -83,50 +83,38 @@ function tiles(overview, period, trend) {
   const { succeeded = 0, failed = 0, cancelled = 0 } = trend?.total ?? {};
   const ended = succeeded + failed + cancelled;
   const during = `last ${periods.get(period)}`;
-  const share = ended ? `${during} · ${Math.floor((1000 * succeeded) / ended) / 10}% of outcomes` : during;
+  const share = ended && `${Math.floor((1000 * succeeded) / ended) / 10}% of outcomes`;
+  const alsoCancelled = cancelled && `and ${number(cancelled)} cancelled`;
   /** @param {string} state */
   const past = (state) => href("jobs", { state, since: trend?.since });
+  const delivery = overview.report_error ? "bad" : "plain";
   return h(
     "div.tiles",
     {},
     tile("Queued", "warn", queued, backlog, href("jobs", { state: "queued" })),
-    tile("Running", "active", running, "now", href("jobs", { state: "running" })),
-    tile("Succeeded", "good", trend && succeeded, share, past("succeeded")),
-    tile(
-      "Failed",
-      "bad",
-      trend && failed,
-      cancelled ? `${during} · ${number(cancelled)} cancelled` : during,
-      past("failed"),
-    ),
-    tile("Workers", "plain", connectedWorkers(overview), fleet.join(" · "), href("workers")),
-    tile(
-      "Reports due",
-      overview.report_error ? "bad" : "plain",
-      overview.reports,
-      `${number(overview.parked)} parked`,
-      href("failures"),
-    ),
+    tile("Running", "active", running, ["now"], href("jobs", { state: "running" })),
+    tile("Succeeded", "good", trend && succeeded, [during, share], past("succeeded")),
+    tile("Failed", "bad", trend && failed, [during, alsoCancelled], past("failed")),
+    tile("Workers", "plain", connectedWorkers(overview), fleet, href("workers")),
+    tile("Reports due", delivery, reports, [`and ${number(parked)} parked`], href("failures", { reports: "all" })),
   );
 }
 
 /** @param {Trend} trend */
-function charts({ period: length, since, points }) {
+function charts({ period: length, since, points, total }) {
   const times = points.map(({ time }) => Date.parse(time));
   const step = between(since, points[0]?.time);
   /** @type {(label: string, tone: string, value: (point: TrendPoint, index: number) => number) => Series} */
   const series = (label, tone, value) => ({ label, tone, values: points.map(value) });
   /**
    * The last step has only just begun, so it is taken together with the one before.
-   * @type {(total: keyof Flow, index: number) => number}
+   * @type {(name: keyof Flow, index: number) => number}
    */
-  const flow = (total, index) =>
-    points
-      .slice(index === points.length - 1 ? -2 : index, index + 1)
-      .reduce((sum, point) => sum + point.flow[total], 0);
+  const flow = (name, index) =>
+    points.slice(index === points.length - 1 ? -2 : index, index + 1).reduce((sum, point) => sum + point.flow[name], 0);
   const lastTwo = between(points.at(-3)?.time ?? since, points.at(-1)?.time);
-  /** @type {(total: keyof Flow) => (point: TrendPoint, index: number) => number} */
-  const rate = (total) => (_, index) => (60 * flow(total, index)) / (index === points.length - 1 ? lastTwo : step);
+  /** @type {(name: keyof Flow) => (point: TrendPoint, index: number) => number} */
+  const rate = (name) => (_, index) => (60 * flow(name, index)) / (index === points.length - 1 ? lastTwo : step);
 
   const depth = [
     series("Queued", "warn", (point) => point.queued),
@@ -141,9 +129,10 @@ function charts({ period: length, since, points }) {
     series("Longest in the queue", "warn", (point) => point.oldest_seconds),
     series("Mean until start", "active", (_, index) => flow("waited_seconds", index) / flow("started", index)),
   ];
+  const mean = total.started ? `${duration(total.waited_seconds / total.started)} on average` : "";
   return [
     chart({ length, title: "Queue depth", unit: "jobs", times, series: depth, format: compact, least: 4 }),
     chart({ length, title: "Throughput", unit: "jobs a minute", times, series: throughput, format: compact, least: 2 }),
-    chart({ length, title: "Waiting time", unit: "", times, series: waiting, format: duration, least: 1 }),
+    chart({ length, title: "Waiting time", unit: mean, times, series: waiting, format: duration, least: 1 }),
   ];
 }

@@ -17,10 +17,10 @@ import { usageGroups, usageSummary } from "./planning-usage.js";
 
 /** The periods that end now, with their hours. */
 const recent = [
-  { last: "1h", label: "last hour", hours: 1 },
-  { last: "24h", label: "last day", hours: 24 },
-  { last: "7d", label: "last week", hours: 7 * 24 },
-  { last: "30d", label: "last 30 days", hours: 30 * 24 },
+  { last: "1h", label: "Last hour", hours: 1 },
+  { last: "24h", label: "Last day", hours: 24 },
+  { last: "7d", label: "Last week", hours: 7 * 24 },
+  { last: "30d", label: "Last 30 days", hours: 30 * 24 },
 ];
 
 /** @type {Field[]} */
@@ -93,7 +93,7 @@ export async function planningPage(params, { time }) {
     other.last === last,
   ]);
   const groupings = ["tenant", "batch", "class", "worker"].map((other) => [
-    `by ${other}`,
+    `By ${other}`,
     but({ by: other }),
     other === by,
   ]);
@@ -104,7 +104,7 @@ export async function planningPage(params, { time }) {
     usage.body ? usageSummary(usage.body) : h("section.card", {}, pending(usage, "Reading the history…")),
     card(
       "How many workers?",
-      muted("No job runs"),
+      muted("A simulation, which runs no job"),
       planForm(choice),
       !plan && empty("Replay the jobs that arrived in this period through the scheduler, on fleets of other sizes."),
       plan && (plan.body ? planView(plan.body) : pending(plan, "Replaying…")),

@@ -48,8 +48,8 @@ const keyOf = (worker) => `${worker.joined_at} ${worker.name}`;
 
 /** @type {Column<Worker>[]} */
 const connectedColumns = [
-  { label: "Worker", cell: identity },
-  { label: "State", kind: "sixth", cell: standing },
+  { label: "Worker", kind: "sixth", cell: identity },
+  { label: "State", kind: "quarter", cell: standing },
   { label: "Headers", cell: (worker) => chips(worker.headers) },
   { label: "In use", kind: "l", cell: usage },
   { label: "Running", cell: runningJobs },
@@ -172,7 +172,7 @@ function quarantineCard({ name, quarantine, until }) {
       Since: `${dateAndTime(since)} (${relative(since)})`,
       Until: until && `${dateAndTime(until)} (${relative(until)})`,
       Failed: link(`${plural(failures, "attempt")} in a row`, "jobs", { worker: name }),
-      "Then succeeded elsewhere": jobs.map(jobLink),
+      "Succeeded elsewhere": jobs.map(jobLink),
       "Last error": error && h("pre", {}, error),
     }),
   );
