@@ -87,6 +87,7 @@ function tiles(overview, period, trend) {
   const alsoCancelled = cancelled && `and ${number(cancelled)} cancelled`;
   /** @param {string} state */
   const past = (state) => href("jobs", { state, since: trend?.since });
+  const stopped = parked ? `and ${number(parked)} parked` : "none is parked";
   const delivery = overview.report_error ? "bad" : "plain";
   return h(
     "div.tiles",
@@ -96,7 +97,7 @@ function tiles(overview, period, trend) {
     tile("Succeeded", "good", trend && succeeded, [during, share], past("succeeded")),
     tile("Failed", "bad", trend && failed, [during, alsoCancelled], past("failed")),
     tile("Workers", "plain", connectedWorkers(overview), fleet, href("workers")),
-    tile("Reports due", delivery, reports, [`and ${number(parked)} parked`], href("failures", { reports: "all" })),
+    tile("Reports due", delivery, reports, [stopped], href("failures", { reports: "all" })),
   );
 }
 

@@ -48,8 +48,8 @@ const keyOf = (worker) => `${worker.joined_at} ${worker.name}`;
 
 /** @type {Column<Worker>[]} */
 const connectedColumns = [
-  { label: "Worker", kind: "sixth", cell: identity },
-  { label: "State", kind: "quarter", cell: standing },
+  { label: "Worker", cell: identity },
+  { label: "State", kind: "fifth", cell: standing },
   { label: "Headers", cell: (worker) => chips(worker.headers) },
   { label: "In use", kind: "l", cell: usage },
   { label: "Running", cell: runningJobs },
