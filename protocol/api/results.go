@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // A Format is how a table of results is written.
@@ -72,13 +73,39 @@ func (r *Results) Close() error { return r.body.Close() }
 
 // SpreadsheetCell puts a ' before text that a spreadsheet would run as a formula. A plain number
 // with a sign stays as it is.
+//
+// Where the list separator is not a comma, a spreadsheet misses the cell's quotes, and starts a
+// new cell after each semicolon, tab or line end in it. So a formula there gets a ' too.
 func SpreadsheetCell(cell string) string {
-	text := strings.TrimSpace(cell)
-	if strings.IndexAny(text, "=+-@＝＋－＠") != 0 {
-		return cell
+	const breaks = ";\t\r\n"
+	var safe strings.Builder
+	if isFormula(cell) {
+		safe.WriteByte('\'')
 	}
-	if _, err := strconv.ParseFloat(text, 64); err == nil && strings.Trim(text, "+-.0123456789eE") == "" {
-		return cell
+	for rest := cell; ; {
+		end := strings.IndexAny(rest, breaks) + 1
+		if end == 0 {
+			return safe.String() + rest
+		}
+		safe.WriteString(rest[:end])
+		rest = rest[end:]
+		piece := rest
+		if end := strings.IndexAny(rest, breaks); end >= 0 {
+			piece = rest[:end]
+		} else if !strings.Contains(cell, "\n") {
+			piece += "," // With no closing quote, even a number would run on into the next cell.
+		}
+		if isFormula(strings.TrimLeft(piece, `"`)) {
+			safe.WriteByte('\'')
+		}
 	}
-	return "'" + cell
+}
+
+func isFormula(text string) bool {
+	text = strings.TrimSpace(text)
+	if first, _ := utf8.DecodeRuneInString(text); !strings.ContainsRune("=+-@＝＋－＠", first) {
+		return false
+	}
+	_, err := strconv.ParseFloat(text, 64)
+	return err != nil || strings.Trim(text, "+-.0123456789eE") != ""
 }

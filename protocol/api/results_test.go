@@ -9,14 +9,21 @@ import (
 )
 
 func TestSpreadsheetCell(t *testing.T) {
-	for _, plain := range []string{"", "a=b", "007", "-3", "+1.5e-3"} {
+	for _, plain := range []string{"", "a=b", "007", "-3", "+1.5e-3", "a;b\tc\r\nd", "1;-2;3", "5\n-3"} {
 		if got := SpreadsheetCell(plain); got != plain {
 			t.Errorf("%q became %q", plain, got)
 		}
 	}
-	for _, formula := range []string{"=1+1", "@SUM(A1)", "-1+1", "+A1", "\t=1", "\r\n=1", " =1", "＝1", "-inf"} {
+	for _, formula := range []string{"=1+1", "@SUM(A1)", "-1+1", "+A1", " =1", "＝1", "-inf"} {
 		if got := SpreadsheetCell(formula); got != "'"+formula {
 			t.Errorf("%q became %q", formula, got)
+		}
+	}
+	for cell, want := range map[string]string{
+		"x;=1+1;y": "x;'=1+1;y", "x\t@y": "x\t'@y", "a\r\n =1\nb": "a\r\n' =1\nb", `x;"=1`: `x;'"=1`, "x;-4": "x;'-4", "\t=1": "'\t'=1",
+	} {
+		if got := SpreadsheetCell(cell); got != want {
+			t.Errorf("%q became %q, not %q", cell, got, want)
 		}
 	}
 }
