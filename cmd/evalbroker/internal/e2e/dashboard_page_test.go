@@ -69,7 +69,7 @@ func TestDashboardShowsUsersTextAsText(t *testing.T) {
 	markup := `<script>console.error("ran")</script><img src=x>`
 	long := markup + strings.Repeat("W", 150)
 	r.StartWorker(long, "--header", "env="+long)
-	r.submit(long, `printf '%s' "$EVALBROKER_JOB_ID" | tee /dev/fd/3; exit 1`, "env="+long, "meta.tenant="+long)
+	r.submit(long, `printf '%s' "$EVALBROKER_JOB_ID" | tee /dev/fd/3; exit 1`, "env="+long, "meta.tenant="+long, "meta.eb.batch="+long)
 	r.await(long, protocol.Failed)
 	r.pause(true)
 	r.submit("waits", "true", "env="+long, "meta.tenant="+long)
@@ -88,6 +88,7 @@ func TestDashboardShowsUsersTextAsText(t *testing.T) {
 	routes := [][2]string{
 		{"overview", "Overview"}, {"queues", "Queues"}, {"jobs", "Jobs"}, {"workers", "Workers"},
 		{"failures", "Failures"}, {"job?id=" + url.QueryEscape(long), long},
+		{"batches", "Batches"}, {"batch?name=" + url.QueryEscape(long), long},
 	}
 	for _, route := range routes {
 		d.visit(route[0])

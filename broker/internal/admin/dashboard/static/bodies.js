@@ -58,6 +58,7 @@
  * @property {string} class
  * @property {string} tenant
  * @property {number} priority
+ * @property {string} [batch]
  * @property {string} [worker]
  * @property {string} [message]
  * @property {string} submitted_at

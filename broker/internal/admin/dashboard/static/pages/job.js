@@ -13,6 +13,7 @@ import {
   facts,
   heading,
   jobLink,
+  link,
   messageNote,
   muted,
   tenantLink,
@@ -138,6 +139,7 @@ function whyItWaits({ reason, position, estimated_start: start, no_estimate: cau
 const details = (job) =>
   facts({
     Class: classLink(job.class),
+    Batch: job.batch && link(job.batch, "batch", { name: job.batch }),
     Tenant: tenantLink(job.tenant),
     Priority: number(job.priority),
     Worker: workerLink(job.worker),
