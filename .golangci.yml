@@ -97,7 +97,7 @@ linters:
           deny:
             - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/, desc: the ground knows neither runs nor workers}
         core-runs:
-          files: ["**/core/{batches,gates,graph,history,jobs,progress,reports,specs,uploads,verdicts,waits}/*.go", "!$test"]
+          files: ["**/core/{access,batches,gates,graph,history,jobs,progress,reports,specs,uploads,verdicts,waits}/*.go", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/evalbroker/evalbroker/broker/internal/core/fleet, desc: the parts that keep runs know no workers}

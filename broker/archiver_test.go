@@ -43,7 +43,7 @@ func TestFlushAndSnapshotMissNoRun(t *testing.T) {
 	history, err := g.Archive()
 	succeeds(t, err)
 	for n := range jobs {
-		succeeds(t, g.Submit(ctx, protocol.Eval{ID: fmt.Sprint(n), Headers: []string{"meta.eb.wait_for_worker=1h"}}))
+		succeeds(t, g.Submit(ctx, core.Caller{}, protocol.Eval{ID: fmt.Sprint(n), Headers: []string{"meta.eb.wait_for_worker=1h"}}))
 	}
 	_, err = calls.Cancel(ctx, "0", "")
 	succeeds(t, err)
@@ -83,7 +83,7 @@ func TestANewRunIsTheLatestAfterTheClockWasSetBack(t *testing.T) {
 
 	b := runOn(t, at)
 	g, calls := gateway{b}, &api.Client{URLs: []string{b.Endpoints().HTTP}}
-	succeeds(t, g.Submit(ctx, protocol.Eval{ID: "job", Headers: []string{"meta.eb.wait_for_worker=1h"}}))
+	succeeds(t, g.Submit(ctx, core.Caller{}, protocol.Eval{ID: "job", Headers: []string{"meta.eb.wait_for_worker=1h"}}))
 	_, err = calls.Cancel(ctx, "job", "")
 	succeeds(t, err)
 	succeeds(t, g.Flush(ctx))

@@ -30,6 +30,8 @@ type Broker struct {
 	binding sync.Mutex           // from the first bind until loop is set, so that a broker with open ports leads
 	dropped func() uint64        // messages, by all the sockets so far
 	life    life
+
+	clientKeys clientKeys
 }
 
 // Endpoints are the addresses on which a broker listens, as URLs. One that is off
@@ -47,6 +49,7 @@ func New(cfg config.Config, log zerolog.Logger) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{cfg: cfg, log: log, dropped: func() uint64 { return 0 }}
+	b.clientKeys.set(cfg)
 	ctx := context.Background()
 	if cfg.Store.Engine == config.EnginePostgres {
 		var err error
@@ -123,6 +126,7 @@ func (b *Broker) beginTerm(ctx context.Context, s store.Store) (err error) {
 	if b.files, err = openFiles(b.cfg, leads, b.log); err != nil {
 		return err
 	}
+	b.files.port.UseKeys(fileKeys{gateway{b}})
 	if err := installLoop(ctx, b, s); err != nil {
 		return err
 	}

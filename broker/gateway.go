@@ -92,13 +92,13 @@ func (g gateway) Change(ctx context.Context, change func(*core.Core) error, abou
 	})
 }
 
-func (g gateway) Submit(ctx context.Context, job protocol.Eval) error {
+func (g gateway) Submit(ctx context.Context, by core.Caller, job protocol.Eval) error {
 	l := g.leader()
 	if l == nil {
 		return errNotLeading
 	}
 	return l.ask(ctx, func(c *core.Core, answer func(error)) {
-		l.intake.fromHTTP(job.Frames(), func() { c.Submit(job, answer) })
+		l.intake.fromHTTP(job.Frames(), func() { c.For(by).Submit(job, answer) })
 	})
 }
 

@@ -54,6 +54,7 @@ func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 	}
 	l.core.ArchiveReaches(l.archiver.lastKey(ctx))
 	l.core.Recover(time.Now())
+	b.admin.AddSignOuts(l.core.SignOuts())
 	b.binding.Lock()
 	defer b.binding.Unlock()
 	if l.sockets, err = b.openSockets(b.cfg); err != nil {
@@ -80,6 +81,7 @@ func (l *loop) network() core.Network {
 	n := core.Network{
 		AddressOf:     func(peer string) string { return l.sockets.Address(transport.Workers, peer) },
 		ClientAddress: func(peer string) string { return l.sockets.Address(transport.Clients, peer) },
+		Identify:      l.clientKeys.ofPeer,
 	}
 	if clients, err := url.Parse(l.sockets.Endpoints().Clients); err == nil {
 		n.ClientsPort, _ = strconv.Atoi(clients.Port())

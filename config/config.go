@@ -100,8 +100,9 @@ type History struct {
 // HTTP is the listener of the API, the dashboard and the metrics.
 type HTTP struct {
 	Address string
-	Port    int // 0 picks a free port
-	Token   string
+	Port    int    // 0 picks a free port
+	Token   string // an admin's
+	Tokens  []Token
 	TLSCert string   // a PEM file; with TLSKey, the listener speaks HTTPS
 	TLSKey  string   // a PEM file
 	Hosts   []string // further names that requests may give as their Host
@@ -113,9 +114,10 @@ type WebSocket struct {
 	Port    int    // 0 picks a free port
 }
 
-// Curve is the broker's own CURVE identity.
+// Curve is the broker's own CURVE identity, and the clients' keys that are bound to tenants.
 type Curve struct {
 	SecretKey string // Z85
+	Tenants   []TenantKey
 }
 
 // Scheduling shapes the order of jobs and the choice of workers.

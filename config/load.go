@@ -127,11 +127,7 @@ func (l *loader) find(s setting) (key string, raw any, err error) {
 	case raw != nil && l.inEnvironment(s.key) == l.inEnvironment(key):
 		return key, nil, fmt.Errorf("%s is set too; keep one of them", s.key)
 	}
-	var file string
-	if err := path(&file, "").read(name); err != nil {
-		return key, nil, err
-	}
-	raw, err = readSecret(file)
+	raw, err = readNamedSecret(name)
 	return key, raw, err
 }
 

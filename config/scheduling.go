@@ -128,9 +128,11 @@ func entries[T any](field *[]T, settings func(*T) []setting, checkAll func([]T) 
 // section is one entry of a list. An unknown key is an error here, because a
 // rule with a misspelt condition would match every job.
 func section(settings []setting) value {
-	keys := make([]string, len(settings))
-	for i, s := range settings {
-		keys[i] = s.key
+	var keys []string
+	for _, s := range settings {
+		if keys = append(keys, s.key); s.fromFile {
+			keys = append(keys, s.key+fileSuffix)
+		}
 	}
 	all := func(do func(setting) error) error {
 		for _, s := range settings {
@@ -151,12 +153,7 @@ func section(settings []setting) value {
 					return fmt.Errorf("%.60q is not one of the keys %s", key, strings.Join(keys, ", "))
 				}
 			}
-			return all(func(s setting) error {
-				if given[s.key] == nil {
-					return nil
-				}
-				return s.read(given[s.key])
-			})
+			return all(func(s setting) error { return s.readFrom(given) })
 		},
 		check: func() error { return all(func(s setting) error { return s.check() }) },
 		show: func() string {
@@ -169,4 +166,20 @@ func section(settings []setting) value {
 			return "{" + strings.Join(shown, ", ") + "}"
 		},
 	}
+}
+
+// readFrom reads a setting of a list's entry, from its key or from the file that its _file key names.
+func (s setting) readFrom(entry map[string]any) (err error) {
+	raw, name := entry[s.key], entry[s.key+fileSuffix]
+	switch {
+	case name != nil && raw != nil:
+		return fmt.Errorf("%s is set too; keep one of them", s.key+fileSuffix)
+	case name != nil:
+		if raw, err = readNamedSecret(name); err != nil {
+			return err
+		}
+	case raw == nil:
+		return nil
+	}
+	return s.read(raw)
 }

@@ -38,6 +38,15 @@ func readSecret(path string) (string, error) {
 	return text, err
 }
 
+// readNamedSecret reads the file that the value of a _file key names.
+func readNamedSecret(name any) (string, error) {
+	var file string
+	if err := path(&file, "").read(name); err != nil {
+		return "", err
+	}
+	return readSecret(file)
+}
+
 func readText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -33,6 +33,7 @@ func (c *Config) settings() []setting {
 		c.Events.settings("events"),
 		[]setting{
 			{"curve.secret_key", secret(text(&c.Curve.SecretKey, optional(checkKey)))},
+			{"curve.tenants", entries(&c.Curve.Tenants, (*TenantKey).settings, c.checkTenantKeys)},
 
 			{"monitor.address", host(&c.Monitor.Address, checkRemoteHost)},
 			{"monitor.port", port(&c.Monitor.Port)},
@@ -63,6 +64,7 @@ func (c *Config) settings() []setting {
 			{"http.address", host(&c.HTTP.Address, checkLocalHost)},
 			{"http.port", port(&c.HTTP.Port)},
 			{"http.token", secret(text(&c.HTTP.Token, checkToken))},
+			{"http.tokens", entries(&c.HTTP.Tokens, (*Token).settings, c.HTTP.checkTokens)},
 			{"http.tls_cert", path(&c.HTTP.TLSCert, "")},
 			{"http.tls_key", path(&c.HTTP.TLSKey, "")},
 			{"http.hosts", words(&c.HTTP.Hosts, checkHostHeader)},

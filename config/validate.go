@@ -35,8 +35,8 @@ func (c *Config) problems() (problems []problem) {
 		"store.path", "the disk engine needs a directory; set this, or HOME for the default")
 	refuse(c.Store.Engine == EnginePostgres && c.Store.URL == "",
 		"store.url", "the postgres engine needs one, such as postgres://evalbroker@db.example/evalbroker")
-	refuse(!isLoopback(c.HTTP.Address) && c.HTTP.Token == "",
-		"http.address", fmt.Sprintf("%q is not a loopback address, so it needs http.token or http.token_file", c.HTTP.Address))
+	refuse(!isLoopback(c.HTTP.Address) && len(c.HTTP.AllTokens()) == 0,
+		"http.address", fmt.Sprintf("%q is not a loopback address, so it needs http.token or http.token_file, or http.tokens", c.HTTP.Address))
 	refuse(c.HTTP.TLSCert != "" && c.HTTP.TLSKey == "", "http.tls_cert", "it needs http.tls_key")
 	refuse(c.HTTP.TLSCert == "" && c.HTTP.TLSKey != "", "http.tls_key", "it needs http.tls_cert")
 	refuse(c.Files.AccessKey != "" && c.Files.SecretKey == "", "files.access_key", "it needs files.secret_key")
@@ -98,6 +98,9 @@ func (c *Config) risks() (risks []problem) {
 			risks = append(risks, problem{l.section + ".address", fmt.Sprintf(
 				"port %d is open to anyone who can reach it; restrict it with %[2]s.allow or %[2]s.curve_keys", l.Port, l.section)})
 		}
+	}
+	if len(c.Curve.Tenants) > 0 && len(c.HTTP.AllTokens()) == 0 {
+		risks = append(risks, problem{"curve.tenants", "with no http.token or http.tokens, anyone on this machine can read every tenant's jobs over HTTP"})
 	}
 	if c.Store.URL != "" && c.Store.Engine != EnginePostgres {
 		risks = append(risks, problem{"store.url", "ignored, because store.engine is " + c.Store.Engine + " and not postgres"})

@@ -49,6 +49,7 @@ type Event struct {
 	Step      []string          `json:"step,omitempty"` // as in [Progress]
 	Resources map[string]Amount `json:"resources,omitempty"`
 	Workers   []Heartbeat       `json:"workers,omitempty"`
+	Tenant    string            `json:"tenant,omitempty"` // of the job; for a rejected one, that to which its sender is bound
 }
 
 // A Heartbeat is one worker that was heard from since the last tick.

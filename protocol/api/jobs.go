@@ -39,6 +39,8 @@ type Job struct {
 	Awaits     []Link           `json:"awaits,omitempty"`      // the nested jobs for which it lends its slot
 	Earlier    []Run            `json:"earlier,omitempty"`     // the 20 runs of its ID before this one, newest first
 	EarlierCut bool             `json:"earlier_cut,omitempty"` // there are more
+	Changes    []Change         `json:"changes,omitempty"`     // oldest first
+	ChangesCut bool             `json:"changes_cut,omitempty"` // some between the first and the second are left out
 	// Unclaimed says that it shows as running, but its worker has not reconnected to confirm that.
 	Unclaimed bool `json:"unclaimed,omitempty"`
 	// HistoryError says why Earlier and the finished Dependants could not be read.
@@ -52,6 +54,7 @@ type Run struct {
 	SubmittedAt time.Time      `json:"submitted_at"`
 	FinishedAt  time.Time      `json:"finished_at"`
 	Attempts    []Attempt      `json:"attempts"`
+	Changes     []Change       `json:"changes,omitempty"`
 }
 
 // An Attempt is one time that a job was handed to a worker.

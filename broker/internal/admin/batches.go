@@ -21,7 +21,7 @@ func (s *Server) listBatches(r *http.Request) (none api.BatchPage, err error) {
 	if err := cmp.Or(limitErr, cursorErr); err != nil {
 		return none, err
 	}
-	c, err := s.catalog()
+	c, err := s.catalog(r.Context())
 	if err != nil {
 		return none, err
 	}
@@ -32,7 +32,7 @@ func (s *Server) listBatches(r *http.Request) (none api.BatchPage, err error) {
 // ofBatch serves a question about the batch in the path.
 func ofBatch[T any](s *Server, read func(c catalog.Catalog, r *http.Request, name string) (T, error)) action {
 	return answer(func(r *http.Request) (none T, err error) {
-		c, err := s.catalog()
+		c, err := s.catalog(r.Context())
 		if err != nil {
 			return none, err
 		}
@@ -65,7 +65,7 @@ func (s *Server) openResults(r *http.Request, format api.Format) (*catalog.Table
 	if err := cmp.Or(err, oneOf("format", format, api.CSV, api.JSONLines)); err != nil {
 		return nil, err
 	}
-	c, err := s.catalog()
+	c, err := s.catalog(r.Context())
 	if err != nil {
 		return nil, err
 	}

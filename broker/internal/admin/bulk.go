@@ -62,7 +62,7 @@ func (s *Server) submitPart(ctx context.Context, jobs []protocol.Eval, answers [
 	}
 	_, err := view(ctx, s, func(c *core.Core) (struct{}, error) {
 		for i, job := range jobs {
-			c.Submit(job, func(err error) { given <- answer{i, err} })
+			agent(ctx, c).Submit(job, func(err error) { given <- answer{i, err} })
 		}
 		return struct{}{}, nil
 	})

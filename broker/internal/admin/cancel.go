@@ -23,11 +23,11 @@ func (s *Server) cancelAll(r *http.Request) (none api.Tally, err error) {
 	if err := decode(r, &body); err != nil {
 		return none, err
 	}
-	f, filterErr := filterUnlessIDs(body.Filter, body.IDs, liveStates)
+	f, filterErr := filterUnlessIDs(r.Context(), body.Filter, body.IDs, liveStates)
 	if err := cmp.Or(filterErr, cancellation{body.Reason}.check()); err != nil {
 		return none, err
 	}
-	c, err := s.catalog()
+	c, err := s.catalog(r.Context())
 	if err != nil {
 		return none, err
 	}
@@ -66,7 +66,7 @@ func (s *Server) cancelRuns(ctx context.Context, seqs []uint64, state protocol.S
 		end := min(int(from)+chunk, len(seqs))
 		for _, seq := range seqs[from:end] {
 			job, live := c.LiveRun(seq)
-			if live && (state == "" || state == job.State) && c.Cancel(job.ID, reason) == nil {
+			if live && (state == "" || state == job.State) && agent(ctx, c).Cancel(job.ID, reason) == nil {
 				cancelled = append(cancelled, seq)
 				tally.Count++
 			}
@@ -92,7 +92,7 @@ func (s *Server) inStates(ctx context.Context, ids []string, states []protocol.S
 	for part := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(ids))), chunk/16) { // The core recalls finished ones whole.
 		runs, err := view(ctx, s, func(c *core.Core) (runs []run, _ error) {
 			for _, id := range part {
-				runs = append(runs, run{c.Latest(id), c.JobState(id)})
+				runs = append(runs, run{c.Latest(id), agent(ctx, c).JobState(id)})
 			}
 			return runs, nil
 		}, part...)

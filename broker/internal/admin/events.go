@@ -28,6 +28,7 @@ type hub struct {
 
 type subscriber struct {
 	prefix string       // of the topics that it wants
+	tenant string       // if it is not empty, only its jobs' events are sent
 	queue  chan *[]byte // encoded events, shared among subscribers
 }
 
@@ -71,7 +72,7 @@ func (h *hub) dealOne(event *protocol.Event) {
 	topic := event.Topic()
 	var encoded []byte
 	for sub := range h.subscribers {
-		if !strings.HasPrefix(topic, sub.prefix) {
+		if !strings.HasPrefix(topic, sub.prefix) || sub.tenant != "" && sub.tenant != event.Tenant {
 			continue
 		}
 		if encoded == nil {
@@ -86,13 +87,13 @@ func (h *hub) dealOne(event *protocol.Event) {
 	}
 }
 
-func (h *hub) subscribe(prefix string) (*subscriber, error) {
+func (h *hub) subscribe(prefix, tenant string) (*subscriber, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.subscribers) >= h.limits.Subscribers {
 		return nil, httpError(http.StatusTooManyRequests, "%d event streams are open (limits.subscribers)", len(h.subscribers))
 	}
-	sub := &subscriber{prefix: prefix, queue: make(chan *[]byte, h.limits.SendQueue)}
+	sub := &subscriber{prefix: prefix, tenant: tenant, queue: make(chan *[]byte, h.limits.SendQueue)}
 	h.subscribers[sub] = struct{}{}
 	h.open.Add(1)
 	return sub, nil
@@ -110,6 +111,8 @@ func topicPrefix(r *http.Request) (string, error) {
 	switch err := oneOf("topic", topic, "jobs", "workers"); {
 	case err != nil:
 		return "", err
+	case topic == "workers" && callerOf(r.Context()).Tenant != "":
+		return "", httpError(http.StatusForbidden, "a submitter gets only the events of its tenant's jobs")
 	case job != "" && topic == "workers":
 		return "", invalid("a job has no events in the topic workers")
 	case job != "":
@@ -127,7 +130,7 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) error {
 	if _, err := s.leader(r); err != nil {
 		return err
 	}
-	sub, err := s.events.subscribe(prefix)
+	sub, err := s.events.subscribe(prefix, callerOf(r.Context()).Tenant)
 	if err != nil {
 		return err
 	}

@@ -68,8 +68,8 @@ func TestStreamsEndWithTheLeadOrTheServer(t *testing.T) {
 
 func TestASlowStreamCostsOnlyItself(t *testing.T) {
 	h := newHub(config.Limits{Subscribers: 2, SendQueue: 3})
-	slow, _ := h.subscribe("")
-	quick, _ := h.subscribe("")
+	slow, _ := h.subscribe("", "")
+	quick, _ := h.subscribe("", "")
 	for range 10 {
 		h.dealOne(&protocol.Event{Job: "j"})
 		if len(quick.queue) != 1 {

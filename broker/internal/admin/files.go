@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/files"
 	"github.com/evalbroker/evalbroker/broker/internal/files/logs"
 	"github.com/evalbroker/evalbroker/protocol"
@@ -56,6 +57,11 @@ func (s *Server) putFile(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return httpError(files.Status(err), "%v", err)
 	}
+	if ctx := r.Context(); callerOf(ctx).Tenant != "" {
+		if err := s.loop.Change(ctx, func(c *core.Core) error { agent(ctx, c).Uploaded(file.Sum); return nil }); err != nil {
+			return err
+		}
+	}
 	w.Header().Set("Location", "/api/v1/files/"+file.Sum)
 	return writeJSON(w, http.StatusCreated, file)
 }
@@ -69,10 +75,30 @@ func (s *Server) getFile(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if err := s.checkRead(r, sum); err != nil {
+		return err
+	}
 	if err := stores.Files.Serve(w, r, sum); err != nil {
 		return httpError(files.Status(err), "%v", err)
 	}
 	return nil
+}
+
+// checkRead gives a submitter one answer for another tenant's file, and for one that is not stored.
+func (s *Server) checkRead(r *http.Request, sum string) error {
+	ctx, id := r.Context(), r.URL.Query().Get("job")
+	if callerOf(ctx).Tenant == "" {
+		return nil
+	}
+	var about []string
+	if id != "" {
+		about = []string{id}
+	}
+	may, err := view(ctx, s, func(c *core.Core) (bool, error) { return agent(ctx, c).MayRead(sum, id), nil }, about...)
+	if err == nil && !may {
+		return httpError(http.StatusNotFound, "this tenant has uploaded no such file; for a file or the output of one of its jobs, add ?job=ID")
+	}
+	return err
 }
 
 // A storesCollector gives nothing on a standby.

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -22,7 +23,8 @@ const filterParameters = "state id tenant class worker header exit_code signal e
 // listFilter returns the checked filter of a request that reads jobs.
 func listFilter(r *http.Request) (api.Filter, error) {
 	f, err := filterInQuery(r.URL.Query())
-	return f, cmp.Or(err, checkFilter(f, slices.Concat(liveStates, outcomes)))
+	_, tenantErr := confine(r.Context(), f.Tenant)
+	return f, cmp.Or(err, tenantErr, checkFilter(f, slices.Concat(liveStates, outcomes)))
 }
 
 // filterInQuery reads the filter of a list. An empty parameter matches any value.
@@ -118,7 +120,7 @@ func (t *term[T]) UnmarshalJSON(data []byte) error {
 }
 
 // checked returns the filter, which must have a field, and no state but the given ones.
-func (s sweepFilter) checked(states []protocol.State) (api.Filter, error) {
+func (s sweepFilter) checked(ctx context.Context, states []protocol.State) (api.Filter, error) {
 	f := api.Filter{
 		State: s.State.value, ID: s.ID.value, Tenant: s.Tenant.value, Class: s.Class.value, Worker: s.Worker.value,
 		EndedBy: s.EndedBy.value, Batch: s.Batch.value, Since: s.Since.value, Until: s.Until.value, After: s.After.value,
@@ -133,7 +135,8 @@ func (s sweepFilter) checked(states []protocol.State) (api.Filter, error) {
 	if reflect.ValueOf(f).IsZero() {
 		return f, invalid(`the filter is empty; for every job, send {"filter": {"id": "*"}}`)
 	}
-	return f, checkFilter(f, states)
+	f.Tenant, err = confine(ctx, f.Tenant)
+	return f, cmp.Or(err, checkFilter(f, states))
 }
 
 // timeInQuery returns the zero time for a parameter that is missing or empty.

@@ -1,31 +1,27 @@
 package admin
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/evalbroker/evalbroker/config"
 )
 
-// A guard decides who may make a request. Without a token, all that keeps
+// A guard keeps other sites' pages away. Without a token, all that keeps
 // another site's page from a broker on loopback is the Host and the Origin.
 type guard struct {
-	token   string
 	names   []string // that a Host may give, without ports
 	origins []string // http.hosts as written, for a proxy that rewrites Host
 }
 
 func newGuard(cfg config.HTTP) *guard {
-	g := &guard{token: cfg.Token, names: []string{"localhost", hostName(cfg.Address)}}
+	g := &guard{names: []string{"localhost", hostName(cfg.Address)}}
 	// Whoever answers for the machine's name on its network could rebind it, which only a token makes harmless.
-	if name, err := os.Hostname(); err == nil && cfg.Token != "" {
+	if name, err := os.Hostname(); err == nil && len(cfg.AllTokens()) > 0 {
 		g.names = append(g.names, hostName(name))
 	}
 	for _, host := range cfg.Hosts {
@@ -46,10 +42,7 @@ func (g *guard) admit(r *http.Request, traits trait) error {
 	if err := g.checkHost(r); err != nil {
 		return err
 	}
-	if err := g.checkOrigin(r); err != nil || traits&public != 0 {
-		return err
-	}
-	return g.checkToken(r)
+	return g.checkOrigin(r)
 }
 
 // checkHost defeats DNS rebinding, which needs a name: an IP address is always safe.
@@ -76,30 +69,6 @@ func (g *guard) checkOrigin(r *http.Request) error {
 		}
 	}
 	return httpError(http.StatusForbidden, "a page from %.200q may not use the broker; if that is its proxy, add the host and port to http.hosts", origin)
-}
-
-func (g *guard) checkToken(r *http.Request) error {
-	if g.token == "" {
-		return nil
-	}
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return g.compare(token)
-	}
-	for _, cookie := range r.CookiesNamed(sessionCookie) {
-		if g.validSession(cookie.Value, time.Now()) {
-			return nil
-		}
-	}
-	return httpError(http.StatusUnauthorized, "this needs the broker's http.token, as a Bearer token or by signing in")
-}
-
-// compare takes the same time whatever the two tokens share, their length included.
-func (g *guard) compare(token string) error {
-	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(g.token))
-	if subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
-		return httpError(http.StatusUnauthorized, "that is not the broker's http.token")
-	}
-	return nil
 }
 
 // protect sets the headers of every answer. The dashboard lets its pages load their own files.

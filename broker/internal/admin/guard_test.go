@@ -1,13 +1,10 @@
 package admin
 
 import (
-	"net/http"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/evalbroker/evalbroker/config"
 )
@@ -65,32 +62,6 @@ func TestHostsAndOrigins(t *testing.T) {
 		for _, headers := range cases {
 			r.expect(status, "", "GET /api/v1/history", "", headers...)
 		}
-	}
-}
-
-func TestSignIn(t *testing.T) {
-	r := start(t, withToken)
-	if got := r.expect(401, "not the broker's", "POST /api/v1/session", `{"token": ""}`); got.header.Get("Set-Cookie") != "" {
-		t.Error("a wrong token got a cookie")
-	}
-	cookie, err := http.ParseSetCookie(r.expect(200, "", "POST /api/v1/session", `{"token": "s3cret"}`).header.Get("Set-Cookie"))
-	if err != nil || !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode || cookie.Secure || strings.Contains(cookie.Value, "s3cret") {
-		t.Fatalf("the cookie is %v, %v", cookie, err)
-	}
-	send := func(value string) string { return "Cookie: " + cookie.Name + "=" + value }
-	r.expect(200, "", "GET /api/v1/history", "", send(cookie.Value))
-	start(t, withToken).expect(200, "", "GET /api/v1/history", "", send(cookie.Value))
-	start(t, func(cfg *config.Config) { cfg.HTTP.Token = "new" }).expect(401, "", "GET /api/v1/history", "", send(cookie.Value))
-
-	_, signature, _ := strings.Cut(cookie.Value, ".")
-	extended := strconv.FormatInt(time.Now().AddDate(1, 0, 0).Unix(), 10) + "." + signature
-	for _, value := range []string{"", "s3cret", extended, r.guard.session(time.Now().Unix())} {
-		r.expect(401, "", "GET /api/v1/history", "", send(value))
-	}
-
-	behindTLS := "Origin: " + strings.Replace(r.URL(), "http:", "https:", 1)
-	if got := r.expect(200, "", "DELETE /api/v1/session", "", behindTLS).header.Get("Set-Cookie"); !strings.Contains(got, "Max-Age=0") || !strings.Contains(got, "Secure") {
-		t.Errorf("signing out set %q", got)
 	}
 }
 

@@ -33,7 +33,7 @@ func (s *Server) listJobs(r *http.Request) (none api.JobPage, err error) {
 	if (seq != 0 || finished != 0) && byOutcome != (finished != 0) {
 		return none, invalid("cursor: it belongs to a list in another order")
 	}
-	c, err := s.catalog()
+	c, err := s.catalog(r.Context())
 	if err != nil {
 		return none, err
 	}
@@ -46,7 +46,7 @@ func (s *Server) countJobs(r *http.Request) (none api.JobCount, err error) {
 	if err != nil {
 		return none, err
 	}
-	c, err := s.catalog()
+	c, err := s.catalog(r.Context())
 	if err != nil {
 		return none, err
 	}
@@ -66,7 +66,7 @@ func (s *Server) showJob(r *http.Request) (api.Job, error) {
 	}
 	id := named(r, "id")
 	found, err := view(r.Context(), s, func(c *core.Core) (run, error) {
-		job, err := c.Job(id)
+		job, err := agent(r.Context(), c).Job(id)
 		return run{job, c.Latest(id)}, err
 	}, id)
 	if err != nil {
@@ -74,7 +74,7 @@ func (s *Server) showJob(r *http.Request) (api.Job, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
-	c, err := s.catalog()
+	c, err := s.catalog(r.Context())
 	if err == nil {
 		err = c.AddPast(ctx, &found.job, found.seq)
 	}
@@ -102,10 +102,10 @@ func (s *Server) awaitOutcome(w http.ResponseWriter, r *http.Request) error {
 	for pause := 5 * time.Millisecond; ; pause = min(pause+pause/4, longestPause) {
 		timeIsUp := !time.Now().Before(end)
 		job, err := view(r.Context(), s, func(c *core.Core) (api.Job, error) {
-			if !timeIsUp && slices.Contains(liveStates, c.JobState(id)) {
+			if !timeIsUp && slices.Contains(liveStates, agent(r.Context(), c).JobState(id)) {
 				return api.Job{}, nil
 			}
-			return c.Job(id)
+			return agent(r.Context(), c).Job(id)
 		}, id)
 		switch {
 		case err != nil:
@@ -128,16 +128,16 @@ func (s *Server) submit(r *http.Request) (api.Job, error) {
 	if err != nil {
 		return api.Job{}, err
 	}
-	if err := s.loop.Submit(r.Context(), eval); err != nil {
+	if err := s.loop.Submit(r.Context(), callerOf(r.Context()).inCore(), eval); err != nil {
 		return api.Job{}, err
 	}
 	return s.changedJob(r.Context(), eval.ID, protocol.Queued), nil
 }
 
 // changeJob answers with the job as it is after the commit, since the core shows no state before it is stored.
-func (s *Server) changeJob(r *http.Request, becomes protocol.State, apply func(c *core.Core, id string) error) (api.Job, error) {
+func (s *Server) changeJob(r *http.Request, becomes protocol.State, apply func(a core.Agent, id string) error) (api.Job, error) {
 	id := named(r, "id")
-	if err := s.loop.Change(r.Context(), func(c *core.Core) error { return apply(c, id) }, id); err != nil {
+	if err := s.loop.Change(r.Context(), func(c *core.Core) error { return apply(agent(r.Context(), c), id) }, id); err != nil {
 		return api.Job{}, err
 	}
 	return s.changedJob(r.Context(), id, becomes), nil
@@ -146,7 +146,7 @@ func (s *Server) changeJob(r *http.Request, becomes protocol.State, apply func(c
 // changedJob returns no error, since the change is committed. If the history has dropped the
 // job, or the broker is stopping, it returns only the job's ID and state.
 func (s *Server) changedJob(ctx context.Context, id string, became protocol.State) api.Job {
-	job, err := view(ctx, s, func(c *core.Core) (api.Job, error) { return c.Job(id) }, id)
+	job, err := view(ctx, s, func(c *core.Core) (api.Job, error) { return agent(ctx, c).Job(id) }, id)
 	if err != nil {
 		return api.Job{ID: id, State: became, Attempts: []api.Attempt{}}
 	}
@@ -175,7 +175,7 @@ func (s *Server) cancel(r *http.Request) (api.Job, error) {
 	if err := body.check(); err != nil {
 		return api.Job{}, err
 	}
-	return s.changeJob(r, protocol.Cancelled, func(c *core.Core, id string) error { return c.Cancel(id, body.Reason) })
+	return s.changeJob(r, protocol.Cancelled, func(a core.Agent, id string) error { return a.Cancel(id, body.Reason) })
 }
 
 var errNoPriority = invalid(`the body has no priority; want one such as {"priority": 10}`)
@@ -190,5 +190,5 @@ func (s *Server) prioritize(r *http.Request) (api.Job, error) {
 	if body.Priority == nil {
 		return api.Job{}, errNoPriority
 	}
-	return s.changeJob(r, protocol.Queued, func(c *core.Core, id string) error { return c.SetPriority(id, *body.Priority) })
+	return s.changeJob(r, protocol.Queued, func(a core.Agent, id string) error { return a.SetPriority(id, *body.Priority) })
 }

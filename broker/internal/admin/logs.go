@@ -96,7 +96,7 @@ func (s *Server) showLog(w http.ResponseWriter, r *http.Request) (err error) {
 
 func (l *logReader) lookUp(ctx context.Context) (views.AttemptLog, error) {
 	id, number := l.id, l.attempt.Number
-	return view(ctx, l.server, func(c *core.Core) (views.AttemptLog, error) { return c.AttemptLog(id, number) }, id)
+	return view(ctx, l.server, func(c *core.Core) (views.AttemptLog, error) { return agent(ctx, c).AttemptLog(id, number) }, id)
 }
 
 // read returns the piece at the reader's offset, from the job's record or else from the log store.

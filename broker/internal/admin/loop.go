@@ -19,7 +19,7 @@ type Loop interface {
 	// Change returns the callback's error at once, and otherwise waits for the commit.
 	Change(ctx context.Context, change func(*core.Core) error, about ...string) error
 	// Submit returns nil for an accept, and a *refusal.Error for a reject.
-	Submit(ctx context.Context, job protocol.Eval) error
+	Submit(ctx context.Context, by core.Caller, job protocol.Eval) error
 	Backup(ctx context.Context, w io.Writer) error
 	// Archive has the finished runs, but for those of the last second. Only read it.
 	Archive() (*archive.Archive, error)
@@ -105,11 +105,11 @@ type reading struct {
 	rows   atomic.Int64  // of the open tables of results
 }
 
-// catalog returns the jobs of the current term.
-func (s *Server) catalog() (catalog.Catalog, error) {
+// catalog returns the jobs of the current term that the request's caller may see.
+func (s *Server) catalog(ctx context.Context) (catalog.Catalog, error) {
 	finished, err := s.loop.Archive()
 	return catalog.Catalog{
-		Archive: finished, Flush: s.loop.Flush, Snapshot: s.loop.Snapshot,
+		Tenant: callerOf(ctx).Tenant, Archive: finished, Flush: s.loop.Flush, Snapshot: s.loop.Snapshot,
 		View: func(ctx context.Context, read func(*core.Core)) error {
 			_, err := view(ctx, s, func(c *core.Core) (struct{}, error) { read(c); return struct{}{}, nil })
 			return err

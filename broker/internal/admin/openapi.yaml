@@ -2,7 +2,7 @@ openapi: 3.0.3
 info:
   title: evalbroker
   version: '1'
-  description: The HTTP API of an evalbroker. A broker with no http.token asks for none.
+  description: The HTTP API of an evalbroker. A broker with no token asks for none. The x-roles of an operation are those that may use it beside admin.
 security: [{token: []}, {session: []}, {}]
 
 paths:
@@ -25,6 +25,7 @@ paths:
   /metrics:
     get:
       operationId: metrics
+      x-roles: [viewer]
       summary: Scrape the metrics
       responses:
         '200': {description: Prometheus's text format., content: {text/plain: {schema: {type: string}}}}
@@ -43,14 +44,22 @@ paths:
   /api/v1/openapi.yaml:
     get:
       operationId: describe
+      x-roles: [viewer, submitter]
       summary: Get this file
       responses:
         '200': {description: This file., content: {application/yaml: {schema: {type: object}}}}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/session:
+    get:
+      operationId: session
+      x-roles: [viewer, submitter]
+      summary: Get the name, the role and the tenant of the caller's token
+      responses:
+        '200': {$ref: '#/components/responses/Session'}
+        default: {$ref: '#/components/responses/Error'}
     post:
       operationId: signIn
-      summary: Trade the token for a cookie that lasts 12 hours
+      summary: Trade a token for a cookie that lasts 12 hours
       security: []
       requestBody:
         required: true
@@ -58,11 +67,11 @@ paths:
           application/json:
             schema: {type: object, additionalProperties: false, required: [token], properties: {token: {type: string}}}
       responses:
-        '200': {description: Signed in., content: {application/json: {schema: {type: object, additionalProperties: false}}}}
+        '200': {$ref: '#/components/responses/Session'}
         default: {$ref: '#/components/responses/Error'}
     delete:
       operationId: signOut
-      summary: Clear the cookie
+      summary: End the session, so that no copy of its cookie works
       security: []
       responses:
         '200': {description: Signed out., content: {application/json: {schema: {type: object, additionalProperties: false}}}}
@@ -70,6 +79,7 @@ paths:
   /api/v1/overview:
     get:
       operationId: overview
+      x-roles: [viewer]
       summary: Get the broker's state in numbers
       responses:
         '200': {$ref: '#/components/responses/Overview'}
@@ -77,6 +87,7 @@ paths:
   /api/v1/history:
     get:
       operationId: history
+      x-roles: [viewer]
       summary: Get an overview for every 2 s of the last ten minutes
       responses:
         '200':
@@ -93,6 +104,7 @@ paths:
   /api/v1/trend:
     get:
       operationId: trend
+      x-roles: [viewer]
       summary: Get the totals and the charts of a period that ends now
       parameters:
         - {name: period, in: query, schema: {type: string, enum: [10m, 1h, 24h, 7d], default: 1h}}
@@ -102,6 +114,7 @@ paths:
   /api/v1/classes:
     get:
       operationId: listClasses
+      x-roles: [viewer]
       summary: List classes
       parameters: [{$ref: '#/components/parameters/limit'}]
       responses:
@@ -119,6 +132,7 @@ paths:
   /api/v1/tenants:
     get:
       operationId: listTenants
+      x-roles: [viewer]
       summary: List tenants
       parameters: [{$ref: '#/components/parameters/limit'}]
       responses:
@@ -164,6 +178,7 @@ paths:
   /api/v1/jobs:
     get:
       operationId: listJobs
+      x-roles: [viewer, submitter]
       summary: List the jobs that meet every filter
       parameters:
         - {$ref: '#/components/parameters/byState'}
@@ -189,6 +204,7 @@ paths:
         default: {$ref: '#/components/responses/Error'}
     post:
       operationId: submit
+      x-roles: [submitter]
       summary: Submit a job, and answer once it is stored
       requestBody: {required: true, content: {application/json: {schema: {$ref: '#/components/schemas/Submission'}}}}
       responses:
@@ -197,6 +213,7 @@ paths:
   /api/v1/jobs/{id}:
     get:
       operationId: getJob
+      x-roles: [viewer, submitter]
       summary: Get the latest run of a job
       parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/idInQuery'}]
       responses:
@@ -205,6 +222,7 @@ paths:
   /api/v1/jobs/{id}/cancel:
     post:
       operationId: cancelJob
+      x-roles: [submitter]
       summary: Cancel a queued or running job
       parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/idInQuery'}]
       requestBody:
@@ -217,6 +235,7 @@ paths:
   /api/v1/jobs/{id}/retry:
     post:
       operationId: retryJob
+      x-roles: [submitter]
       summary: Start a new run of a finished job
       parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/idInQuery'}]
       requestBody:
@@ -229,6 +248,7 @@ paths:
   /api/v1/jobs/{id}/priority:
     post:
       operationId: setPriority
+      x-roles: [submitter]
       summary: Change a queued job's priority
       parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/idInQuery'}]
       requestBody:
@@ -247,6 +267,7 @@ paths:
   /api/v1/jobs/cancel:
     post:
       operationId: cancelJobs
+      x-roles: [submitter]
       summary: Cancel the live jobs that match a filter, which must not be empty
       requestBody:
         required: true
@@ -266,6 +287,7 @@ paths:
   /api/v1/jobs/retry:
     post:
       operationId: retryJobs
+      x-roles: [submitter]
       summary: Retry the jobs that match a filter; with no state, the failed and the cancelled
       requestBody:
         required: true
@@ -286,6 +308,7 @@ paths:
   /api/v1/jobs/priority:
     post:
       operationId: setPriorities
+      x-roles: [submitter]
       summary: Change the priority of the queued jobs that match a filter
       requestBody:
         required: true
@@ -305,6 +328,7 @@ paths:
   /api/v1/jobs/bulk:
     post:
       operationId: submitAll
+      x-roles: [submitter]
       summary: Submit jobs in order, or none if any is malformed
       requestBody:
         description: A Submission on each line.
@@ -316,6 +340,7 @@ paths:
   /api/v1/jobs/{id}/outcome:
     get:
       operationId: awaitOutcome
+      x-roles: [viewer, submitter]
       summary: Wait for a job's outcome
       parameters:
         - {$ref: '#/components/parameters/id'}
@@ -328,6 +353,7 @@ paths:
   /api/v1/job-count:
     get:
       operationId: countJobs
+      x-roles: [viewer, submitter]
       summary: Count the jobs that meet every filter
       parameters:
         - {$ref: '#/components/parameters/byState'}
@@ -349,6 +375,7 @@ paths:
   /api/v1/results:
     get:
       operationId: results
+      x-roles: [viewer, submitter]
       summary: Download a row for each job that meets every filter
       parameters:
         - {$ref: '#/components/parameters/byState'}
@@ -376,6 +403,7 @@ paths:
   /api/v1/batches:
     get:
       operationId: listBatches
+      x-roles: [viewer, submitter]
       summary: List batches
       parameters: [{$ref: '#/components/parameters/limit'}, {$ref: '#/components/parameters/cursor'}]
       responses:
@@ -384,6 +412,7 @@ paths:
   /api/v1/batches/{name}:
     get:
       operationId: getBatch
+      x-roles: [viewer, submitter]
       summary: Get a batch's counts
       parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}]
       responses:
@@ -392,6 +421,7 @@ paths:
   /api/v1/batches/{name}/summary:
     get:
       operationId: getBatchSummary
+      x-roles: [viewer, submitter]
       summary: Group a batch's failures, and describe its running times
       parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}]
       responses:
@@ -400,6 +430,7 @@ paths:
   /api/v1/batches/{name}/graph:
     get:
       operationId: getBatchGraph
+      x-roles: [viewer, submitter]
       summary: Get a batch's first jobs with their dependencies
       parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}, {$ref: '#/components/parameters/limit'}]
       responses:
@@ -408,6 +439,7 @@ paths:
   /api/v1/demand:
     get:
       operationId: demand
+      x-roles: [viewer]
       summary: List what the jobs ask for that no connected worker would take
       parameters: [{$ref: '#/components/parameters/limit'}]
       responses:
@@ -416,6 +448,7 @@ paths:
   /api/v1/jobs/{id}/logs:
     get:
       operationId: getLog
+      x-roles: [viewer, submitter]
       summary: Read an attempt's standard output or error
       parameters:
         - {$ref: '#/components/parameters/id'}
@@ -435,6 +468,7 @@ paths:
   /api/v1/files:
     post:
       operationId: addFile
+      x-roles: [submitter]
       summary: Store a file, and learn its checksum
       requestBody: {content: {'*/*': {schema: {type: string, format: binary}}}}
       responses:
@@ -445,6 +479,7 @@ paths:
       - {name: sha256, in: path, required: true, description: '64 hex digits, with or without sha256: in front.', schema: {type: string}}
     put:
       operationId: putFile
+      x-roles: [submitter]
       summary: Store a file that must have this checksum
       requestBody: {content: {'*/*': {schema: {type: string, format: binary}}}}
       responses:
@@ -452,13 +487,17 @@ paths:
         default: {$ref: '#/components/responses/Error'}
     get:
       operationId: getFile
+      x-roles: [viewer, submitter]
       summary: Download a file; HEAD asks whether it is stored
+      parameters:
+        - {name: job, in: query, description: 'For a submitter whose tenant did not upload the file: a job of its own that brings it or has left it.', schema: {type: string}}
       responses:
         '200': {description: An attachment., content: {application/octet-stream: {schema: {type: string, format: binary}}}}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/workers:
     get:
       operationId: listWorkers
+      x-roles: [viewer]
       summary: List workers by name, the departed too
       parameters:
         - {name: state, in: query, schema: {$ref: '#/components/schemas/WorkerState'}}
@@ -474,6 +513,7 @@ paths:
   /api/v1/workers/{name}:
     get:
       operationId: getWorkers
+      x-roles: [viewer]
       summary: Get the workers with a name
       parameters: [{$ref: '#/components/parameters/name'}, {$ref: '#/components/parameters/nameInQuery'}]
       responses:
@@ -498,6 +538,7 @@ paths:
   /api/v1/reports:
     get:
       operationId: listReports
+      x-roles: [viewer]
       summary: List the reports that the frontend has not taken
       parameters:
         - {name: parked, in: query, description: true for the parked ones alone., schema: {type: boolean}}
@@ -541,6 +582,7 @@ paths:
   /api/v1/reservations:
     get:
       operationId: listReservations
+      x-roles: [viewer]
       summary: List reservations
       responses:
         '200':
@@ -602,6 +644,7 @@ paths:
   /api/v1/usage:
     get:
       operationId: usage
+      x-roles: [viewer, submitter]
       summary: Account for finished jobs
       parameters:
         - {name: since, in: query, description: 'Bounds the time of a job''s outcome.', schema: {type: string, format: date-time}}
@@ -616,6 +659,7 @@ paths:
   /api/v1/plan:
     get:
       operationId: plan
+      x-roles: [viewer]
       summary: Replay a period on fleets of other sizes
       description: One plan runs at a time, and closing the connection stops it. A period with more than limits.plan_jobs jobs gets 429.
       parameters:
@@ -632,6 +676,7 @@ paths:
   /api/v1/events:
     get:
       operationId: events
+      x-roles: [viewer, submitter]
       summary: Stream events
       parameters:
         - {name: job, in: query, description: One job's ID., schema: {type: string}}
@@ -652,7 +697,7 @@ paths:
         default: {$ref: '#/components/responses/Error'}
 
 components:
-  securitySchemes: {token: {type: http, scheme: bearer}, session: {type: apiKey, in: cookie, name: evalbroker_session}}
+  securitySchemes: {token: {type: http, scheme: bearer}, session: {type: apiKey, in: cookie, name: evalbroker_session_9659, description: Its name ends with the port in the request's Host.}}
   parameters:
     id:
       name: id
@@ -701,6 +746,7 @@ components:
       description: The reservation.
       content: {application/json: {schema: {$ref: '#/components/schemas/Reservation'}}}
     Stored: {description: The file is stored., content: {application/json: {schema: {$ref: '#/components/schemas/Output'}}}}
+    Session: {description: The caller., content: {application/json: {schema: {$ref: '#/components/schemas/Session'}}}}
     Health: {description: The broker answers., content: {application/json: {schema: {$ref: '#/components/schemas/Health'}}}}
 
   schemas:
@@ -748,6 +794,8 @@ components:
           items: {$ref: '#/components/schemas/Link'}
           description: The nested jobs for which it lends its slot.
         earlier: {type: array, items: {$ref: '#/components/schemas/Run'}, description: 'The 20 runs of its ID before this one, newest first.'}
+        changes: {type: array, description: 'Who changed it, oldest first.', items: {$ref: '#/components/schemas/Change'}}
+        changes_cut: {type: boolean, description: Some between the first and the second are left out.}
         earlier_cut: {type: boolean, description: There are more.}
         unclaimed: {type: boolean, description: 'It shows as running, but its worker has not reconnected to confirm that.'}
         history_error: {type: string, description: Why earlier and the finished dependants could not be read.}
@@ -855,6 +903,23 @@ components:
         also_failed: {type: integer, description: 'Other jobs, which come after cancelled ones.'}
         also_cancelled: {type: integer, description: 'Other jobs, which are nested in cancelled ones.'}
         dry_run: {type: boolean, description: 'Nothing was changed, and the numbers say what would be.'}
+    Session:
+      type: object
+      additionalProperties: false
+      required: [role]
+      properties:
+        name: {type: string, description: Absent on a broker with no token.}
+        role: {type: string, enum: [viewer, submitter, admin]}
+        tenant: {type: string, description: To which a submitter is bound.}
+    Change:
+      type: object
+      additionalProperties: false
+      required: [time, by, action]
+      properties:
+        time: {type: string, format: date-time}
+        by: {type: string, description: The name of a token or a key.}
+        action: {type: string, enum: [submit, retry, cancel, priority]}
+        priority: {$ref: '#/components/schemas/Priority'}
     DryRun: {type: boolean, description: 'Change nothing, and only count.'}
     AllReports: {type: object, additionalProperties: false, properties: {dry_run: {$ref: '#/components/schemas/DryRun'}}}
     Priority: {type: integer, minimum: -1000000, maximum: 1000000}
@@ -863,6 +928,7 @@ components:
       additionalProperties: false
       required: [state, submitted_at, finished_at, attempts]
       properties:
+        changes: {type: array, description: 'Who changed it, oldest first.', items: {$ref: '#/components/schemas/Change'}}
         state: {$ref: '#/components/schemas/State'}
         message: {type: string}
         submitted_at: {type: string, format: date-time}
@@ -1284,6 +1350,7 @@ components:
           enum: [accepted, rejected, started, progress, requeued, finished, joined, changed, left, died, heartbeat]
         time: {type: string, format: date-time}
         job: {type: string}
+        tenant: {type: string, description: Of the job.}
         worker: {type: string}
         state: {$ref: '#/components/schemas/State'}
         message: {type: string}

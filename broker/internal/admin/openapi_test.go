@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -30,6 +31,7 @@ func TestOpenAPIHasExactlyTheRoutes(t *testing.T) {
 	type facts struct {
 		query  string
 		public bool
+		roles  string
 	}
 	described := map[string]facts{}
 	for path, item := range loadOpenAPI(t).Paths.Map() {
@@ -40,11 +42,12 @@ func TestOpenAPIHasExactlyTheRoutes(t *testing.T) {
 					query = append(query, p.Value.Name)
 				}
 			}
-			described[method+" "+path] = facts{strings.Join(query, " "), op.Security != nil && len(*op.Security) == 0}
+			described[method+" "+path] = facts{strings.Join(query, " "), op.Security != nil && len(*op.Security) == 0, fmt.Sprint(op.Extensions["x-roles"])}
 		}
 	}
+	roles := map[trait]string{0: "<nil>", viewers: "[viewer]", submitters: "[submitter]", anyRole: "[viewer submitter]"}
 	for _, rt := range start(t, nil).routes() {
-		if got, ok := described[rt.pattern]; !ok || got != (facts{rt.query, rt.traits&public != 0}) {
+		if got, ok := described[rt.pattern]; !ok || got != (facts{rt.query, rt.traits&public != 0, roles[rt.traits&anyRole]}) {
 			t.Errorf("%s, with the query %q, is described (%v) as %+v", rt.pattern, rt.query, ok, got)
 		}
 		delete(described, rt.pattern)
@@ -91,7 +94,7 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 		api.JobPage{}, api.WorkerPage{}, api.ReportPage{}, api.Tally{}, api.Error{}, api.Overview{}, api.Class{}, api.Tenant{},
 		api.Filter{}, api.Submission{}, api.Reservation{}, api.ReservationRequest{}, protocol.Event{},
 		api.BatchPage{}, api.BatchSummary{}, api.BatchGraph{}, api.JobCount{}, api.Verdicts{}, api.DemandPage{},
-		api.Usage{}, api.Plan{}, api.Trend{},
+		api.Usage{}, api.Plan{}, api.Trend{}, api.Session{},
 	} {
 		check(reflect.TypeOf(body))
 	}

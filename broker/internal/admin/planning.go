@@ -33,6 +33,9 @@ func newPlanning(cfg config.Config) planning {
 func (s *Server) showUsage(r *http.Request) (none api.Usage, err error) {
 	ctx, by := r.Context(), usage.By(r.URL.Query().Get("by"))
 	period, err := periodInQuery(r.URL.Query())
+	if err == nil {
+		period.Tenant, err = confine(ctx, period.Tenant)
+	}
 	if err := cmp.Or(err, oneOf("by", by, usage.ByTenant, usage.ByBatch, usage.ByClass, usage.ByWorker)); err != nil {
 		return none, err
 	}

@@ -85,7 +85,7 @@ func (s *Server) release(r *http.Request) (none api.Tally, err error) {
 	if err != nil {
 		return none, err
 	}
-	jobs, err := s.catalog()
+	jobs, err := s.catalog(r.Context())
 	if err != nil {
 		return none, err
 	}

@@ -80,6 +80,8 @@ func statusOf(err error) int {
 		return own.Status
 	}
 	switch {
+	case errors.Is(err, refusal.ErrForbidden):
+		return http.StatusForbidden
 	case errors.Is(err, refusal.ErrInvalid):
 		return http.StatusBadRequest
 	case errors.Is(err, refusal.ErrNotFound):

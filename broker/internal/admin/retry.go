@@ -25,10 +25,10 @@ func checkPriority(priority *int) error {
 }
 
 // retryAt retries a job with a checked priority, or with nil for the one that it had.
-func retryAt(c *core.Core, id string, priority *int) error {
-	err := c.Retry(id)
+func retryAt(a core.Agent, id string, priority *int) error {
+	err := a.Retry(id)
 	if err == nil && priority != nil {
-		_ = c.SetPriority(id, *priority) // This fails only if the new run has ended already.
+		_ = a.SetPriority(id, *priority) // This fails only if the new run has ended already.
 	}
 	return err
 }
@@ -40,7 +40,7 @@ func (s *Server) retry(r *http.Request) (api.Job, error) {
 	if err := cmp.Or(decode(r, &body), checkPriority(body.Priority)); err != nil {
 		return api.Job{}, err
 	}
-	return s.changeJob(r, protocol.Queued, func(c *core.Core, id string) error { return retryAt(c, id, body.Priority) })
+	return s.changeJob(r, protocol.Queued, func(a core.Agent, id string) error { return retryAt(a, id, body.Priority) })
 }
 
 func (s *Server) retryAll(r *http.Request) (none api.Tally, err error) {
@@ -55,10 +55,10 @@ func (s *Server) retryAll(r *http.Request) (none api.Tally, err error) {
 		return none, err
 	}
 	run := &retrial{server: s, ids: body.IDs, priority: body.Priority}
-	if run.filter, err = filterUnlessIDs(body.Filter, body.IDs, outcomes); err != nil {
+	if run.filter, err = filterUnlessIDs(r.Context(), body.Filter, body.IDs, outcomes); err != nil {
 		return none, err
 	}
-	if run.catalog, err = s.catalog(); err != nil {
+	if run.catalog, err = s.catalog(r.Context()); err != nil {
 		return none, err
 	}
 	if err := enter(r.Context(), s.sweeping); err != nil {
@@ -192,7 +192,7 @@ func (t *retrial) commit(ctx context.Context) error {
 			if p.Seq != 0 && c.Latest(p.ID) > p.Seq {
 				continue
 			}
-			if err := count(&tally, p.ID, retryAt(c, p.ID, t.priority)); err != nil && tally.Count == before.Count {
+			if err := count(&tally, p.ID, retryAt(agent(ctx, c), p.ID, t.priority)); err != nil && tally.Count == before.Count {
 				return tally, err
 			}
 		}

@@ -21,10 +21,14 @@ var openAPI []byte
 type trait uint8
 
 const (
-	public  trait = 1 << iota // needs no token
-	probe                     // tells and changes nothing of worth, so a load balancer may give any Host
-	lasting                   // may take as long as its work does
-	bulky                     // takes a file, which the file store bounds
+	public     trait = 1 << iota // needs no token
+	probe                        // tells and changes nothing of worth, so a load balancer may give any Host
+	lasting                      // may take as long as its work does
+	bulky                        // takes a file, which the file store bounds
+	viewers                      // is open to viewers; every route is open to admins
+	submitters                   // is open to submitters, and itself confines them to their tenant
+
+	anyRole = viewers | submitters
 )
 
 // An action serves a route. It writes nothing if it returns an error.
@@ -41,68 +45,69 @@ func (s *Server) routes() []route {
 	return []route{
 		{"GET /healthz", "", public | probe, answer(s.health)},
 		{"GET /leader", "", public | probe, answer(s.leader)},
-		{"GET /metrics", "", 0, s.metrics.serve},
+		{"GET /metrics", "", viewers, s.metrics.serve},
 		{"GET /debug/pprof/{profile}", "seconds debug", lasting, profile},
 
-		{"GET /api/v1/openapi.yaml", "", 0, describe},
+		{"GET /api/v1/openapi.yaml", "", anyRole, describe},
+		{"GET /api/v1/session", "", anyRole, answer(showSession)},
 		{"POST /api/v1/session", "", public, s.signIn},
 		{"DELETE /api/v1/session", "", public, s.signOut},
 
-		{"GET /api/v1/overview", "", 0, answer(s.overview)},
-		{"GET /api/v1/history", "", 0, answer(s.samples)},
-		{"GET /api/v1/trend", "period", lasting, answer(s.trends())},
-		{"GET /api/v1/classes", "limit", 0, answer(longest(s, "classes", (*core.Core).Classes))},
-		{"GET /api/v1/tenants", "limit", 0, answer(longest(s, "tenants", (*core.Core).Tenants))},
+		{"GET /api/v1/overview", "", viewers, answer(s.overview)},
+		{"GET /api/v1/history", "", viewers, answer(s.samples)},
+		{"GET /api/v1/trend", "period", viewers | lasting, answer(s.trends())},
+		{"GET /api/v1/classes", "limit", viewers, answer(longest(s, "classes", (*core.Core).Classes))},
+		{"GET /api/v1/tenants", "limit", viewers, answer(longest(s, "tenants", (*core.Core).Tenants))},
 		{"POST /api/v1/pause", "", 0, answer(s.setSwitch((*core.Core).SetPaused, true))},
 		{"POST /api/v1/resume", "", 0, answer(s.setSwitch((*core.Core).SetPaused, false))},
 		{"POST /api/v1/freeze", "", 0, answer(s.setSwitch((*core.Core).SetFrozen, true))},
 		{"POST /api/v1/unfreeze", "", 0, answer(s.setSwitch((*core.Core).SetFrozen, false))},
 
-		{"GET /api/v1/jobs", filterParameters + " order limit cursor", 0, answer(s.listJobs)},
-		{"GET /api/v1/job-count", filterParameters, lasting, answer(s.countJobs)},
-		{"GET /api/v1/results", filterParameters + " format", lasting, s.results},
-		{"POST /api/v1/jobs", "", 0, created(s.submit)},
-		{"GET /api/v1/jobs/{id}", "id", 0, answer(s.showJob)},
-		{"POST /api/v1/jobs/{id}/cancel", "id", 0, answer(s.cancel)},
-		{"POST /api/v1/jobs/{id}/retry", "id", 0, answer(s.retry)},
-		{"POST /api/v1/jobs/{id}/priority", "id", 0, answer(s.prioritize)},
-		{"POST /api/v1/jobs/cancel", "", lasting, answer(s.cancelAll)},
-		{"POST /api/v1/jobs/retry", "", lasting, answer(s.retryAll)},
-		{"POST /api/v1/jobs/priority", "", lasting, answer(s.prioritizeAll)},
-		{"POST /api/v1/jobs/bulk", "", lasting, answer(s.submitAll)},
-		{"GET /api/v1/jobs/{id}/outcome", "id timeout", lasting, s.awaitOutcome},
+		{"GET /api/v1/jobs", filterParameters + " order limit cursor", anyRole, answer(s.listJobs)},
+		{"GET /api/v1/job-count", filterParameters, anyRole | lasting, answer(s.countJobs)},
+		{"GET /api/v1/results", filterParameters + " format", anyRole | lasting, s.results},
+		{"POST /api/v1/jobs", "", submitters, created(s.submit)},
+		{"GET /api/v1/jobs/{id}", "id", anyRole, answer(s.showJob)},
+		{"POST /api/v1/jobs/{id}/cancel", "id", submitters, answer(s.cancel)},
+		{"POST /api/v1/jobs/{id}/retry", "id", submitters, answer(s.retry)},
+		{"POST /api/v1/jobs/{id}/priority", "id", submitters, answer(s.prioritize)},
+		{"POST /api/v1/jobs/cancel", "", submitters | lasting, answer(s.cancelAll)},
+		{"POST /api/v1/jobs/retry", "", submitters | lasting, answer(s.retryAll)},
+		{"POST /api/v1/jobs/priority", "", submitters | lasting, answer(s.prioritizeAll)},
+		{"POST /api/v1/jobs/bulk", "", submitters | lasting, answer(s.submitAll)},
+		{"GET /api/v1/jobs/{id}/outcome", "id timeout", anyRole | lasting, s.awaitOutcome},
 
-		{"GET /api/v1/batches", "limit cursor", 0, answer(s.listBatches)},
-		{"GET /api/v1/batches/{name}", "name", 0, ofBatch(s, batchCounts)},
-		{"GET /api/v1/batches/{name}/summary", "name", lasting, ofBatch(s, s.batchSummary)},
-		{"GET /api/v1/batches/{name}/graph", "name limit", 0, ofBatch(s, batchGraph)},
-		{"GET /api/v1/demand", "limit", 0, answer(s.demand)},
+		{"GET /api/v1/batches", "limit cursor", anyRole, answer(s.listBatches)},
+		{"GET /api/v1/batches/{name}", "name", anyRole, ofBatch(s, batchCounts)},
+		{"GET /api/v1/batches/{name}/summary", "name", anyRole | lasting, ofBatch(s, s.batchSummary)},
+		{"GET /api/v1/batches/{name}/graph", "name limit", anyRole, ofBatch(s, batchGraph)},
+		{"GET /api/v1/demand", "limit", viewers, answer(s.demand)},
 
-		{"GET /api/v1/jobs/{id}/logs", "id attempt stream follow offset", lasting, s.showLog},
-		{"POST /api/v1/files", "", lasting | bulky, s.putFile},
-		{"PUT /api/v1/files/{sha256}", "", lasting | bulky, s.putFile},
-		{"GET /api/v1/files/{sha256}", "", lasting, s.getFile},
+		{"GET /api/v1/jobs/{id}/logs", "id attempt stream follow offset", anyRole | lasting, s.showLog},
+		{"POST /api/v1/files", "", submitters | lasting | bulky, s.putFile},
+		{"PUT /api/v1/files/{sha256}", "", submitters | lasting | bulky, s.putFile},
+		{"GET /api/v1/files/{sha256}", "job", anyRole | lasting, s.getFile},
 
-		{"GET /api/v1/workers", "state order limit cursor", 0, answer(s.listWorkers)},
-		{"GET /api/v1/workers/{name}", "name", 0, answer(s.showWorkers)},
+		{"GET /api/v1/workers", "state order limit cursor", viewers, answer(s.listWorkers)},
+		{"GET /api/v1/workers/{name}", "name", viewers, answer(s.showWorkers)},
 		{"POST /api/v1/workers/{name}/drain", "name", 0, answer(s.markWorkers((*core.Core).Drain))},
 		{"POST /api/v1/workers/{name}/resume", "name", 0, answer(s.markWorkers((*core.Core).Resume))},
 
-		{"GET /api/v1/reports", "parked limit cursor", 0, answer(s.listReports)},
+		{"GET /api/v1/reports", "parked limit cursor", viewers, answer(s.listReports)},
 		{"POST /api/v1/reports/{id}/replay", "", 0, answer(s.settleReport((*core.Core).Replay))},
 		{"POST /api/v1/reports/{id}/discard", "", 0, answer(s.settleReport((*core.Core).Discard))},
 		{"POST /api/v1/reports/replay", "", lasting, answer(s.replayAll)},
 		{"POST /api/v1/reports/discard", "", lasting, answer(s.discardAll)},
 
-		{"GET /api/v1/reservations", "", 0, answer(s.listReservations)},
+		{"GET /api/v1/reservations", "", viewers, answer(s.listReservations)},
 		{"POST /api/v1/reservations", "", 0, created(s.reserve)},
 		{"POST /api/v1/reservations/{name}/renew", "name", 0, answer(s.renew)},
 		{"POST /api/v1/reservations/{name}/release", "name", 0, answer(s.release)},
 
-		{"GET /api/v1/usage", "since until tenant batch class by", lasting, answer(s.showUsage)},
-		{"GET /api/v1/plan", "since until tenant batch class workers wait", lasting, answer(s.showPlan)},
+		{"GET /api/v1/usage", "since until tenant batch class by", anyRole | lasting, answer(s.showUsage)},
+		{"GET /api/v1/plan", "since until tenant batch class workers wait", viewers | lasting, answer(s.showPlan)},
 
-		{"GET /api/v1/events", "job topic", lasting, s.stream},
+		{"GET /api/v1/events", "job topic", anyRole | lasting, s.stream},
 		{"GET /api/v1/backup", "", lasting, s.backup},
 	}
 }
@@ -159,6 +164,11 @@ func (s *Server) handle(rt route) http.HandlerFunc {
 			r.Body = http.MaxBytesReader(w, r.Body, s.bodyBytes)
 		}
 		err := s.guard.admit(r, rt.traits)
+		if err == nil && rt.traits&public == 0 {
+			var done func()
+			r, done, err = s.access.admit(w, r, rt.traits)
+			defer done()
+		}
 		if err == nil && rt.traits&probe == 0 {
 			err = checkQuery(r, parameters)
 		}
@@ -177,7 +187,7 @@ func (s *Server) handle(rt route) http.HandlerFunc {
 			err = rt.act(w, r)
 		}
 		if !isRead(r) {
-			s.log.Info().Str("from", r.RemoteAddr).Str("method", r.Method).Str("path", r.URL.RequestURI()).AnErr("refused", err).Msg("an operator's request")
+			s.log.Info().Str("by", callerOf(r.Context()).Name).Str("from", r.RemoteAddr).Str("method", r.Method).Str("path", r.URL.RequestURI()).AnErr("refused", err).Msg("an operator's request")
 		}
 		if err != nil {
 			refuse(w, err)

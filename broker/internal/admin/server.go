@@ -39,6 +39,7 @@ type Server struct {
 	bodyBytes int64
 
 	guard   *guard
+	access  *access
 	events  *hub
 	metrics *metrics
 	history history
@@ -73,6 +74,7 @@ func New(cfg config.Config, loop Loop, log zerolog.Logger) (*Server, error) {
 		url:       localURL(listener.Addr().(*net.TCPAddr), cert != nil),
 		bodyBytes: cfg.Limits.MessageBytes,
 		guard:     newGuard(cfg.HTTP),
+		access:    newAccess(cfg, log),
 		events:    newHub(cfg.Limits),
 		reading:   &reading{passes: make(chan struct{}, 2)},
 		planning:  newPlanning(cfg),

@@ -35,7 +35,9 @@ func (l *emptyLoop) Change(context.Context, func(*core.Core) error, ...string) e
 	return errNoCore
 }
 
-func (l *emptyLoop) Submit(ctx context.Context, _ protocol.Eval) error      { return l.Change(ctx, nil) }
+func (l *emptyLoop) Submit(ctx context.Context, _ core.Caller, _ protocol.Eval) error {
+	return l.Change(ctx, nil)
+}
 func (l *emptyLoop) Backup(_ context.Context, w io.Writer) error            { return l.backup(w) }
 func (*emptyLoop) Archive() (*archive.Archive, error)                       { return nil, errNoCore }
 func (*emptyLoop) Flush(context.Context) error                              { return errNoCore }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -66,7 +67,7 @@ func filterInBody(body string) (api.Filter, error) {
 	if err := decode(withBody(body), &f); err != nil {
 		return api.Filter{}, err
 	}
-	return f.checked(outcomes)
+	return f.checked(context.Background(), outcomes)
 }
 
 func expectFilter(t *testing.T, given, want string, f api.Filter, err error) {

@@ -15,10 +15,10 @@ import (
 // time, so the second of two equal requests finds nothing left to do.
 
 // filterUnlessIDs checks a request that picks its jobs by either a filter or their IDs.
-func filterUnlessIDs(filter *sweepFilter, ids []string, states []protocol.State) (api.Filter, error) {
+func filterUnlessIDs(ctx context.Context, filter *sweepFilter, ids []string, states []protocol.State) (api.Filter, error) {
 	switch {
 	case len(ids) == 0:
-		return cmp.Or(filter, &sweepFilter{}).checked(states)
+		return cmp.Or(filter, &sweepFilter{}).checked(ctx, states)
 	case filter != nil:
 		return api.Filter{}, invalid("give either ids or a filter")
 	}
@@ -37,12 +37,12 @@ func (s *Server) prioritizeAll(r *http.Request) (api.Tally, error) {
 	if body.Priority == nil {
 		return api.Tally{}, errNoPriority
 	}
-	f, filterErr := body.Filter.checked([]protocol.State{protocol.Queued})
+	f, filterErr := body.Filter.checked(r.Context(), []protocol.State{protocol.Queued})
 	if err := cmp.Or(filterErr, checkPriority(body.Priority)); err != nil {
 		return api.Tally{}, err
 	}
 	if f.State = protocol.Queued; body.DryRun {
-		c, err := s.catalog()
+		c, err := s.catalog(r.Context())
 		if err != nil {
 			return api.Tally{}, err
 		}
@@ -52,7 +52,7 @@ func (s *Server) prioritizeAll(r *http.Request) (api.Tally, error) {
 	return s.sweep(r.Context(), func(c *core.Core, cursor uint64, tally *api.Tally) (uint64, error) {
 		jobs, next := c.LiveJobs(f, cursor, chunk, true)
 		for _, job := range jobs {
-			if c.SetPriority(job.ID, *body.Priority) == nil { // This fails only for a job that has just started or ended.
+			if agent(r.Context(), c).SetPriority(job.ID, *body.Priority) == nil { // This fails only for a job that has just started or ended.
 				tally.Count++
 			}
 		}

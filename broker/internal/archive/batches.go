@@ -14,7 +14,7 @@ import (
 // A Batch sums up its members, which are the latest run of each ID in it.
 type Batch struct {
 	Name      string
-	Tenant    string         // of its first run
+	Tenant    string         // of its runs, or [SeveralTenants]
 	FirstSeq  uint64         // of its first run, which orders the batches
 	Counts    records.Counts // by outcome, with the forgotten members
 	Forgotten int            // members that are counted and can no longer be read
@@ -158,7 +158,7 @@ func (l *ledger) countMembers(runs []Run) error {
 		r := &batched[i]
 		b := l.batches[r.Batch]
 		if b == nil {
-			b = &Batch{Name: r.Batch, FirstSeq: math.MaxInt64, Arrived: r.Request.Time()}
+			b = newBatch(r)
 			l.batches[r.Batch] = b
 		}
 		b.span(r)
@@ -179,13 +179,17 @@ func (l *ledger) countMembers(runs []Run) error {
 	return nil
 }
 
+func newBatch(r *Run) *Batch {
+	return &Batch{Name: r.Batch, Tenant: r.Tenant, FirstSeq: r.Seq, Arrived: r.Request.Time()}
+}
+
 func placeOf(r *Run) place { return place{r.Batch, string(idKey(r.Request.ID()))} }
 
 // span widens the batch's times to include a run.
 func (b *Batch) span(r *Run) {
 	b.emptied = sql.NullInt64{}
-	if r.Seq < b.FirstSeq {
-		b.FirstSeq, b.Tenant = r.Seq, r.Tenant
+	if b.FirstSeq = min(b.FirstSeq, r.Seq); b.Tenant != r.Tenant {
+		b.Tenant = SeveralTenants
 	}
 	if at := r.Request.Time(); at.Before(b.Arrived) {
 		b.Arrived = at

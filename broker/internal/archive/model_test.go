@@ -77,7 +77,13 @@ func expectBatches(t *testing.T, a *Archive, jobs []job) {
 			b.Counts[j.state]++
 			b.Ran += time.Second
 		}
+		if slices.ContainsFunc(all, func(j job) bool { return j.tenant != b.Tenant }) {
+			b.Tenant = SeveralTenants
+		}
 		want = append(want, b)
+		share, err := a.Share(t.Context(), &b, "a")
+		must(t, err)
+		expect(t, "a tenant's share", share.Total(), len(naiveList(jobs, Query{Filter: api.Filter{Batch: name, Tenant: "a"}})))
 	}
 	slices.SortFunc(want, func(a, b Batch) int { return cmp.Compare(b.FirstSeq, a.FirstSeq) })
 	first, err := a.Batches(t.Context(), 0, 1)

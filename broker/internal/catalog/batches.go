@@ -23,7 +23,7 @@ func (c Catalog) Batch(ctx context.Context, name string) (api.Batch, error) {
 }
 
 func (c Catalog) batch(ctx context.Context, name string) (api.Batch, error) {
-	found, err := c.counted(ctx, func(c *core.Core) []batches.Live { return []batches.Live{c.LiveBatch(name)} })
+	found, err := c.counted(ctx, func(on *core.Core) []batches.Live { return []batches.Live{on.LiveBatch(name, c.Tenant)} })
 	if err != nil {
 		return api.Batch{}, err
 	}
@@ -41,6 +41,11 @@ func (c Catalog) counted(ctx context.Context, pick func(*core.Core) []batches.Li
 			names[i] = live[i].Name
 		}
 		stored, readErr = c.Archive.BatchesNamed(ctx, names)
+		for name, b := range stored {
+			if c.Tenant != "" && readErr == nil {
+				stored[name], readErr = c.Archive.Share(ctx, b, c.Tenant)
+			}
+		}
 	})
 	if err == nil {
 		err = readErr
@@ -61,7 +66,9 @@ func joined(live batches.Live, stored *archive.Batch, now time.Time) api.Batch {
 	}
 	count := func(s records.State) int { return max(0, stored.Counts[s]-live.Replaced[s]) }
 	b.Succeeded, b.Failed, b.Cancelled = count(records.Succeeded), count(records.Failed), count(records.Cancelled)
-	b.Tenant, b.Forgotten = stored.Tenant, stored.Forgotten
+	if b.Forgotten = stored.Forgotten; stored.Tenant != archive.SeveralTenants {
+		b.Tenant = stored.Tenant
+	}
 	if b.Total == 0 {
 		b.FinishedAt = stored.Finished
 	}
@@ -96,8 +103,8 @@ type BatchCursor struct {
 // Batches lists the batches that have live jobs and then the others, each newest first.
 func (c Catalog) Batches(ctx context.Context, from BatchCursor, limit int) (page []api.Batch, next BatchCursor, err error) {
 	if from.Before == 0 {
-		page, err = c.counted(ctx, func(c *core.Core) []batches.Live {
-			live := c.LiveBatches(from.Live + limit)
+		page, err = c.counted(ctx, func(on *core.Core) []batches.Live {
+			live := on.LiveBatches(c.Tenant, from.Live+limit)
 			return live[min(from.Live, len(live)):]
 		})
 		if err != nil || len(page) == limit {
@@ -110,13 +117,13 @@ func (c Catalog) Batches(ctx context.Context, from BatchCursor, limit int) (page
 	}
 	for before := from.Before; ; {
 		room := limit - len(page)
-		stored, err := c.Archive.Batches(ctx, before, room)
+		stored, err := c.Archive.BatchesOf(ctx, c.Tenant, before, room)
 		if err != nil || len(stored) == 0 {
 			return page, BatchCursor{}, err
 		}
-		found, err := c.counted(ctx, func(c *core.Core) (live []batches.Live) {
+		found, err := c.counted(ctx, func(on *core.Core) (live []batches.Live) {
 			for i := range stored {
-				live = append(live, c.LiveBatch(stored[i].Name))
+				live = append(live, on.LiveBatch(stored[i].Name, c.Tenant))
 			}
 			return live
 		})

@@ -7,6 +7,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/evalbroker/evalbroker/broker/internal/archive"
@@ -22,6 +23,8 @@ const chunk = 250
 
 // A Catalog serves one request. After an error from View or Snapshot, their callbacks may still run.
 type Catalog struct {
+	// Tenant, if it is not empty, hides the jobs of all others.
+	Tenant  string
 	Archive *archive.Archive
 	// View runs a short callback on the core's loop.
 	View func(ctx context.Context, read func(*core.Core)) error
@@ -39,6 +42,11 @@ func view[T any](ctx context.Context, c Catalog, read func(*core.Core) T) (none 
 	return value, nil
 }
 
+func (c Catalog) confined(f api.Filter) api.Filter {
+	f.Tenant = cmp.Or(c.Tenant, f.Tenant)
+	return f
+}
+
 func takesLive(f api.Filter) bool {
 	return f.State == "" || f.State == protocol.Queued || f.State == protocol.Running
 }
@@ -52,6 +60,7 @@ type livePage struct {
 }
 
 func (c Catalog) livePage(ctx context.Context, f api.Filter, from uint64, limit int, newestFirst bool) (livePage, error) {
+	f = c.confined(f)
 	return view(ctx, c, func(c *core.Core) (p livePage) {
 		p.jobs, p.next = c.LiveJobs(f, from, limit, newestFirst)
 		return p
@@ -83,6 +92,7 @@ type Finished struct {
 func (f *Finished) Replaced() bool { return f.later != 0 }
 
 func (c Catalog) finishedPage(ctx context.Context, q archive.Query, after archive.Cursor, limit int) ([]Finished, archive.Cursor, error) {
+	q.Filter = c.confined(q.Filter)
 	runs, next, err := c.Archive.List(ctx, q, after, limit)
 	if err != nil || len(runs) == 0 {
 		return nil, next, err

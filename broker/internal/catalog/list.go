@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/evalbroker/evalbroker/broker/internal/archive"
-	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/core/views"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
@@ -136,7 +135,8 @@ func merge(finished step, live livePage) (s step) {
 // Count returns the number of jobs that [Catalog.Jobs] lists. A job that finishes meanwhile may be
 // missed, unless the filter is only a batch and a state.
 func (c Catalog) Count(ctx context.Context, f api.Filter) (total int, err error) {
-	if f.Batch != "" && reflect.DeepEqual(f, api.Filter{Batch: f.Batch, State: f.State}) {
+	f = c.confined(f)
+	if f.Batch != "" && reflect.DeepEqual(f, api.Filter{Batch: f.Batch, State: f.State, Tenant: c.Tenant}) {
 		b, err := c.batch(ctx, f.Batch)
 		if err != nil || b.Forgotten == 0 {
 			return map[protocol.State]int{
@@ -185,23 +185,22 @@ func (c Catalog) AddPast(ctx context.Context, job *api.Job, seq uint64) error {
 	if err != nil {
 		return err
 	}
-	runs = slices.DeleteFunc(runs, func(r archive.Run) bool { return r.Seq >= seq })
+	runs = slices.DeleteFunc(runs, func(r archive.Run) bool { return r.Seq >= seq || c.Tenant != "" && r.Tenant != c.Tenant })
 	job.EarlierCut = len(runs) > mostRuns
 	for _, r := range runs[:min(len(runs), mostRuns)] {
 		j, err := views.Archived(r.Finished, false)
 		if err != nil {
 			return err
 		}
-		job.Earlier = append(job.Earlier, api.Run{State: j.State, Message: j.Message, SubmittedAt: j.SubmittedAt, FinishedAt: j.FinishedAt, Attempts: j.Attempts})
+		job.Earlier = append(job.Earlier, api.Run{
+			State: j.State, Message: j.Message, SubmittedAt: j.SubmittedAt, FinishedAt: j.FinishedAt, Attempts: j.Attempts, Changes: views.Changes(r.Outcome),
+		})
 	}
 	if job.FinishedAt.IsZero() {
 		return nil
 	}
 	// Looking for the live ones means passing every live job, which only a short queue allows.
-	live, err := view(ctx, c, func(c *core.Core) []views.Listed {
-		jobs, _ := c.LiveJobs(api.Filter{After: job.ID}, 0, mostDependants, false)
-		return jobs
-	})
+	live, err := c.livePage(ctx, api.Filter{After: job.ID}, 0, mostDependants, false)
 	if err != nil {
 		return err
 	}
@@ -219,7 +218,7 @@ func (c Catalog) AddPast(ctx context.Context, job *api.Job, seq uint64) error {
 			add(finished[i].Request.ID(), finished[i].Outcome.State.Name())
 		}
 	}
-	for _, l := range live {
+	for _, l := range live.jobs {
 		add(l.ID, l.State)
 	}
 	for _, link := range known {

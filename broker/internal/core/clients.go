@@ -15,40 +15,62 @@ import (
 // FromClient takes a message from the clients' socket. If the message was cut short,
 // tooLarge names the setting that it passed.
 func (c *Core) FromClient(peer string, frames []string, tooLarge string) {
+	client := c.env.Network.Client(peer)
+	if client.Revoked {
+		return
+	}
+	agent := c.For(client.Caller)
 	message, err := protocol.ParseFromClient(frames)
 	if tooLarge != "" {
 		message, err = nil, errTooLarge(tooLarge)
 	}
 	switch m := message.(type) {
 	case protocol.Eval:
-		c.submit(m, verdicts.Verdict{Peer: peer})
+		c.submit(m, verdicts.Verdict{Peer: peer, By: client.Caller})
 	case protocol.Freeze, protocol.Unfreeze:
-		c.inTurn(peer, func() {
-			c.SetFrozen(m == protocol.Freeze{})
-			c.verdicts.Acknowledge(peer)
-		})
+		c.freezeFor(peer, client.Caller, m == protocol.Freeze{})
 	case protocol.GetStats:
 		c.env.Out.ToClient(peer, c.Stats().Frames())
 	case protocol.Hello:
-		c.env.Out.ToClient(peer, slices.Concat(c.Stats(), c.ClientLimits(), c.env.Files.ForClient(c.env.Network.ClientHost(peer)).Stats()).Frames())
+		c.env.Out.ToClient(peer, slices.Concat(c.Stats(), c.ClientLimits(), c.env.Files.ForClient(c.env.Network.ClientHost(peer), client.Key).Stats()).Frames())
 	case protocol.GetState:
 		c.about(peer, history.Recall{IDs: []string{m.ID}}, func() {
-			c.env.Out.ToClient(peer, protocol.JobState{ID: m.ID, State: c.JobState(m.ID)}.Frames())
+			c.env.Out.ToClient(peer, protocol.JobState{ID: m.ID, State: agent.JobState(m.ID)}.Frames())
 		})
 	case protocol.Wait:
-		c.about(peer, history.Recall{Whole: []string{m.ID}}, func() { c.wait(peer, m) })
+		c.about(peer, history.Recall{Whole: []string{m.ID}}, func() { agent.wait(peer, m) })
 	case protocol.Renewal:
-		c.about(peer, history.Recall{IDs: []string{m.Wait.ID}}, func() { c.renewWait(peer, m) })
+		c.about(peer, history.Recall{IDs: []string{m.Wait.ID}}, func() { agent.renewWait(peer, m) })
 	case protocol.Locate:
-		c.about(peer, history.Recall{IDs: []string{m.ID}}, func() {
-			c.env.Out.ToClient(peer, c.outputs.Locate(protocol.Locate{ID: m.ID}, nil, c.env.Network.ClientHost(peer)).Frames())
-		})
+		c.about(peer, history.Recall{IDs: []string{m.ID}}, func() { agent.locate(peer, m.ID) })
 	default:
 		c.malformed("client", err)
 		if len(frames) > 0 && frames[0] == "eval" {
 			c.refuseMalformed(peer, frames, err)
 		}
 	}
+}
+
+// freezeFor gives no ack to a client that is bound to a tenant, since the protocol has no refusal for this.
+func (c *Core) freezeFor(peer string, by Caller, frozen bool) {
+	if by.Tenant != "" {
+		c.malformed("client "+by.Name, errors.New("a key that is bound to a tenant may not freeze or unfreeze the broker"))
+		return
+	}
+	c.inTurn(peer, func() {
+		c.SetFrozen(frozen)
+		c.verdicts.Acknowledge(peer)
+	})
+}
+
+// locate tells a client where a job's output is.
+func (a Agent) locate(peer, id string) {
+	c := a.core
+	if _, err := a.get(id); err != nil {
+		c.env.Out.ToClient(peer, protocol.Located{Locate: protocol.Locate{ID: id}, Reason: err.Error()}.Frames())
+		return
+	}
+	c.env.Out.ToClient(peer, c.outputs.Locate(protocol.Locate{ID: id}, nil, c.env.Network.ClientHost(peer)).Frames())
 }
 
 // inTurn does a client's work after its earlier jobs, which may be waiting for the archive.
@@ -90,25 +112,26 @@ func (c *Core) malformed(party string, err error) {
 }
 
 // wait answers a client when a job has its outcome. If the client is a running job, that lends its slot meanwhile.
-func (c *Core) wait(peer string, m protocol.Wait) {
-	r, err := c.history.Get(m.ID)
+func (a Agent) wait(peer string, m protocol.Wait) {
+	c := a.core
+	r, err := a.get(m.ID)
 	if err != nil {
 		c.waits.Refuse(peer, m.ID, err)
 		return
 	}
 	var lenders []waits.Lender
-	if parent := c.jobs.Latest(m.Parent); parent != nil && parent != r && r.Live() {
+	if parent := c.jobs.Latest(m.Parent); parent != nil && parent != r && r.Live() && a.by.Sees(parent.Spec().Tenant) {
 		lenders = c.attempts.Lenders(parent)
 	}
 	c.waits.Add(peer, r, lenders)
 }
 
 // renewWait does not send an outcome again, since it may still be crossing a slow link.
-func (c *Core) renewWait(peer string, m protocol.Renewal) {
-	if r := c.history.Find(m.Wait.ID); r != nil && r.Phase() == jobs.Finished {
-		c.env.Out.ToClient(peer, protocol.Ended{ID: r.ID(), Number: m.Number}.Frames())
+func (a Agent) renewWait(peer string, m protocol.Renewal) {
+	if r := a.Find(m.Wait.ID); r != nil && r.Phase() == jobs.Finished {
+		a.core.env.Out.ToClient(peer, protocol.Ended{ID: r.ID(), Number: m.Number}.Frames())
 	} else {
-		c.wait(peer, m.Wait)
+		a.wait(peer, m.Wait)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/evalbroker/evalbroker/broker/internal/core/access"
 	"github.com/evalbroker/evalbroker/broker/internal/core/admission"
 	"github.com/evalbroker/evalbroker/broker/internal/core/ahead"
 	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
@@ -53,6 +54,10 @@ type (
 	Report = outbox.Report
 	// Network is what the core must know of the sockets.
 	Network = env.Network
+	// A Caller is whoever asks for something, with the tenant that it is confined to.
+	Caller = env.Caller
+	// A Client is a peer of the clients' port, as its key shows it.
+	Client = env.Client
 	// A FileStore is the index of the broker's files.
 	FileStore = env.FileStore
 	// An AttemptLog says where the log of one attempt is.
@@ -72,6 +77,8 @@ type Core struct {
 	progress *progress.Progress
 	reports  *reports.Reports
 	uploads  *uploads.Uploads
+	owners   *access.Owners
+	signOuts *access.SignOuts
 
 	fleet        *fleet.Fleet
 	outputs      *outputs.Outputs
@@ -111,6 +118,7 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 	c.progress = progress.New(e, c.jobs, c.history)
 	c.reports = reports.New(e, c.history)
 	c.uploads = uploads.New(e, c.jobs)
+	c.owners, c.signOuts = access.NewOwners(e), access.NewSignOuts(e)
 
 	c.fleet = fleet.New(e, s, c.reports)
 	c.outputs = outputs.New(e, c.jobs, c.gates, c.graph, c.history, c.fleet, c.rebuild)

@@ -22,7 +22,7 @@ func (f *fileStore) Has(sum string) bool { return slices.Contains(f.stored, sum)
 func (*fileStore) Listed() bool          { return true }
 func (*fileStore) Refusal() string       { return "" }
 
-func (*fileStore) ForClient(string) protocol.FileStore { return protocol.FileStore{} }
+func (*fileStore) ForClient(_, _ string) protocol.FileStore { return protocol.FileStore{} }
 
 func (*fileStore) ForWorker(string) protocol.FileStore {
 	return protocol.FileStore{Grant: protocol.Grant{Address: "store:1"}}

@@ -200,7 +200,7 @@ func (c *Core) announce(r *jobs.Run) {
 	c.uploads.Finished(r)
 	c.waits.Answer(r)
 	c.logOutcome(r)
-	c.env.Out.Emit(protocol.Event{Type: protocol.JobFinished, Job: r.ID(), State: s.State.Name(), Message: s.Message})
+	c.env.Out.Emit(protocol.Event{Type: protocol.JobFinished, Job: r.ID(), Tenant: r.Spec().Tenant, State: s.State.Name(), Message: s.Message})
 	c.history.Add(r, c.progress.Size(r))
 	if r.Request().Origin() == records.Rebuild {
 		c.outputs.Rebuilds().Ended(r)

@@ -1,11 +1,14 @@
 package core
 
 import (
+	"cmp"
+
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/graph"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
+	"github.com/evalbroker/evalbroker/broker/internal/core/verdicts"
 	"github.com/evalbroker/evalbroker/protocol"
 	"github.com/evalbroker/evalbroker/protocol/api"
 )
@@ -29,7 +32,9 @@ func (c *Core) Cancel(id, reason string) error {
 
 // Retry starts a new run of a finished job, with the priority that an operator gave the last.
 // Like every change by an operator, it stays in force if its commit fails.
-func (c *Core) Retry(id string) error {
+func (c *Core) Retry(id string) error { return c.retry(id, Caller{}) }
+
+func (c *Core) retry(id string, by Caller) error {
 	previous, err := c.history.Get(id)
 	switch {
 	case err != nil:
@@ -43,10 +48,12 @@ func (c *Core) Retry(id string) error {
 	case previous.Request().Origin() == records.Rebuild:
 		return refusal.New(refusal.ErrConflict, "The job %s rebuilds an output, and runs again by itself when that is needed.", clip.Quote(id))
 	}
-	if err := graph.CheckRetry(previous, c.history); err != nil {
+	agent := c.For(by)
+	eval := agent.inTenant(previous.Request().Eval())
+	if err := cmp.Or(agent.checkReach(eval), graph.CheckRetry(previous, agent)); err != nil {
 		return err
 	}
-	r, err := c.admit(previous.Request().Eval(), previous, "", previous.Request().AllLabels())
+	r, err := c.admit(eval, previous, verdicts.Verdict{By: by}, previous.Request().AllLabels())
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (s *stage) inspect(what string, args []string) {
 		}
 		args = args[1:]
 	case "batch":
-		view, args = s.core.LiveBatch(args[0]), args[1:]
+		view, args = s.core.LiveBatch(args[0], ""), args[1:]
 	case "demand":
 		view, _ = s.core.Demand(10)
 	case "overview":

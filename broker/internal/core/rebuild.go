@@ -7,6 +7,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/outputs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 	"github.com/evalbroker/evalbroker/broker/internal/core/specs"
+	"github.com/evalbroker/evalbroker/broker/internal/core/verdicts"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -28,7 +29,7 @@ func (c *Core) rebuild(lost *jobs.Run) {
 
 // admitRebuild passes by the limits on new jobs, since accepted ones wait for it.
 func (c *Core) admitRebuild(eval protocol.Eval, named protocol.Options, previous *jobs.Run) error {
-	ties, err := c.resolve(named, "")
+	ties, err := c.resolve(named, verdicts.Verdict{})
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,10 @@ func (c *Core) Restore(record store.Record) error {
 		err = c.reports.Restore(key, value)
 	case store.Worker:
 		err = c.fleet.RestoreWorker(key, value)
+	case store.Owner:
+		err = c.owners.Restore(key, value)
+	case store.SignOut:
+		err = c.signOuts.Restore(key, value)
 	default:
 		err = errors.New("this version knows no such kind")
 	}

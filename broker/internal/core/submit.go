@@ -17,20 +17,17 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
-// Submit takes a job that did not come over ZeroMQ. The answer is nil for an accept.
-func (c *Core) Submit(eval protocol.Eval, answer func(error)) {
-	if err := eval.Validate(); err != nil {
-		answer(refusal.Malformed(err))
-		return
-	}
-	c.submit(eval, verdicts.Verdict{Answer: answer})
-}
+// Submit is [Agent.Submit] for a caller with no name.
+func (c *Core) Submit(eval protocol.Eval, answer func(error)) { c.For(Caller{}).Submit(eval, answer) }
 
 // submit is where every job starts. A plain job goes straight to decide. One that names earlier
-// jobs, has once or is in a batch first waits until the archive has been asked for those IDs.
+// jobs, has once, is in a batch or must keep to a tenant first waits until the archive has been
+// asked for those IDs.
 func (c *Core) submit(eval protocol.Eval, v verdicts.Verdict) {
+	eval = c.For(v.By).inTenant(eval)
 	past := c.admission.PastOf(eval.ID, eval.Headers)
-	if len(past.After) == 0 && !past.Batch && !past.Once && !c.history.Waits(v.Peer) {
+	needsOwnID := past.Batch || v.By.Tenant != ""
+	if len(past.After) == 0 && !needsOwnID && !past.Once && !c.history.Waits(v.Peer) {
 		c.decide(eval, false, v)
 		return
 	}
@@ -41,7 +38,7 @@ func (c *Core) submit(eval protocol.Eval, v verdicts.Verdict) {
 	}}
 	if past.Once {
 		work.Whole = []string{eval.ID}
-	} else if past.Batch {
+	} else if needsOwnID {
 		work.IDs = append(work.IDs, eval.ID)
 	}
 	c.history.Recall(work)
@@ -49,14 +46,18 @@ func (c *Core) submit(eval protocol.Eval, v verdicts.Verdict) {
 
 // decide makes a new run, finds that the job repeats an earlier one, or rejects it.
 func (c *Core) decide(eval protocol.Eval, once bool, v verdicts.Verdict) {
+	agent := c.For(v.By)
+	v.Err = cmp.Or(v.Err, agent.checkReach(eval), agent.checkFiles(eval))
 	switch known := c.history.Find(eval.ID); {
 	case v.Err != nil:
 	case known != nil && (once || known.Phase() != jobs.Finished) && known.RepeatedBy(eval):
 		v.Run = known
 		c.graph.NoteRepeated(known, v.Peer)
 	case known == nil || !known.Live() && !once:
-		v.Run, v.Err = c.admit(eval, known, v.Peer, false)
-		v.New, v.Previous = v.Err == nil, known
+		v.Run, v.Err = c.admit(eval, known, v, false)
+		if v.New, v.Previous = v.Err == nil, known; v.New {
+			agent.sign(v.Run, records.Change{Action: records.ActionSubmit})
+		}
 	case !known.Live():
 		v.Err = refusal.New(refusal.ErrConflict, "Another job with the ID %s has finished, and this one may not replace it (once).", clip.Quote(eval.ID))
 	default:
@@ -70,17 +71,17 @@ func (c *Core) decide(eval protocol.Eval, once bool, v verdicts.Verdict) {
 
 func (c *Core) noteRejected(id string, v verdicts.Verdict) {
 	c.env.Log.Info().Str("job", clip.To(id, 200)).Str("reason", v.Err.Error()).Msg("job rejected")
-	c.env.Out.Emit(protocol.Event{Type: protocol.JobRejected, Job: id, Message: v.Err.Error()})
+	c.env.Out.Emit(protocol.Event{Type: protocol.JobRejected, Job: id, Tenant: v.By.Tenant, Message: v.Err.Error()})
 	if errors.Is(v.Err, refusal.ErrNoWorker) {
 		c.progress.End(id)
 	}
-	c.graph.NoteRejected(c.history.Find(id), v.Peer)
+	c.graph.NoteRejected(c.For(v.By).Find(id), v.Peer)
 }
 
 // admit makes a new run of an ID, and sends it to the gates. It may even be placed before it
 // is stored, so that one commit serves both its accept and its dispatch.
 // For allLabels, see [records.Request.AllLabels].
-func (c *Core) admit(eval protocol.Eval, previous *jobs.Run, peer string, allLabels bool) (*jobs.Run, error) {
+func (c *Core) admit(eval protocol.Eval, previous *jobs.Run, from verdicts.Verdict, allLabels bool) (*jobs.Run, error) {
 	if err := cmp.Or(c.admission.CheckRoom(eval), c.history.CheckRoom()); err != nil {
 		return nil, err
 	}
@@ -92,7 +93,7 @@ func (c *Core) admit(eval protocol.Eval, previous *jobs.Run, peer string, allLab
 	if err != nil {
 		return nil, refusal.Malformed(err)
 	}
-	ties, err := c.resolve(named, peer)
+	ties, err := c.resolve(named, from)
 	if err != nil {
 		return nil, err
 	}
@@ -119,8 +120,8 @@ func (c *Core) admit(eval protocol.Eval, previous *jobs.Run, peer string, allLab
 }
 
 // resolve finds the runs that a new job names.
-func (c *Core) resolve(named protocol.Options, peer string) (graph.Ties, error) {
-	ties, err := c.graph.Resolve(named, peer, c.history)
+func (c *Core) resolve(named protocol.Options, from verdicts.Verdict) (graph.Ties, error) {
+	ties, err := c.graph.Resolve(named, from.Peer, c.For(from.By))
 	return ties, cmp.Or(err, c.outputs.Inputs().Check(ties.After))
 }
 
@@ -148,7 +149,7 @@ func (c *Core) noteAccepted(r, previous *jobs.Run) {
 		c.history.Replace(previous)
 	}
 	c.env.Log.Debug().Str("job", r.ID()).Msg("job accepted")
-	c.env.Out.Emit(protocol.Event{Type: protocol.JobAccepted, Job: r.ID()})
+	c.env.Out.Emit(protocol.Event{Type: protocol.JobAccepted, Job: r.ID(), Tenant: r.Spec().Tenant})
 }
 
 // withdraw undoes admit, for a run that could not be stored in time.

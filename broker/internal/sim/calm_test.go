@@ -164,8 +164,8 @@ func (w *world) whatIsLeft(c *core.Core) (complaint string) {
 	if complaint == "" && len(w.files.references) > 0 {
 		complaint = fmt.Sprintf("files still have references: %v", w.files.references)
 	}
-	if groups, _ := c.Demand(1); complaint == "" && len(groups)+len(c.LiveBatches(1)) > 0 {
-		complaint = fmt.Sprintf("there is still a demand or a live batch: %v %v", groups, c.LiveBatches(1))
+	if groups, _ := c.Demand(1); complaint == "" && len(groups)+len(c.LiveBatches("", 1)) > 0 {
+		complaint = fmt.Sprintf("there is still a demand or a live batch: %v %v", groups, c.LiveBatches("", 1))
 	}
 	for _, conn := range w.host.conns {
 		w.require(len(conn.evals) == 0, "an eval never got its verdict")

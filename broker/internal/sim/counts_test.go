@@ -45,7 +45,7 @@ func (l *ledger) checkBatch(name string) {
 			got[archived.status.State]++
 		}
 	}
-	live := l.host.core.LiveBatch(name)
+	live := l.host.core.LiveBatch(name, "")
 	got[records.Queued], got[records.Running] = live.Queued, live.Running
 	for state, replaced := range live.Replaced {
 		l.sawIf(replaced > 0, "job that replaces another in its batch")

@@ -30,11 +30,11 @@ func (f *fileStore) Release(sum string) {
 	}
 }
 
-func (f *fileStore) Has(sum string) bool               { return f.stored[sum] }
-func (*fileStore) Listed() bool                        { return true }
-func (*fileStore) Refusal() string                     { return "" }
-func (*fileStore) ForClient(string) protocol.FileStore { return protocol.FileStore{} }
-func (*fileStore) ForWorker(string) protocol.FileStore { return protocol.FileStore{} }
+func (f *fileStore) Has(sum string) bool                    { return f.stored[sum] }
+func (*fileStore) Listed() bool                             { return true }
+func (*fileStore) Refusal() string                          { return "" }
+func (*fileStore) ForClient(_, _ string) protocol.FileStore { return protocol.FileStore{} }
+func (*fileStore) ForWorker(string) protocol.FileStore      { return protocol.FileStore{} }
 
 func (*fileStore) Transfer(bool, string) protocol.Transfer {
 	return protocol.Transfer{Address: storeAddress, Pin: "pin"}

@@ -16,14 +16,16 @@ const (
 	Profile     Kind = 2 // a kind of worker seen lately
 	Cordon      Kind = 3 // a drain or a quarantine of a worker's name
 	Reservation Kind = 4
-	Request     Kind = 5 // a job as it was submitted; written once
-	Status      Kind = 6 // a job's attempts and outcome, under its request's key; absent until it has any
-	Report      Kind = 7 // an undelivered or parked report
-	Worker      Kind = 8 // a worker that is connected, or has departed lately
+	Request     Kind = 5  // a job as it was submitted; written once
+	Status      Kind = 6  // a job's attempts and outcome, under its request's key; absent until it has any
+	Report      Kind = 7  // an undelivered or parked report
+	Worker      Kind = 8  // a worker that is connected, or has departed lately
+	Owner       Kind = 9  // a tenant that has uploaded a file
+	SignOut     Kind = 10 // a session of the dashboard that has ended
 )
 
 // Kinds lists every kind, in order.
-var Kinds = []Kind{Control, Profile, Cordon, Reservation, Request, Status, Report, Worker}
+var Kinds = []Kind{Control, Profile, Cordon, Reservation, Request, Status, Report, Worker, Owner, SignOut}
 
 // A Record is one value under a kind and a key. Keys are below 1<<63, and new
 // ones rise. In a commit, an empty Value deletes the record, if there is one.

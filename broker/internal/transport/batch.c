@@ -72,15 +72,28 @@ static uint32_t send_parcel(void *socket, const char *data, size_t size, charge 
 	return MARK_NONE;
 }
 
+// copy_key leaves the place as it is if the frame's connection has no key.
+static void copy_key(char *to, zmq_msg_t *frame) {
+	const char *key = zmq_msg_gets(frame, "User-Id");
+	if (key != NULL && strlen(key) == KEY_LENGTH)
+		memcpy(to, key, KEY_LENGTH);
+}
+
 // append_message starts with the routing frame in frame. It reads the message
 // to its end, also when it keeps only the start.
-static void append_message(void *socket, char origin, const char *greeting, size_t greeting_size, inbox *in, zmq_msg_t *frame) {
+static void append_message(void *socket, char origin, int keyed, const char *greeting, size_t greeting_size, inbox *in, zmq_msg_t *frame) {
 	int descriptor = -1;
 	header h = {1, MARK_NONE};
 	size_t start = in->size, bytes = 0;
 	extend(in, sizeof h);
-	append_frame(in, &origin, 1, frame);
+	char prefix[1 + KEY_LENGTH] = {origin};
+	size_t key_at = in->size + sizeof(uint32_t) + 1;
+	append_frame(in, prefix, keyed ? sizeof prefix : 1, frame);
 	while (zmq_msg_more(frame) && receive_frame(socket, frame)) {
+		if (keyed) {
+			copy_key(in->data + key_at, frame);
+			keyed = 0;
+		}
 		if (h.mark != MARK_NONE)
 			continue;
 		size_t size = zmq_msg_size(frame);
@@ -102,7 +115,7 @@ static void append_message(void *socket, char origin, const char *greeting, size
 	memcpy(in->data + start, &h, sizeof h);
 }
 
-int batch_receive(void *socket, char origin, const char *greeting, size_t greeting_size, inbox *in) {
+int batch_receive(void *socket, char origin, int keyed, const char *greeting, size_t greeting_size, inbox *in) {
 	int emptied = 0;
 	zmq_msg_t frame;
 	zmq_msg_init(&frame);
@@ -110,7 +123,7 @@ int batch_receive(void *socket, char origin, const char *greeting, size_t greeti
 	for (size_t n = 0; n < in->batch_messages && in->size < in->batch_bytes; n++) {
 		if ((emptied = !receive_frame(socket, &frame)))
 			break;
-		append_message(socket, origin, greeting, greeting_size, in, &frame);
+		append_message(socket, origin, keyed, greeting, greeting_size, in, &frame);
 	}
 	zmq_msg_close(&frame);
 	return emptied;

@@ -62,11 +62,14 @@ func (in *inbox) free() {
 
 func (in *inbox) receive(from *socket, origin byte, handle func(peer string, frames []string, tooLarge string)) (n int) {
 	var greeting string
+	var keyed C.int
 	if from.connections != nil {
-		greeting = from.connections.greeting[0]
+		if greeting = from.connections.greeting[0]; from.connections.keyed {
+			keyed = 1
+		}
 	}
 	text := (*C.char)(unsafe.Pointer(unsafe.StringData(greeting)))
-	from.ready = C.batch_receive(from.handle, C.char(origin), text, C.size_t(len(greeting)), in.c) == 0
+	from.ready = C.batch_receive(from.handle, C.char(origin), keyed, text, C.size_t(len(greeting)), in.c) == 0
 	batch := string(unsafe.Slice((*byte)(unsafe.Pointer(in.c.data)), in.c.size))
 	for ; batch != ""; n++ {
 		count, mark := number(batch), number(batch[word:])

@@ -22,7 +22,7 @@ enum {
 	MARK_CHARGED, // to be sent: it has a charge
 };
 
-enum { DESCRIPTOR_SHIFT = 8 };
+enum { DESCRIPTOR_SHIFT = 8, KEY_LENGTH = 40 };
 
 // A charge is taken off its meter, on any thread, when libzmq no longer holds the message.
 typedef struct {
@@ -39,8 +39,9 @@ typedef struct {
 } inbox;
 
 // batch_receive refills the inbox from a ROUTER without blocking, and puts the
-// byte origin before each routing frame. It returns 1 if it emptied the socket.
-int batch_receive(void *socket, char origin, const char *greeting, size_t greeting_size, inbox *in);
+// byte origin before each routing frame. If keyed is not 0, the KEY_LENGTH bytes of
+// the connection's User-Id follow that byte. It returns 1 if it emptied the socket.
+int batch_receive(void *socket, char origin, int keyed, const char *greeting, size_t greeting_size, inbox *in);
 
 // batch_send sends each record without blocking. It marks those that the socket
 // refuses, and returns their number.

@@ -23,6 +23,7 @@ var greetings = [2][]string{Clients: protocol.Hello{}.Frames(), Workers: {"init"
 // connections knows the TCP connections of the peers that have greeted one ROUTER.
 type connections struct {
 	news         *socket // tells of each connection as it starts and ends
+	keyed        bool    // the names of its peers hold their keys
 	greeting     []string
 	bundleOffer  string                 // empty if bundles are off
 	byDescriptor map[int]*tcpConnection // those that are open
@@ -73,7 +74,7 @@ func (c *connections) note(from *socket, peer string, frames []string, fd int) {
 		conn.peer = strings.Clone(peer)
 		c.byPeer[conn.peer] = conn
 		if c.bundleOffer != "" && slices.Contains(frames[max(slices.Index(frames, ""), 1):], c.bundleOffer) {
-			conn.bundler = &bundler{to: from, id: conn.peer[1:]}
+			conn.bundler = &bundler{to: from, id: from.routingID(conn.peer)}
 		}
 	case conn.peer != peer:
 		// One of the two greetings came from an earlier connection with this descriptor,

@@ -169,7 +169,7 @@ func (o opener) router(side Side) func(port) (*socket, error) {
 			return nil, err
 		}
 		s.connections = &connections{
-			news: news, greeting: greetings[side], bundleOffer: bundleOffer(side, o.cfg.Limits),
+			news: news, keyed: side == Clients && p.origin == curve, greeting: greetings[side], bundleOffer: bundleOffer(side, o.cfg.Limits),
 			byDescriptor: map[int]*tcpConnection{}, byPeer: map[string]*tcpConnection{},
 		}
 		o.sides[side][p.origin] = s

@@ -22,7 +22,8 @@ const (
 )
 
 // The sockets of one listener. A peer's name is one of these as a byte, and then
-// its routing ID, so that a plain peer cannot pose as one that holds a key.
+// its routing ID, so that a plain peer cannot pose as one that holds a key. A
+// client's key stands between the two; see [ClientKey].
 const (
 	plain = iota
 	curve
@@ -95,7 +96,7 @@ func (s *Sockets) Send(side Side, peer string, tag uint64, frames ...string) {
 func (s *Sockets) route(side Side, peer string) (to *socket, id string) {
 	l := &s.sides[side]
 	if peer != "" && peer[0] <= curve && l[peer[0]] != nil {
-		return l[peer[0]], peer[1:]
+		return l[peer[0]], l[peer[0]].routingID(peer)
 	}
 	if l[plain] != nil {
 		return l[plain], ""

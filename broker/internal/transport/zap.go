@@ -51,7 +51,7 @@ func (d doorkeeper) serve(handler *zmq.Socket) {
 		request, err := handler.RecvMessage(0)
 		if err == nil {
 			request = append(request, make([]string, max(0, zapKey+1-len(request)))...)
-			_, err = handler.SendMessage("1.0", request[zapRequestID], d.status(request), "", "", "")
+			_, err = handler.SendMessage("1.0", request[zapRequestID], d.status(request), "", keyIn(request), "")
 		}
 		if zmq.AsErrno(err) == zmq.ETERM {
 			_ = handler.Close()
@@ -74,15 +74,20 @@ func (d doorkeeper) status(request []string) string {
 	if request[zapMechanism] == "NULL" {
 		return "200"
 	}
-	var key string
-	if len(request[zapKey]) == keyBytes {
-		key = zmq.Z85encode(request[zapKey])
-	}
+	key := keyIn(request)
 	if key == "" || !slices.Contains(l.CurveKeys, key) {
 		d.log.Warn().Str("address", address).Str("key", key).Msgf("refused a connection: its key is not in %s.curve_keys", section)
 		return "400"
 	}
 	return "200"
+}
+
+// keyIn returns a peer's key in Z85, or "". It is also the peer's user ID, which comes with each message.
+func keyIn(request []string) string {
+	if len(request[zapKey]) != keyBytes {
+		return ""
+	}
+	return zmq.Z85encode(request[zapKey])
 }
 
 func allows(list []netip.Prefix, address string) bool {

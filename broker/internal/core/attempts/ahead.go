@@ -76,7 +76,7 @@ func (b *Book) Withdraw(a *Attempt) (queued bool) {
 		return false
 	}
 	if !a.ahead { // the broker has told of its start already
-		b.Out.Emit(protocol.Event{Type: protocol.JobRequeued, Job: a.ID, Worker: a.Entry().Worker})
+		b.Out.Emit(protocol.Event{Type: protocol.JobRequeued, Job: a.ID, Tenant: a.Run().Spec().Tenant, Worker: a.Entry().Worker})
 	}
 	b.End(a.run, records.EndReturned, "")
 	a.run.Status().Remove(a.Token)

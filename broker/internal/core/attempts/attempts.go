@@ -150,7 +150,7 @@ func (b *Book) announce(a *Attempt, first bool) {
 	b.table.Move(r, jobs.Running)
 	b.armTimeout(a, 0)
 	b.Log.Debug().Str("job", a.ID).Str("worker", worker).Msg("job started")
-	b.Out.Emit(protocol.Event{Type: protocol.JobStarted, Job: a.ID, Worker: worker})
+	b.Out.Emit(protocol.Event{Type: protocol.JobStarted, Job: a.ID, Tenant: r.Spec().Tenant, Worker: worker})
 }
 
 // Unsend undoes [Book.Send] for an attempt that could not be delivered.

@@ -22,25 +22,35 @@ type Live struct {
 // Batches is the batches that have live runs.
 type Batches struct {
 	table  *jobs.Table
-	byName map[string]*Live
+	byName map[part]*Live
 }
+
+// A part is the runs of one tenant in a batch, or with no tenant all its runs.
+type part struct{ name, tenant string }
 
 // New returns Batches that follow a table by themselves.
 func New(table *jobs.Table) *Batches {
-	b := &Batches{table: table, byName: map[string]*Live{}}
+	b := &Batches{table: table, byName: map[part]*Live{}}
 	table.OnCount(b.count)
 	return b
 }
 
 func (b *Batches) count(r *jobs.Run, change int) {
-	name := r.Spec().Batch
+	name, tenant := r.Spec().Batch, r.Spec().Tenant
 	if name == "" {
 		return
 	}
-	live := b.byName[name]
+	b.countIn(part{name, ""}, r, change)
+	if tenant != "" {
+		b.countIn(part{name, tenant}, r, change)
+	}
+}
+
+func (b *Batches) countIn(p part, r *jobs.Run, change int) {
+	live := b.byName[p]
 	if live == nil {
-		live = &Live{Name: name, Since: r.Request().Time()}
-		b.byName[name] = live
+		live = &Live{Name: p.name, Since: r.Request().Time()}
+		b.byName[p] = live
 	}
 	if r.Shown() == records.Queued {
 		live.Queued += change
@@ -51,7 +61,7 @@ func (b *Batches) count(r *jobs.Run, change int) {
 		live.Replaced[replaced] += change
 	}
 	if live.Queued+live.Running == 0 {
-		delete(b.byName, name)
+		delete(b.byName, p)
 	}
 }
 
@@ -59,24 +69,29 @@ func (b *Batches) count(r *jobs.Run, change int) {
 func (b *Batches) Replace(r, previous *jobs.Run) {
 	if name := r.Spec().Batch; name != "" && previous != nil && previous.Spec().Batch == name {
 		r.Status().Replaces = previous.State()
-		b.byName[name].Replaced[previous.State()]++
+		b.byName[part{name, ""}].Replaced[previous.State()]++
+		if tenant := r.Spec().Tenant; tenant != "" {
+			b.byName[part{name, tenant}].Replaced[previous.State()]++
+		}
 		b.table.Save(r)
 	}
 }
 
-// Named returns a batch's live runs, which may be none.
-func (b *Batches) Named(name string) Live {
-	if live := b.byName[name]; live != nil {
+// Named returns a batch's live runs, which may be none. If tenant is not empty, only its runs count.
+func (b *Batches) Named(name, tenant string) Live {
+	if live := b.byName[part{name, tenant}]; live != nil {
 		return *live
 	}
 	return Live{Name: name}
 }
 
 // Newest returns the batches whose live runs came last.
-func (b *Batches) Newest(limit int) []Live {
+func (b *Batches) Newest(tenant string, limit int) []Live {
 	newest := paging.NewShortlist(limit, func(a, b Live) int { return cmp.Or(b.Since.Compare(a.Since), strings.Compare(a.Name, b.Name)) })
-	for _, live := range b.byName {
-		newest.Add(*live)
+	for p, live := range b.byName {
+		if p.tenant == tenant {
+			newest.Add(*live)
+		}
 	}
 	return newest.Sorted()
 }

@@ -13,6 +13,16 @@ type Network struct {
 	AddressOf func(peer string) string
 	// ClientAddress does the same for a client, and returns "" unless that has sent a hello.
 	ClientAddress func(peer string) string
+	// Identify says who a client is now, which changes with the settings.
+	Identify func(peer string) Client
+}
+
+// Client returns who a client is now.
+func (n *Network) Client(peer string) Client {
+	if n.Identify == nil {
+		return Client{}
+	}
+	return n.Identify(peer)
 }
 
 // SaidHello says whether a client has shown that it is not a ReCodEx one.
@@ -49,8 +59,8 @@ type FileStore interface {
 	// Refusal says why it takes no files, or is empty.
 	Refusal() string
 
-	// These say how a peer with that IP address reaches the store.
-	ForClient(host string) protocol.FileStore
+	// These say how a peer with that IP address reaches the store. A plain client has no key.
+	ForClient(host, key string) protocol.FileStore
 	ForWorker(host string) protocol.FileStore
 	Transfer(worker bool, host string) protocol.Transfer
 }
@@ -58,11 +68,11 @@ type FileStore interface {
 // noFiles is the store of a core that was given none.
 type noFiles struct{}
 
-func (noFiles) Keep(string) bool                        { return false }
-func (noFiles) Release(string)                          {}
-func (noFiles) Has(string) bool                         { return false }
-func (noFiles) Listed() bool                            { return true }
-func (noFiles) Refusal() string                         { return "this broker has no file store" }
-func (noFiles) ForClient(string) protocol.FileStore     { return protocol.FileStore{} }
-func (noFiles) ForWorker(string) protocol.FileStore     { return protocol.FileStore{} }
-func (noFiles) Transfer(bool, string) protocol.Transfer { return protocol.Transfer{} }
+func (noFiles) Keep(string) bool                         { return false }
+func (noFiles) Release(string)                           {}
+func (noFiles) Has(string) bool                          { return false }
+func (noFiles) Listed() bool                             { return true }
+func (noFiles) Refusal() string                          { return "this broker has no file store" }
+func (noFiles) ForClient(_, _ string) protocol.FileStore { return protocol.FileStore{} }
+func (noFiles) ForWorker(string) protocol.FileStore      { return protocol.FileStore{} }
+func (noFiles) Transfer(bool, string) protocol.Transfer  { return protocol.Transfer{} }

@@ -92,7 +92,12 @@ func (h *History) Get(id string) (*jobs.Run, error) {
 	if r := h.Find(id); r != nil {
 		return r, nil
 	}
-	return nil, refusal.New(refusal.ErrNotFound, "No job has the ID %s.%s", clip.Quote(id), h.WhyUnknown(id))
+	return nil, h.Unknown(id)
+}
+
+// Unknown returns the refusal for an ID with no run.
+func (h *History) Unknown(id string) error {
+	return refusal.New(refusal.ErrNotFound, "No job has the ID %s.%s", clip.Quote(id), h.WhyUnknown(id))
 }
 
 // Len counts the finished runs in memory.

@@ -44,10 +44,15 @@ func (p *Progress) Step(id string, step ...string) {
 		return
 	}
 	p.Out.ToMonitor(id, step)
+	r := p.history.Find(id)
 	if p.Out.Watched {
-		p.Out.Emit(protocol.Event{Type: protocol.JobProgress, Job: id, Step: slices.Clone(step)})
+		event := protocol.Event{Type: protocol.JobProgress, Job: id, Step: slices.Clone(step)}
+		if r != nil {
+			event.Tenant = r.Spec().Tenant
+		}
+		p.Out.Emit(event)
 	}
-	if r := p.history.Find(id); r != nil && (r.Live() || p.Clock.Wall().Sub(r.Status().Finished) < afterDone) {
+	if r != nil && (r.Live() || p.Clock.Wall().Sub(r.Status().Finished) < afterDone) {
 		p.keep(r, step)
 	}
 }

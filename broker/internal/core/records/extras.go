@@ -24,6 +24,8 @@ const (
 	tagReplaces   = 67
 	tagDropped    = 68
 	tagSuperseded = 69
+	tagChange     = 80
+	tagChangesCut = 81
 )
 
 func (s *Status) encodeExtras(w *codec.Writer) {
@@ -60,6 +62,11 @@ func (s *Status) encodeExtras(w *codec.Writer) {
 	if begin(s.Dropped != "", tagDropped, 0) {
 		w.Text(s.Dropped)
 	}
+	for _, c := range s.Changes {
+		begin(true, tagChange, 0)
+		c.encode(w)
+	}
+	begin(s.ChangesCut, tagChangesCut, 0)
 }
 
 func encodeUsage(w *codec.Writer, u protocol.Usage) {
@@ -120,6 +127,12 @@ func (s *Status) decodeExtra(r *codec.Reader, tag uint64) (known bool) {
 		return s.Replaces <= Cancelled
 	case tagDropped:
 		s.Dropped = r.Text()
+	case tagChange:
+		c, known := decodeChange(r)
+		s.Changes = append(s.Changes, c)
+		return known
+	case tagChangesCut:
+		s.ChangesCut = true
 	default:
 		return false
 	}

@@ -93,6 +93,9 @@ type Status struct {
 	Slim       bool   // the archive has the whole run, and this copy lacks its long texts
 	Superseded bool   // a newer run of its ID was accepted, and may have left the store before it
 	Dropped    string // why the archive has dropped the result, if it has
+
+	Changes    []Change // oldest first
+	ChangesCut bool     // some between the first and the second were left out
 }
 
 // keptAttempts bounds a status, since a job can have many attempts that cost nothing.

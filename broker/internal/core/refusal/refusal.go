@@ -22,6 +22,7 @@ var (
 	ErrNoWorker    = fmt.Errorf("no capable worker: %w", ErrConflict)
 	ErrMissingFile = fmt.Errorf("missing file: %w", ErrConflict)
 	ErrUnknownName = fmt.Errorf("it names something unknown: %w", ErrConflict)
+	ErrForbidden   = fmt.Errorf("beyond the caller's tenant: %w", ErrInvalid)
 	ErrFrozen      = fmt.Errorf("frozen: %w", ErrUnavailable)
 )
 

@@ -198,7 +198,7 @@ func (rs *Retries) requeue(a *attempts.Attempt, end records.End, message string)
 			line.Str("address", entry.Address)
 		}
 		line.Stringer("end", end).Str("reason", clip.Noted(message, 1<<10, "in the log")).Msg("attempt ended with no outcome")
-		rs.Out.Emit(protocol.Event{Type: protocol.JobRequeued, Job: r.ID(), Worker: entry.Worker, Message: message})
+		rs.Out.Emit(protocol.Event{Type: protocol.JobRequeued, Job: r.ID(), Tenant: r.Spec().Tenant, Worker: entry.Worker, Message: message})
 	}
 	return true
 }

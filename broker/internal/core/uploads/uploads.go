@@ -8,6 +8,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/env"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
+	"github.com/evalbroker/evalbroker/broker/internal/core/specs"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -24,7 +25,8 @@ func New(e *env.Env, table *jobs.Table) *Uploads {
 	return u
 }
 
-func sumsOf(named protocol.Options) (sums []string) {
+// SumsOf returns the files that a job brings.
+func SumsOf(named protocol.Options) (sums []string) {
 	for _, file := range named.Files {
 		sums = append(sums, strings.Clone(file.Sum))
 	}
@@ -37,7 +39,7 @@ func sumsOf(named protocol.Options) (sums []string) {
 // Claim refers to a new job's files, or refuses the job if one is not stored. Give the result
 // to [Uploads.Assign] once the job has its run. Asking first would not do, since the file could go in between.
 func (u *Uploads) Claim(named protocol.Options) (sums []string, err error) {
-	sums = sumsOf(named)
+	sums = SumsOf(named)
 	for i, sum := range sums {
 		if !u.Files.Keep(sum) {
 			u.releaseAll(sums[:i+1])
@@ -45,6 +47,17 @@ func (u *Uploads) Claim(named protocol.Options) (sums []string, err error) {
 		}
 	}
 	return sums, nil
+}
+
+// Check refuses a job with a file that it may not use, in the words for one that is not stored.
+func (u *Uploads) Check(headers []string, mayUse func(sum string) bool) error {
+	named, _ := specs.Named(headers) // A malformed job is refused when it is admitted.
+	for _, sum := range SumsOf(named) {
+		if !mayUse(sum) {
+			return u.missing(sum)
+		}
+	}
+	return nil
 }
 
 func (u *Uploads) missing(sum string) error {
@@ -67,7 +80,7 @@ func (u *Uploads) Assign(r *jobs.Run, sums []string) {
 
 // Restore refers to a stored run's files, whether they are there or not.
 func (u *Uploads) Restore(r *jobs.Run, named protocol.Options) {
-	sums := sumsOf(named)
+	sums := SumsOf(named)
 	for _, sum := range sums {
 		u.Files.Keep(sum)
 	}

@@ -33,6 +33,7 @@ var (
 // A Verdict is the answer to one eval.
 type Verdict struct {
 	Peer     string
+	By       env.Caller
 	Answer   func(error) // in place of a peer, for a job that came over HTTP
 	Err      error       // why the job is rejected, or nil
 	Run      *jobs.Run   // nil for a reject

@@ -164,6 +164,7 @@ func (v *Views) Job(id string) (api.Job, error) {
 func details(r *jobs.Run) api.Job {
 	view, named := summary(r, math.MaxInt32), r.Named()
 	view.Headers, view.Payload, view.Parent, view.Files = r.Request().Headers(nil), r.Request().Payload(nil), named.Parent, named.Files
+	view.Changes, view.ChangesCut = Changes(r.Status()), r.Status().ChangesCut
 	if !r.Shown().Final() {
 		return view
 	}
@@ -173,6 +174,18 @@ func details(r *jobs.Run) api.Job {
 		view.Output = new(s.Output)
 	}
 	return view
+}
+
+// Changes returns who has changed a run.
+func Changes(s *records.Status) (list []api.Change) {
+	for _, c := range s.Changes {
+		change := api.Change{Time: c.Time.UTC(), By: c.By, Action: c.Action.String()}
+		if c.Action == records.ActionPriority {
+			change.Priority = &c.Priority
+		}
+		list = append(list, change)
+	}
+	return list
 }
 
 // JobState returns the state of the latest accepted run of an ID.

@@ -110,7 +110,10 @@ func (ws *Waits) of(r *jobs.Run) (waiters []*waiter) {
 // Answer tells all who wait for a run how it has ended.
 func (ws *Waits) Answer(r *jobs.Run) {
 	for _, w := range ws.of(r) {
-		ws.Out.ToClient(w.peer, outcome(r).Frames())
+		// Its key may have been revoked, or bound to another tenant, since it began to wait.
+		if client := ws.Network.Client(w.peer); !client.Revoked && client.Sees(r.Spec().Tenant) {
+			ws.Out.ToClient(w.peer, outcome(r).Frames())
+		}
 		ws.dismiss(w)
 	}
 }

@@ -37,6 +37,7 @@ type Port struct {
 	logs     *logs.Store
 	cfg      config.Config
 	refusals zerolog.Logger
+	keys     Keys // nil if no client has one
 
 	transfer         protocol.Transfer
 	clients, workers side
@@ -126,8 +127,14 @@ func (p *Port) Transfer(worker bool, peer string) protocol.Transfer {
 	return t
 }
 
-// ForClient returns the file store as the answer to a client's hello names it.
-func (p *Port) ForClient(peer string) protocol.FileStore { return p.describe(p.clients, peer) }
+// ForClient returns the file store as the answer to a client's hello names it. A plain client has no key.
+func (p *Port) ForClient(peer, key string) protocol.FileStore {
+	store := p.describe(p.clients, peer)
+	if key != "" {
+		store.Ticket = p.keyTicket(key)
+	}
+	return store
+}
 
 // ForWorker returns the file store as a worker's welcome names it.
 func (p *Port) ForWorker(peer string) protocol.FileStore { return p.describe(p.workers, peer) }

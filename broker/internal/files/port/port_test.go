@@ -68,7 +68,7 @@ func TestEachTicketOpensOnlyWhatItIsFor(t *testing.T) {
 	cfg := config.Default()
 	cfg.Files.MaxBytes = 4
 	p := start(t, cfg, loopback, loopback)
-	client, worker := p.ForClient("").Grant, p.ForWorker("").Grant
+	client, worker := p.ForClient("", "").Grant, p.ForWorker("").Grant
 	grant := func(method, text string) protocol.Grant {
 		transfer := p.Transfer(true, "")
 		return protocol.Grant{Address: transfer.Address, Pin: transfer.Pin, Ticket: transfer.Ticket(method, sumOf(text))}
@@ -104,7 +104,7 @@ func TestATicketWorksOnlyFromItsSidesAddresses(t *testing.T) {
 	cfg.Clients.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
 	cfg.Workers.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.9/32")}
 	p := start(t, cfg, loopback, loopback)
-	expect(t, p.ForClient("").Grant, "PUT /outputs/"+sumOf("a"), "a", 200, "")
+	expect(t, p.ForClient("", "").Grant, "PUT /outputs/"+sumOf("a"), "a", 200, "")
 	expect(t, p.ForWorker("").Grant, "GET /outputs/"+sumOf("a"), "", 403, "workers.allow")
 }
 
@@ -114,7 +114,7 @@ func TestEachSideIsToldWhereItsOwnSocketIs(t *testing.T) {
 		t.Skip("this system has one loopback address")
 	}
 	p := start(t, config.Default(), loopback, other)
-	for host, store := range map[netip.Addr]protocol.FileStore{loopback: p.ForClient(""), other: p.ForWorker("")} {
+	for host, store := range map[netip.Addr]protocol.FileStore{loopback: p.ForClient("", ""), other: p.ForWorker("")} {
 		if want := fmt.Sprint(host, ":", p.number); store.Address != want {
 			t.Errorf("got %s, want %s", store.Address, want)
 		}

@@ -54,9 +54,9 @@ func (p *Port) guard(serve func(http.ResponseWriter, *http.Request) error, sides
 
 func (p *Port) refusal(r *http.Request, sides []side) string {
 	reason := "the broker gave no ticket for this, or has restarted since"
-	granted := p.hasGrant(r)
+	granted, hasKey := p.hasGrant(r), p.keyOf(r) != "" && p.keys.Listed(p.keyOf(r))
 	for _, side := range sides {
-		if !granted && !bears(r, side.ticket) {
+		if !granted && !bears(r, side.ticket) && (side.ticket != p.clients.ticket || !hasKey) {
 			continue
 		}
 		if side.allows(r.RemoteAddr) {
@@ -87,6 +87,11 @@ func (s side) allows(remote string) bool {
 }
 
 func (p *Port) getFile(w http.ResponseWriter, r *http.Request) error {
+	if key := p.keyOf(r); key != "" {
+		if err := p.checkRead(r, key, r.PathValue("sum")); err != nil {
+			return err
+		}
+	}
 	return p.files.Serve(w, r, r.PathValue("sum")) // No file is stored under a malformed name.
 }
 
@@ -96,14 +101,17 @@ func (p *Port) putFile(w http.ResponseWriter, r *http.Request) error {
 		http.Error(w, "want a SHA-256 in lower-case hex", http.StatusBadRequest)
 		return nil
 	}
-	if !bears(r, p.clients.ticket) {
+	key := p.keyOf(r)
+	if key == "" && !bears(r, p.clients.ticket) {
 		upload.Limit = p.cfg.Outputs.MaxBytes // Any output can be handed over.
 	}
 	body := &reassuringBody{Reader: files.Body(w, r), w: w, done: make(chan struct{})}
 	defer body.stop()
 	upload.Content = body
-	_, err := p.files.Put(r.Context(), upload)
-	return err
+	if _, err := p.files.Put(r.Context(), upload); err != nil || key == "" {
+		return err
+	}
+	return p.keys.Uploaded(r.Context(), key, upload.Sum)
 }
 
 // A reassuringBody tells the sender now and then that its upload is still being taken. The last
