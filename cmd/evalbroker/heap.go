@@ -9,11 +9,15 @@ import (
 )
 
 // heapSlack is the garbage that may gather between collections in a mid-sized heap.
-const heapSlack = 96 << 20
+// A small one has leastSlack.
+const heapSlack, leastSlack = 96 << 20, 16 << 20
 
-// gcPercent lets a small heap triple, which saves time, and a large one grow by a
+// gcPercent lets a small heap triple or more, which saves time, and a large one grow by a
 // seventh. Go's default would double the memory of a long queue.
-func gcPercent(live uint64) int { return int(min(max(100*heapSlack/max(live, 1), 15), 200)) }
+func gcPercent(live uint64) int {
+	live = max(live, leastSlack/5)
+	return int(max(min(100*heapSlack/live, 200), 100*leastSlack/live, 15))
+}
 
 // paceCollector follows the size of the heap until ctx ends, unless GOGC is set.
 func paceCollector(ctx context.Context) {

@@ -15,5 +15,6 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	// The first signal asks a command to finish. A second one ends the process.
 	context.AfterFunc(ctx, stop)
+	go paceCollector(ctx)
 	os.Exit(cli.Execute(ctx, rootCommand(), os.Args[1:]))
 }

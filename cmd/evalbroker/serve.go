@@ -78,7 +78,6 @@ func reopenOnHangup(ctx context.Context, hangups <-chan os.Signal, log *logging.
 }
 
 func runBroker(ctx context.Context, cfg config.Config, log zerolog.Logger) error {
-	go paceCollector(ctx)
 	b, err := broker.New(cfg, log)
 	if err != nil {
 		return err

@@ -1,8 +1,6 @@
 package worker
 
 import (
-	"errors"
-	"io"
 	"os"
 	"syscall"
 	"time"
@@ -83,10 +81,14 @@ func isEmptyFolder(path string) bool {
 	if err != nil {
 		return false
 	}
-	folder := os.NewFile(uintptr(fd), path)
-	defer folder.Close()
-	_, err = folder.Readdirnames(1)
-	return errors.Is(err, io.EOF)
+	defer syscall.Close(fd)
+	var entries [1 << 10]byte // room for the two dots, and for any other name
+	n, err := syscall.ReadDirent(fd, entries[:])
+	if err != nil {
+		return false
+	}
+	_, names, _ := syscall.ParseDirent(entries[:n], 1, nil)
+	return names == 0
 }
 
 // dropSpares removes the folders that no job has come for.

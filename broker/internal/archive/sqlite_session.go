@@ -53,9 +53,10 @@ func (s sqliteSession) each(query string, args, into []any, visit func() error) 
 // insert takes rows in groups of a few sizes, so that the driver has each statement compiled already.
 // OR ROLLBACK spares SQLite a journal for undoing one statement.
 func (s sqliteSession) insert(table string, columns []string, values []any) error {
+	columns, values = withoutNulls(columns, values)
 	for _, rows := range []int{64, 8, 1} {
 		size := rows * len(columns)
-		if len(values) < size {
+		if size == 0 || len(values) < size {
 			continue
 		}
 		query := `INSERT OR ROLLBACK INTO ` + table + ` (` + strings.Join(columns, ",") + `) VALUES ` + repeated("("+repeated("?", len(columns))+")", rows)
@@ -68,6 +69,31 @@ func (s sqliteSession) insert(table string, columns []string, values []any) erro
 		values = values[whole:]
 	}
 	return nil
+}
+
+// withoutNulls leaves out the columns that no row has a value for, since the driver binds each
+// value in a call of its own. No column that may be left out has a default. It reuses values.
+func withoutNulls(columns []string, values []any) (kept []string, rest []any) {
+	used := make([]bool, len(columns))
+	for row := range slices.Chunk(values, len(columns)) {
+		for i, value := range row {
+			used[i] = used[i] || value != nil
+		}
+	}
+	for i, column := range columns {
+		if used[i] {
+			kept = append(kept, column)
+		}
+	}
+	rest = values[:0]
+	for row := range slices.Chunk(values, len(columns)) {
+		for i, value := range row {
+			if used[i] {
+				rest = append(rest, value)
+			}
+		}
+	}
+	return kept, rest
 }
 
 // A connector opens connections to one file, and runs setup on each.

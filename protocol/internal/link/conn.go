@@ -23,7 +23,7 @@ const (
 	backlog = 4096 // received messages that wait for the reader
 	batch   = 256  // messages read before the outbox gets a turn
 
-	soon = 5 * time.Millisecond // the longest that [Conn.SendSoon] keeps a message
+	soon = 12 * time.Millisecond // the longest that [Conn.SendSoon] keeps a message
 )
 
 // A Conn is one connection to one broker. It is safe for concurrent use. It is

@@ -20,9 +20,11 @@ import (
 
 // A finished run stays in memory and in the store within these bounds, and those of the
 // history settings. Most of the questions about a job come soon after its outcome.
+// Under load, a run then leaves the store before the disk engine has moved it from its journal
+// to its tree, which saves that work.
 const (
 	recentAge   = time.Minute
-	recentRuns  = 20_000
+	recentRuns  = 1024
 	recentBytes = 16 << 20
 	// unseenAge is how long a run is known while a worker may still have it. A ReCodEx worker
 	// that turns up with an unknown job gets that job's result reported.

@@ -149,7 +149,7 @@ func (s *Store) fold(through uint64, batch []store.Record, stillOpen bool) error
 	s.mu.Lock()
 	folded := s.pending[:countThrough(s.pending, through)]
 	s.mu.Unlock()
-	changes := appendChanges(slices.Clone(folded), through, batch)
+	changes := appendChanges(slices.Clip(folded), through, batch)
 	if err := s.tree.apply(newest(changes), through, stillOpen); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package bolt
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sort"
 
@@ -34,15 +35,25 @@ func comparePlaces(a, b store.Record) int {
 	return cmp.Compare(a.Key, b.Key)
 }
 
-// newest sorts changes by kind and key, in place, and keeps each record's last.
-func newest(changes []change) []change {
-	slices.SortFunc(changes, func(a, b change) int {
-		if order := comparePlaces(a.Record, b.Record); order != 0 {
-			return order
+// newest returns each record's last change, by kind and then by key. The changes are oldest first.
+func newest(changes []change) (kept []change) {
+	last := map[store.Kind]map[uint64]int{} // where each key's is
+	for i, c := range changes {
+		ofKind := last[c.Kind]
+		if ofKind == nil {
+			ofKind = map[uint64]int{}
+			last[c.Kind] = ofKind
 		}
-		return cmp.Compare(b.commit, a.commit)
-	})
-	return slices.CompactFunc(changes, func(a, b change) bool { return comparePlaces(a.Record, b.Record) == 0 })
+		ofKind[c.Key] = i
+	}
+	for _, kind := range slices.Sorted(maps.Keys(last)) {
+		ofKind := last[kind]
+		kept = slices.Grow(kept, len(ofKind))
+		for _, key := range slices.Sorted(maps.Keys(ofKind)) {
+			kept = append(kept, changes[ofKind[key]])
+		}
+	}
+	return kept
 }
 
 // A source visits records by kind and then by key.

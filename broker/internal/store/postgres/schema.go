@@ -16,7 +16,8 @@ const format = 2
 
 // createSQL goes as one message, which the server runs as one transaction with
 // no further word from the client, so a frozen broker cannot keep the lock. The
-// lease has a table of its own so that a long commit delays no renewal.
+// lease has a table of its own so that a long commit delays no renewal. The room left in
+// each page of records lets a job's status change without a new index entry.
 const createSQL = `
 SET LOCAL lock_timeout = '30s';
 SELECT pg_advisory_xact_lock(hashtext('evalbroker'));
@@ -38,7 +39,7 @@ CREATE TABLE IF NOT EXISTS evalbroker_records (
 	kind     smallint NOT NULL,
 	value    bytea NOT NULL,
 	PRIMARY KEY (kind, key)
-) WITH (vacuum_truncate = false);
+) WITH (vacuum_truncate = false, fillfactor = 65);
 INSERT INTO evalbroker_store (format) VALUES (2) ON CONFLICT DO NOTHING;
 INSERT INTO evalbroker_lease DEFAULT VALUES ON CONFLICT DO NOTHING`
 
