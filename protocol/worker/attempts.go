@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -68,11 +70,7 @@ func (s *session) finish(end ending) {
 		done.Took = time.Since(a.started).Truncate(time.Microsecond)
 	}
 	a.done, a.steps, s.unrecorded = &done, steps, 0
-	event := s.log.Info().Str("job", a.ID).Str("status", string(done.Status)).Str("took", time.Since(a.started).Round(time.Millisecond).String())
-	if done.Message != "" {
-		event = event.Str("reason", done.Message)
-	}
-	event.Msg("job ended")
+	s.logEnd(a)
 	// A job that the worker killed on its way out is given back by the bye, for free.
 	killed := s.jobs.Err() != nil && done.Status == protocol.StatusInternalError
 	if killed || s.attempts[a.Attempt] != a {
@@ -83,6 +81,18 @@ func (s *session) finish(end ending) {
 		return
 	}
 	s.report(a)
+}
+
+func (s *session) logEnd(a *attempt) {
+	level := zerolog.InfoLevel
+	if a.ahead && a.done.Status == protocol.StatusOK && a.done.Message == "" {
+		level = zerolog.DebugLevel // There are hundreds of these in a second, and the broker logs each.
+	}
+	event := s.log.WithLevel(level).Str("job", a.ID).Str("status", string(a.done.Status)).Str("took", time.Since(a.started).Round(time.Millisecond).String())
+	if a.done.Message != "" {
+		event = event.Str("reason", a.done.Message)
+	}
+	event.Msg("job ended")
 }
 
 func (s *session) cancel(key protocol.Attempt) {

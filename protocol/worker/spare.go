@@ -68,27 +68,12 @@ func (s *scratch) takeSpare(f *folder) bool {
 		_ = transfer.RemoveAll(last.path)
 		return false
 	}
-	if !isEmptyFolder(f.path) {
+	if empty, _ := transfer.IsEmpty(f.path); !empty {
 		_ = transfer.RemoveAll(f.path)
 		return false
 	}
 	f.origin.at = last.at
 	return true
-}
-
-func isEmptyFolder(path string) bool {
-	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer syscall.Close(fd)
-	var entries [1 << 10]byte // room for the two dots, and for any other name
-	n, err := syscall.ReadDirent(fd, entries[:])
-	if err != nil {
-		return false
-	}
-	_, names, _ := syscall.ParseDirent(entries[:n], 1, nil)
-	return names == 0
 }
 
 // dropSpares removes the folders that no job has come for.

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"sync"
+	"syscall"
 
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -152,8 +153,13 @@ func (c *Cache) holds(sum string) bool {
 // Pack stores the files under dir as an archive of at most limit bytes, which
 // stays until [Cache.Release] at least. With no files, the output is zero.
 func (c *Cache) Pack(ctx context.Context, dir string, limit int64) (protocol.Output, error) {
-	if empty, err := isEmpty(dir); empty || err != nil {
-		return protocol.Output{}, err
+	switch empty, err := IsEmpty(dir); {
+	case empty || errors.Is(err, fs.ErrNotExist):
+		return protocol.Output{}, nil
+	case errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP):
+		return protocol.Output{}, fmt.Errorf("%w: the job replaced its output folder with a file or a link", ErrRefused)
+	case err != nil:
+		return protocol.Output{}, refuseUnreadable(err)
 	}
 	var output protocol.Output
 	hash := sha256.New()
@@ -169,18 +175,6 @@ func (c *Cache) Pack(ctx context.Context, dir string, limit int64) (protocol.Out
 		return protocol.Output{}, err
 	}
 	return output, nil
-}
-
-func isEmpty(dir string) (bool, error) {
-	info, err := os.Lstat(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return true, nil
-	}
-	if err == nil && !info.IsDir() {
-		return false, fmt.Errorf("%w: the job replaced its output folder with a file or a link", ErrRefused)
-	}
-	entries, err := os.ReadDir(dir)
-	return len(entries) == 0, refuseUnreadable(err)
 }
 
 // write returns the path of a new file that is whole and on the disk.
