@@ -23,12 +23,14 @@ var restartNoise = []string{"net::ERR_", "status of 503"}
 func TestDashboardTellsOfFailures(t *testing.T) {
 	r := startDashboardRig(t, "")
 	r.submit("early", "exit 1")
-	r.submit("good", "true")
+	r.submit("good", "true", "meta.eb.after_any=early")
 	r.await("good", protocol.Succeeded)
+	r.submit("stubborn", "exit 1", "meta.eb.retries=33", "meta.eb.retry_on=failed", "meta.eb.backoff=0s")
+	r.await("stubborn", protocol.Failed)
 	r.Restart()
 	r.pause(true)
 	r.submit("verbose", `for i in $(seq 60); do echo "harmless line $i of the compiler's log"; done >&2; echo fatal: no main >&2; exit 1`, "meta.priority=-1")
-	for i := range 19 {
+	for i := range 18 {
 		r.submit(fmt.Sprint("quick-", i), "exit 1")
 	}
 	r.submit("tomorrow", "true", "meta.delay=1d")
@@ -40,6 +42,11 @@ func TestDashboardTellsOfFailures(t *testing.T) {
 		const box = document.querySelector("[aria-label=Message] .scroll"), text = box.firstChild;
 		return text.offsetHeight > box.offsetHeight && Math.abs(text.getBoundingClientRect().bottom - box.getBoundingClientRect().bottom) < 2;
 	}`)
+
+	d.visit("job?id=good")
+	d.see("[aria-label='Comes after']", "early failed")
+	d.visit("job?id=stubborn")
+	d.see("[aria-label=Timeline]", "32 of 34 attempts", "dropped the record of 2 attempts")
 
 	d.visit("overview?period=10m")
 	d.see(".tile", "Succeeded 1 last 10 minutes 4.5% of outcomes")
@@ -79,6 +86,9 @@ func TestDashboardTellsOfWorkers(t *testing.T) {
 	d.see("[aria-label='Why it waits']", "1 × stuck", "None. Each worker that could take it is stuck")
 	d.press("Workers")
 	d.see("tr", "z-last", "stuck", "cannot be interrupted", "endless timed out")
+	if out := r.Run("workers").Stdout; !strings.Contains(out, `It is stuck on the job "endless", which has timed out.`) {
+		t.Errorf("the command's list lacks the whole reason: %s", out)
+	}
 	d.press("Drain twin")
 	d.see("dialog", "2 connected workers have this name")
 	d.confirm("Close")

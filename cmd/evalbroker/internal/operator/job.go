@@ -62,7 +62,11 @@ func jobSheet(o *operator, job api.Job) sheet {
 	s.field("Headers", job.Headers...)
 	s.field("Payload", job.Payload...)
 	s.field("Files", fileLines(job.Files)...)
-	s.field("Waits for", linkLines(job.After)...)
+	if job.State == protocol.Queued {
+		s.field("Waits for", linkLines(job.After)...)
+	} else {
+		s.field("Comes after", linkLines(job.After)...)
+	}
 	s.field("Needed by", linkLines(job.Dependants)...)
 	s.field("Parent", job.Parent)
 	s.field("Nested jobs", linkLines(job.Awaits)...)

@@ -59,11 +59,11 @@ func parseSignal(text string) (int, error) {
 var jobListing = listing[api.Job]{
 	"jobs", []string{"ID", "STATE", "AGE", "PRIORITY", "TENANT", "ATTEMPTS", "WORKER", "NOTE"},
 	func(j api.Job) []any {
-		note := j.Message
+		note := inCell(j.Message)
 		if j.Waiting != nil {
 			note = j.Waiting.Reason
 		}
-		return []any{j.ID, j.State, roughly(time.Since(j.SubmittedAt)), j.Priority, orDash(j.Tenant), attemptCount(j.Attempts), orDash(j.Worker), inCell(note)}
+		return []any{j.ID, j.State, roughly(time.Since(j.SubmittedAt)), j.Priority, orDash(j.Tenant), attemptCount(j.Attempts), orDash(j.Worker), note}
 	},
 }
 

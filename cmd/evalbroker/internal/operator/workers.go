@@ -20,14 +20,14 @@ var workerListing = listing[api.Worker]{
 		if !w.SeenAt.IsZero() {
 			seen = roughly(time.Since(w.SeenAt)) + " ago"
 		}
-		note := w.Reason
+		note := orDash(w.Reason)
 		if q := w.Quarantine; q != nil && !w.Drained {
-			note = fmt.Sprintf("failed %s: %s", counted(q.Failures, "attempt"), q.Error)
+			note = fmt.Sprintf("failed %s: %s", counted(q.Failures, "attempt"), inCell(q.Error))
 		}
 		if w.SoleOutputs > 0 {
 			note = "handing over " + counted(w.SoleOutputs, "output")
 		}
-		return []any{w.Name, w.State, slotUse(w), orDash(w.HWGroup), orDash(strings.Join(resourceUse(w), " ")), seen, orDash(w.Address), inCell(note)}
+		return []any{w.Name, w.State, slotUse(w), orDash(w.HWGroup), orDash(strings.Join(resourceUse(w), " ")), seen, orDash(w.Address), note}
 	},
 }
 

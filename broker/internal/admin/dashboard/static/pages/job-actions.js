@@ -145,7 +145,7 @@ export function cancelAll(filter) {
 export function retryAll(filter) {
   ask({
     title: "Retry all jobs that match?",
-    text: scope(filter, "failed or cancelled"),
+    text: [scope(filter, "failed or cancelled"), h("p", {}, "Each new run replaces the result of the last.")],
     confirm: "Retry the jobs",
     ...counted("retry", ["Retry", "Retried"], filter),
   });

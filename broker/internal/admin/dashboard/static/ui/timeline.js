@@ -1,7 +1,7 @@
 // A job's life as bars on one time scale: its attempts, and the waits before and between them.
 
 import { h } from "../dom.js";
-import { between, bytes, duration, gist, timeOfDay } from "../format.js";
+import { between, bytes, duration, gist, plural, timeOfDay } from "../format.js";
 import { badge, chips, muted, toneOf, workerLink } from "./widgets.js";
 
 /** @import { Attempt, Job } from "../bodies.js" */
@@ -43,7 +43,9 @@ export function timeline(job) {
       attempt && remarks(attempt),
     );
   });
-  return h("ol.timeline", {}, items);
+  const omitted = (job.attempts?.[0]?.number ?? 1) - 1;
+  const hint = `The broker has dropped the record of ${plural(omitted, "attempt")}, whose time shows as time in the queue.`;
+  return [omitted > 0 && h("p.hint", {}, hint), h("ol.timeline", {}, items)];
 }
 
 /** @param {Attempt} attempt */
