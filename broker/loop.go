@@ -12,7 +12,6 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core"
 	"github.com/evalbroker/evalbroker/broker/internal/files"
 	"github.com/evalbroker/evalbroker/broker/internal/files/port"
-	"github.com/evalbroker/evalbroker/broker/internal/report"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 	"github.com/evalbroker/evalbroker/broker/internal/store/postgres"
 	"github.com/evalbroker/evalbroker/broker/internal/transport"
@@ -29,7 +28,7 @@ type loop struct {
 	files    *fileService
 	writer   *writer
 	archiver *archiver
-	reports  *report.Sender // nil with no frontend, and while stopping
+	reports  *senders // nil while stopping
 	inbox    inbox
 	intake   intake
 	links    linkWatch
@@ -92,12 +91,7 @@ func (l *loop) network() core.Network {
 func (l *loop) run(ctx context.Context) error {
 	l.writer = newWriter(l)
 	l.archiver.start()
-	if l.cfg.Notifier.Address != "" {
-		l.reports = report.New(l.cfg.Notifier, l.log, func(r report.Result) {
-			l.inbox.post(func() { l.core.Reported(r.Seq, r.Parked, r.Reason) })
-		})
-		l.reports.OnFailure(func(seq uint64, reason string) { l.inbox.post(func() { l.core.ReportFailed(seq, reason) }) })
-	}
+	l.reports = newSenders(l)
 	var deposed <-chan struct{}
 	if l.term != nil {
 		deposed = l.term.Deposed()
@@ -180,12 +174,7 @@ func (l *loop) send() {
 		l.publish(event)
 	}
 	if l.reports != nil {
-		for _, r := range out.Reports {
-			l.reports.Send(report.Report(r))
-		}
-		if out.Probe {
-			l.reports.Probe(func(up bool) { l.inbox.post(func() { l.core.Probed(up) }) })
-		}
+		l.reports.send(out)
 	}
 	if out.Archive {
 		l.archiver.nudge()
@@ -239,9 +228,7 @@ func (l *loop) closeReports(then func()) {
 	reports := l.reports
 	l.reports = nil
 	go func() {
-		if reports != nil {
-			reports.Close()
-		}
+		reports.close()
 		l.inbox.post(then)
 	}()
 }
@@ -269,7 +256,7 @@ func (l *loop) stop() error {
 		}
 	}
 	if l.reports != nil {
-		l.reports.Close()
+		l.reports.close()
 	}
 	l.writer.close()
 	return errors.Join(err, l.archiver.close(), l.store.Close())

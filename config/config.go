@@ -15,6 +15,7 @@ type Config struct {
 	Events    Listener // where subscribers get events
 	Monitor   Monitor
 	Notifier  Notifier
+	Callbacks []Callback
 	Logger    Logger
 	Store     Store
 	History   History

@@ -44,6 +44,7 @@ func (c *Config) settings() []setting {
 			{"notifier.timeout", duration(&c.Notifier.Timeout, time.Millisecond)},
 			{"notifier.concurrency", number(&c.Notifier.Concurrency, 1, 10_000)},
 			{"notifier.outage_limit", duration(&c.Notifier.OutageLimit, 0)},
+			{"callbacks", entries(&c.Callbacks, (*Callback).settings, checkCallbacks)},
 
 			{"logger.file", path(&c.Logger.File, ".log")},
 			{"logger.level", choice(&c.Logger.Level, levelAliases, levels...)},

@@ -14,6 +14,9 @@ func TestEveryFieldHasItsKey(t *testing.T) {
 	before := strings.Split(cfg.String(), "\n")
 	plain := strings.NewReplacer("_", "", "-", "")
 	for section, fields := range reflect.ValueOf(&cfg).Elem().Fields() {
+		if section.Name == "Callbacks" { // a list, with a test of its own
+			continue
+		}
 		for _, field := range reflect.VisibleFields(section.Type) {
 			if field.Anonymous {
 				continue
@@ -48,7 +51,7 @@ func TestManual(t *testing.T) {
 	t.Setenv("STATE_DIRECTORY", "$STATE_DIRECTORY")
 	manual := read(t, "../docs/configuration.md")
 	documented := map[string]string{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z<>]+\\.[a-z_-]+|queue_manager)` \\| (?:`([^`]+)`)?").FindAllStringSubmatch(manual, -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z<>]+\\.[a-z_-]+|callbacks|queue_manager)` \\| (?:`([^`]+)`)?").FindAllStringSubmatch(manual, -1) {
 		for _, section := range []string{"clients", "workers", "events"} {
 			documented[strings.Replace(row[1], "<listener>", section, 1)] = row[2]
 		}

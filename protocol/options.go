@@ -54,6 +54,8 @@ type Options struct {
 	Once          bool      // if the ID has finished, nothing runs and that outcome stands
 	Rebuild       bool      // it may run again to replace its lost output
 
+	Callback string // the entry of the broker's callbacks to which its outcome is posted
+
 	// Zero names the options, such as "priority" or "timeout", that are sent even when they
 	// are 0. A rule in the broker's config sets only the options that a job leaves out.
 	Zero []string

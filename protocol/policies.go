@@ -60,7 +60,7 @@ func parseTime(text string) (time.Time, error) {
 	return at.UTC(), nil
 }
 
-// The options that put a job in a batch, and those that say when and how often it runs.
+// The options that put a job in a batch, say when and how often it runs, and say who is told.
 var policyOptions = []Option{
 	textOption(Option{Name: "batch", Value: "NAME", Usage: "the batch that the job belongs to"},
 		"a batch's name", func(o *Options) *string { return &o.Batch }),
@@ -113,4 +113,6 @@ var policyOptions = []Option{
 		func(o *Options) *bool { return &o.Once }),
 	switchOption(Option{Name: "rebuild", Usage: "the job may run again to replace its output if that is lost"},
 		func(o *Options) *bool { return &o.Rebuild }),
+	textOption(Option{Name: "callback", Value: "NAME", Usage: "post the job's outcome to this entry of the broker's callbacks"},
+		"a callback's name", func(o *Options) *string { return &o.Callback }),
 }

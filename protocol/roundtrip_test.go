@@ -131,7 +131,7 @@ func TestOptionsSurviveTheWire(t *testing.T) {
 			some(d, d.header), some(d, d.header), d.text(), some(d, d.name), d.upTo(8), d.text(),
 			d.files(), d.sum(), d.limits(), d.duration(), d.yes(),
 			d.text(), d.text(), d.text(), d.upTo(9), d.duration(), []string{RetryOnTimeout, "75"}[:1+d.upTo(1)], some(d, d.name), d.duration(),
-			Concurrency{d.name(), 1 + d.upTo(9)}, time.Unix(int64(d.upTo(1<<32)), 0).UTC(), d.yes(), d.yes(), nil,
+			Concurrency{d.name(), 1 + d.upTo(9)}, time.Unix(int64(d.upTo(1<<32)), 0).UTC(), d.yes(), d.yes(), d.text(), nil,
 		}
 		if got, err := ParseOptions(o.Headers()); err != nil || !reflect.DeepEqual(got, o) {
 			t.Fatalf("%#v came back as %#v, %v", o, got, err)

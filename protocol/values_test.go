@@ -47,12 +47,12 @@ func TestOptions(t *testing.T) {
 		"meta.eb.file=in/a.csv=sha256:SUM|meta.eb.stdin=sha256:SUM|meta.eb.limit.memory=64MiB|meta.eb.limit.cpu=1s|" +
 		"meta.eb.kill_grace=2s|meta.eb.keep_output=true|meta.eb.batch=b|meta.eb.index=7|meta.eb.row={}|meta.eb.retries=2|" +
 		"meta.eb.backoff=3s|meta.eb.retry_on=75|meta.eb.after_any=z|meta.eb.wait_for_worker=4s|meta.eb.concurrency=a=b=2|" +
-		"meta.eb.at=1970-01-01T00:00:09Z|meta.eb.once=true|meta.eb.rebuild=true")
+		"meta.eb.at=1970-01-01T00:00:09Z|meta.eb.once=true|meta.eb.rebuild=true|meta.eb.callback=app")
 	want := Options{
 		-3, "t", 30 * time.Second, time.Minute, map[string]Amount{"cpu": 500},
 		[]string{"a=1", "a=2"}, []string{"b=1"}, "r", []string{"x", "y"}, 2, "p",
 		[]File{{"in/a.csv", sum}}, sum, Limits{Memory: 64 << 20, CPU: time.Second}, 2 * time.Second, true,
-		"b", "7", "{}", 2, 3 * time.Second, []string{"75"}, []string{"z"}, 4 * time.Second, Concurrency{"a=b", 2}, time.Unix(9, 0).UTC(), true, true, nil,
+		"b", "7", "{}", 2, 3 * time.Second, []string{"75"}, []string{"z"}, 4 * time.Second, Concurrency{"a=b", 2}, time.Unix(9, 0).UTC(), true, true, "app", nil,
 	}
 	if got := want.Headers(); !reflect.DeepEqual(got, headers) {
 		t.Errorf("wrote %q", got)

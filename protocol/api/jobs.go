@@ -134,7 +134,7 @@ type Submission struct {
 	Payload []string `json:"payload,omitempty"`
 }
 
-// A Report is a message to the frontend that it has not taken yet.
+// A Report is a message that the frontend or a callback has not taken yet.
 type Report struct {
 	ID        uint64    `json:"id,string"`
 	Job       string    `json:"job,omitempty"`     // empty for an error report
@@ -146,4 +146,6 @@ type Report struct {
 	// Tries counts its failed deliveries since the broker started to lead, and Error says why the last one failed.
 	Tries int    `json:"tries,omitempty"`
 	Error string `json:"error,omitempty"`
+	// Callback is the one that it goes to. It is empty for the frontend.
+	Callback string `json:"callback,omitempty"`
 }

@@ -1124,6 +1124,7 @@ components:
         reason: {type: string, description: 'Why it is parked, or waits to be sent.'}
         tries: {type: integer, description: Its failed deliveries since the broker started to lead.}
         error: {type: string, description: Why the last of those failed.}
+        callback: {type: string, description: The callback that it goes to. Absent if it goes to the frontend.}
     ReservationRequest:
       type: object
       additionalProperties: false

@@ -62,16 +62,16 @@ func (s *Server) prioritizeAll(r *http.Request) (api.Tally, error) {
 
 // replayAll sends every parked report again.
 func (s *Server) replayAll(r *http.Request) (api.Tally, error) {
-	return s.settleAll(r, (*core.Core).Replay, func(*core.Core) bool { return true })
+	return s.settleAll(r, (*core.Core).Replay, true)
 }
 
-// discardAll drops every parked report. With no notifier.address, it also drops those that wait for one.
+// discardAll drops every parked report. It also drops those for a frontend or a callback that the config lacks.
 func (s *Server) discardAll(r *http.Request) (api.Tally, error) {
-	return s.settleAll(r, (*core.Core).Discard, func(c *core.Core) bool { return c.HasFrontend() })
+	return s.settleAll(r, (*core.Core).Discard, false)
 }
 
-// settleAll changes the reports that are not being sent, or only the parked ones among them.
-func (s *Server) settleAll(r *http.Request, settle func(*core.Core, uint64) error, parkedOnly func(*core.Core) bool) (api.Tally, error) {
+// settleAll changes the reports that are parked or have no destination, or only the former.
+func (s *Server) settleAll(r *http.Request, settle func(*core.Core, uint64) error, parkedOnly bool) (api.Tally, error) {
 	var body struct {
 		DryRun bool `json:"dry_run"`
 	}
@@ -84,9 +84,9 @@ func (s *Server) settleAll(r *http.Request, settle func(*core.Core, uint64) erro
 	return s.sweep(r.Context(), func(c *core.Core, cursor uint64, tally *api.Tally) (uint64, error) {
 		before := tally.Count
 		tally.DryRun = body.DryRun
-		reports, next := c.Reports(parkedOnly(c), cursor, chunk)
+		reports, next := c.Reports(parkedOnly, cursor, chunk)
 		for _, report := range reports {
-			if report.Reason == "" {
+			if !report.Parked && c.Reaches(report.Callback) {
 				continue
 			}
 			if err := count(tally, report.ID, settle(c, report.ID)); err != nil && tally.Count == before {

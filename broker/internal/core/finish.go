@@ -13,6 +13,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/history"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
+	"github.com/evalbroker/evalbroker/broker/internal/core/views"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -165,12 +166,15 @@ func (c *Core) cancelChildren(r *jobs.Run) {
 	})
 }
 
-// finish gives a live run its one outcome, and puts that in one commit with its report.
+// finish gives a live run its one outcome, and puts that in one commit with its reports.
 // An attempt that is still current ends as given.
 func (c *Core) finish(r *jobs.Run, outcome records.State, end records.End, message string) {
 	c.vacate(r, outcome, end)
 	c.jobs.Finish(r, outcome, message)
 	c.reports.Outcome(r)
+	if r.Spec().Callback != "" {
+		c.reports.CallBack(r, views.Outcome(r))
+	}
 	c.outcomes.Add(r)
 }
 

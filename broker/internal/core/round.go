@@ -89,7 +89,7 @@ func (c *Core) AfterCommit(answer func(error)) { c.env.Commit.Answer(answer) }
 // RetryNow ends the pause after a failed commit.
 func (c *Core) RetryNow() { c.env.Commit.RetryNow() }
 
-// Reported tells that the frontend has taken a report, or that it is parked, and why.
+// Reported tells that the frontend or a callback has taken a report, or that it is parked, and why.
 func (c *Core) Reported(seq uint64, parked bool, reason string) {
 	if parked {
 		c.reports.Park(seq, reason)

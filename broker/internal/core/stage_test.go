@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/store/memory"
 	"github.com/evalbroker/evalbroker/config"
 	"github.com/evalbroker/evalbroker/protocol"
+	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
 // A stage stands in for all that surrounds the core in a script.
@@ -91,6 +93,8 @@ func (s *stage) receive(party string, frames []string) {
 		s.core.Probed(frames[0] == "up")
 	case party == "frontend":
 		s.core.Reported(s.reports[frames[1]], frames[0] == "parks", "404")
+	case strings.HasPrefix(party, "app"):
+		s.core.Reported(s.reports[party+" "+frames[1]], frames[0] == "parks", "404")
 	case party[0] == 'c':
 		s.core.FromClient(party, frames, "")
 	default:
@@ -130,6 +134,12 @@ func (s *stage) deliver() {
 	}
 	for _, r := range out.Reports {
 		s.postReport(r)
+	}
+	for _, c := range out.Callbacks {
+		var body api.Callback
+		s.check(json.Unmarshal([]byte(c.Message), &body))
+		s.reports[c.Name+" "+c.JobID] = c.Seq
+		s.post(c.Name, body.Data.ID, body.Type)
 	}
 	if out.Probe {
 		s.post("frontend", "probe")

@@ -48,7 +48,7 @@ func newRig(t *testing.T, timeout time.Duration, handle http.HandlerFunc) *rig {
 	r.server.Start()
 	t.Cleanup(r.server.Close)
 	cfg := config.Notifier{Address: r.server.URL + "/api", Username: "broker", Password: password, Timeout: timeout, Concurrency: 4}
-	r.Sender = start(cfg, zerolog.New(zerolog.SyncWriter(&r.log)), func(result Result) { r.results <- result }, quickPolicy)
+	r.Sender = start(cfg, Listener{zerolog.New(zerolog.SyncWriter(&r.log)), func(result Result) { r.results <- result }, func(uint64, string) {}}, quickPolicy)
 	t.Cleanup(r.Close)
 	return r
 }

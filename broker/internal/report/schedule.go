@@ -19,7 +19,7 @@ var standardPolicy = policy{
 
 const (
 	outageAfter = 8 // failures in a row, of any reports
-	parkAfter   = 5 // refusals of one report, each after the frontend took another
+	parkAfter   = 5 // refusals of one report, each after the destination took another
 	// unansweredErrors is how often an error report is sent with no answer before it is
 	// parked. Each try may add a row in ReCodEx, whose mail server may be what hangs.
 	unansweredErrors = 3
@@ -42,7 +42,7 @@ type schedule struct {
 	fresh   []*delivery // never tried, oldest first
 	retries byDue       // failed before
 
-	taken      uint64    // reports that the frontend has taken
+	taken      uint64    // reports that the destination has taken
 	streak     int       // failures since it last took one
 	trials     int       // requests started in this outage
 	nextTrial  time.Time // when the outage allows another

@@ -89,6 +89,11 @@ func (a *Admission) CheckSpec(spec *specs.Spec) error {
 	case spec.Concurrency.Most > 0 && spec.Reservation != "":
 		return refusal.New(refusal.ErrInvalid, "A job in a reservation cannot have a concurrency key. Such jobs run one at a time as it is.")
 	}
+	if spec.Callback != "" {
+		if err := a.reports.CheckCallback(spec.Callback); err != nil {
+			return err
+		}
+	}
 	if spec.Queue() == nil {
 		if err := a.openWithinLimits(spec); err != nil {
 			return err

@@ -16,6 +16,7 @@ type Outbox struct {
 	Progress  [][]string // for the ReCodEx monitor: a job ID, and then a step
 	Events    []protocol.Event
 	Reports   []Report
+	Callbacks []Callback
 	Probe     bool     // the frontend is to be checked
 	Lookup    []string // job IDs to look for in the archive
 	Whole     []string // those of Lookup that are needed with their payloads and results
@@ -43,6 +44,12 @@ type Report struct {
 	JobID   string
 	OK      bool
 	Message string
+}
+
+// A Callback is a report for one of the config's callbacks. Its message is the JSON to post.
+type Callback struct {
+	Name string
+	Report
 }
 
 // New returns an empty outbox, which dates its events by the clock.
@@ -77,7 +84,7 @@ func (o *Outbox) Emit(e protocol.Event) {
 func (o *Outbox) Reset() {
 	o.ToClients, o.ToWorkers, o.Progress = Emptied(o.ToClients), Emptied(o.ToWorkers), Emptied(o.Progress)
 	o.Events, o.Reports, o.frames, o.Probe = Emptied(o.Events), Emptied(o.Reports), Emptied(o.frames), false
-	o.Lookup, o.Whole, o.Archive = nil, nil, false
+	o.Callbacks, o.Lookup, o.Whole, o.Archive = nil, nil, nil, false
 }
 
 // Emptied keeps a slice's room for reuse, unless a burst has made that large.

@@ -50,15 +50,19 @@ func DecodeControl(value string) (Control, error) {
 	return c, r.Err()
 }
 
-// A Report is what the frontend has not taken yet. With no JobID, it is an error report.
+// A Report is what the frontend or a callback has not taken yet. With no JobID, it is an error report.
 type Report struct {
-	JobID   string
-	OK      bool
-	Message string
-	Created time.Time
-	Parked  bool
-	Reason  string // why it is parked
+	JobID    string
+	Message  string
+	Created  time.Time
+	Reason   string    // why it is parked
+	Callback *Callback // nil for the frontend
+	OK       bool
+	Parked   bool
 }
+
+// A Callback is where a report goes in place of the frontend, and what is posted there.
+type Callback struct{ Name, Body string }
 
 func (*Report) kind() store.Kind { return store.Report }
 
@@ -69,11 +73,18 @@ func (p *Report) encode(w *codec.Writer) {
 	w.Time(p.Created)
 	w.Bool(p.Parked)
 	w.Text(p.Reason)
+	if p.Callback != nil {
+		w.Text(p.Callback.Name)
+		w.Text(p.Callback.Body)
+	}
 }
 
 // DecodeReport reads a stored [Report].
 func DecodeReport(value string) (Report, error) {
 	r := codec.Read(value)
 	p := Report{JobID: r.Text(), OK: r.Bool(), Message: r.Text(), Created: r.Time(), Parked: r.Bool(), Reason: r.Text()}
+	if r.Rest() != "" {
+		p.Callback = &Callback{Name: r.Text(), Body: r.Text()}
+	}
 	return p, r.Err()
 }

@@ -10,7 +10,13 @@ type reportList struct {
 	bytes int64
 }
 
-func (r *report) size() int64 { return int64(len(r.JobID) + len(r.Message)) }
+func (r *report) size() int64 {
+	size := len(r.JobID) + len(r.Message)
+	if r.Callback != nil {
+		size += len(r.Callback.Body)
+	}
+	return int64(size)
+}
 
 func (l *reportList) add(r *report) {
 	l.Set(r.key, r)
@@ -18,10 +24,8 @@ func (l *reportList) add(r *report) {
 }
 
 func (l *reportList) remove(r *report) {
-	_, listed := l.Delete(r.key)
-	if listed {
-		l.bytes -= r.size()
-	}
+	l.Delete(r.key)
+	l.bytes -= r.size()
 }
 
 // lines has the newest report about each job ID. The others are linked from that one.

@@ -6,37 +6,36 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 )
 
-// Park sets aside a report that the frontend keeps refusing, until an operator replays or discards it.
+// Park sets aside a report that its destination keeps refusing, until an operator replays or discards it.
 func (rs *Reports) Park(key uint64, reason string) {
 	r, known := rs.pending.Get(key)
 	if !known {
 		return
 	}
+	rs.unlist(r)
 	r.stage, r.Parked, r.Reason = parked, true, reason
-	rs.pending.remove(r)
-	rs.failing.forget(r)
-	rs.parked.add(r)
+	rs.list(r)
 	rs.Commit.Save(r.key, &r.Report)
 	rs.sendInTurn(r.newer)
-	rs.trimParked()
+	rs.trimParked(&rs.to(r).parked)
 }
 
-func (rs *Reports) trimParked() {
-	for rs.parked.Len() > 0 {
+func (rs *Reports) trimParked(list *reportList) {
+	for list.Len() > 0 {
 		setting := "limits.parked"
-		if rs.tooLarge(&rs.parked) {
+		if rs.tooLarge(list.bytes) {
 			setting = "limits.report_bytes"
-		} else if rs.parked.Len() <= rs.Config.Limits.Parked {
+		} else if list.Len() <= rs.Config.Limits.Parked {
 			return
 		}
-		_, oldest, _ := rs.parked.Min()
+		_, oldest, _ := list.Min()
 		rs.delete(oldest)
 		rs.Log.Error().Str("job", oldest.JobID).Msgf("the oldest parked report is dropped (%s)", setting)
 	}
 }
 
 // dropIfParked takes a report, or nil, whose job has a newer report in the store. If it
-// stayed parked, a replay would make the outdated outcome the frontend's last word.
+// stayed parked, a replay would make the outdated outcome its destination's last word.
 func (rs *Reports) dropIfParked(older *report) {
 	if older == nil || older.stage != parked {
 		return
@@ -48,7 +47,11 @@ func (rs *Reports) dropIfParked(older *report) {
 
 // outdated says whether a newer run of the report's job has ended. Such a report is
 // still parked if the newer run made no report, or if an earlier version wrote the store.
+// A callback hears only of the runs that name it, so a run that did not outdates nothing there.
 func (rs *Reports) outdated(r *report) bool {
+	if r.Callback != nil {
+		return false
+	}
 	latest := rs.history.Find(r.JobID)
 	return latest != nil && latest.Seq() > r.key && latest.Phase() == jobs.Finished
 }
@@ -66,7 +69,7 @@ func (rs *Reports) Replay(id uint64) error {
 	if rs.outdated(r) {
 		return refusal.New(refusal.ErrConflict, "A newer run of the job %s has ended, so this report can only be discarded.", clip.Quote(r.JobID))
 	}
-	rs.parked.remove(r)
+	rs.unlist(r)
 	rs.queue(r)
 	return nil
 }

@@ -1,9 +1,11 @@
-// Package reports owns what the frontend has not taken yet: the report of each outcome, and
-// reports of faults in the fleet. It says what to send and when. Package report does the sending.
+// Package reports owns what the frontend and the callbacks have not taken yet: the report of each outcome,
+// and reports of faults in the fleet. It says what to send and when. Package report does the sending.
 package reports
 
 import (
 	"time"
+
+	"github.com/tidwall/btree"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/clock"
@@ -13,7 +15,6 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/outbox"
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
-	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
 	"github.com/evalbroker/evalbroker/broker/internal/store"
 )
 
@@ -23,21 +24,22 @@ const shortMessage = 4 << 10
 
 // Reports is the pending and the parked reports.
 //
-// The reports about one job ID form a line, and only the oldest is sent. The next goes
+// A destination's reports about one job ID form a line, and only the oldest is sent. The next goes
 // once the deletion of that one is committed. Any sooner, and a crash could bring the
-// older report back after the frontend has had the newer one.
+// older report back after the destination has had the newer one.
 type Reports struct {
 	*env.Env
 	history *history.History
 
-	pending, parked reportList
-	lines           lines
+	pending, parked btree.Map[uint64, *report] // of all destinations
+	frontend        destination
+	callbacks       map[string]*destination
 	failing         failing
 	unstored        *commit.Queue[*report]
 	errors          clock.Allowance
 }
 
-// A report is kept in the store until the frontend has taken it.
+// A report is kept in the store until its destination has taken it.
 type report struct {
 	records.Report
 	key   uint64
@@ -51,7 +53,7 @@ type stage uint8
 
 const (
 	unstored stage = iota // new or replayed, and not committed yet
-	waiting               // for an older report, or for notifier.address to be set
+	waiting               // for an older report, or for its destination to be configured
 	sent                  // the sender tries it until it is taken or parked
 	parked
 	deleted
@@ -59,7 +61,9 @@ const (
 
 // New returns Reports with none to deliver.
 func New(e *env.Env, h *history.History) *Reports {
-	rs := &Reports{Env: e, history: h, lines: lines{}}
+	rs := &Reports{Env: e, history: h, callbacks: map[string]*destination{}}
+	rs.frontend = destination{configured: e.Config.Notifier.Address != "", lines: lines{}}
+	rs.SetCallbacks(e.Config.Callbacks)
 	rs.unstored = commit.NewQueue(e.Commit, commit.Reports, rs.stored)
 	return rs
 }
@@ -68,13 +72,12 @@ func New(e *env.Env, h *history.History) *Reports {
 func (rs *Reports) Restore(key uint64, value string) error {
 	stored, err := records.DecodeReport(value)
 	r := &report{Report: stored, key: key}
-	rs.lines.join(r)
+	rs.to(r).lines.join(r)
+	rs.list(r)
 	if r.Parked {
 		r.stage = parked
-		rs.parked.add(r)
 		rs.dropIfParked(r.older)
 	} else {
-		rs.pending.add(r)
 		rs.stored(r)
 	}
 	return err
@@ -83,35 +86,16 @@ func (rs *Reports) Restore(key uint64, value string) error {
 // Counts returns how many reports are pending, and how many are parked.
 func (rs *Reports) Counts() (pending, parked int) { return rs.pending.Len(), rs.parked.Len() }
 
-func (rs *Reports) haveFrontend() bool { return rs.Config.Notifier.Address != "" }
-
-// CheckRoom says why the broker takes on no work that would add a report.
-func (rs *Reports) CheckRoom() error {
-	switch limits := &rs.Config.Limits; {
-	case !rs.haveFrontend(): // no report is made
-		return nil
-	case rs.pending.Len() >= limits.Reports:
-		return refusal.New(refusal.ErrLimit, "The frontend has not taken the last %d reports (limits.reports).", limits.Reports)
-	case rs.tooLarge(&rs.pending):
-		return refusal.New(refusal.ErrLimit, "The reports that the frontend has not taken hold over %d bytes (limits.report_bytes).", limits.ReportBytes)
-	}
-	return nil
-}
-
-func (rs *Reports) tooLarge(l *reportList) bool {
-	return rs.Config.Limits.ReportBytes > 0 && l.bytes > rs.Config.Limits.ReportBytes
-}
-
-// Outcome puts the report of a run's outcome in the open batch.
+// Outcome puts the frontend's report of a run's outcome in the open batch.
 func (rs *Reports) Outcome(run *jobs.Run) {
-	if !rs.haveFrontend() || run.Request().Origin() == records.Rebuild {
+	if !rs.frontend.configured || run.Request().Origin() == records.Rebuild {
 		return
 	}
 	r := &report{Report: records.Report{JobID: run.ID(), OK: run.State() == records.Succeeded}, about: run}
 	if !r.OK {
 		r.Message = run.Status().Message
 	}
-	if rs.tooLarge(&rs.pending) { // jobs that were accepted earlier still end
+	if rs.tooLarge(rs.frontend.pendingBytes) { // jobs that were accepted earlier still end
 		r.Message = clip.Noted(r.Message, shortMessage, "by limits.report_bytes")
 	}
 	rs.add(r)
@@ -119,7 +103,7 @@ func (rs *Reports) Outcome(run *jobs.Run) {
 
 // Fault tells the frontend of a fault in the fleet. ReCodEx e-mails its administrator.
 func (rs *Reports) Fault(message string) {
-	if !rs.haveFrontend() || rs.CheckRoom() != nil {
+	if !rs.frontend.configured || rs.CheckRoom() != nil {
 		return
 	}
 	allowed := rs.errors.Take(rs.Clock.Now(), time.Minute, rs.Config.Limits.ErrorReports)
@@ -128,9 +112,16 @@ func (rs *Reports) Fault(message string) {
 	}
 }
 
-// Withdraw deletes the report of a run that was rejected after all, if it has one.
+// Withdraw deletes the reports of a run that was rejected after all, if it has any.
 func (rs *Reports) Withdraw(run *jobs.Run) {
-	for r := rs.lines[run.ID()]; r != nil; r = r.older {
+	rs.withdrawFrom(&rs.frontend, run)
+	if d := rs.callbacks[run.Spec().Callback]; d != nil {
+		rs.withdrawFrom(d, run)
+	}
+}
+
+func (rs *Reports) withdrawFrom(d *destination, run *jobs.Run) {
+	for r := d.lines[run.ID()]; r != nil; r = r.older {
 		if r.about == run && r.stage != deleted {
 			rs.delete(r)
 			return
@@ -140,13 +131,13 @@ func (rs *Reports) Withdraw(run *jobs.Run) {
 
 func (rs *Reports) add(r *report) {
 	r.key, r.Created = rs.Commit.NewKey(), rs.Clock.Wall()
-	rs.lines.join(r)
+	rs.to(r).lines.join(r)
 	rs.queue(r)
 }
 
 func (rs *Reports) queue(r *report) {
 	r.stage, r.Parked, r.Reason = unstored, false, ""
-	rs.pending.add(r)
+	rs.list(r)
 	rs.Commit.Save(r.key, &r.Report)
 	rs.unstored.Add(r)
 }
@@ -165,13 +156,20 @@ func (rs *Reports) sendInTurn(r *report) {
 		return
 	}
 	rs.dropIfParked(r.older)
-	if r.older == nil && rs.haveFrontend() {
-		r.stage = sent
-		rs.Out.Reports = append(rs.Out.Reports, outbox.Report{Seq: r.key, JobID: r.JobID, OK: r.OK, Message: r.Message})
+	if r.older != nil || !rs.to(r).configured {
+		return
 	}
+	r.stage = sent
+	out := outbox.Report{Seq: r.key, JobID: r.JobID, OK: r.OK, Message: r.Message}
+	if r.Callback == nil {
+		rs.Out.Reports = append(rs.Out.Reports, out)
+		return
+	}
+	out.Message = r.Callback.Body
+	rs.Out.Callbacks = append(rs.Out.Callbacks, outbox.Callback{Name: r.Callback.Name, Report: out})
 }
 
-// Taken deletes a report that the frontend has taken.
+// Taken deletes a report that its destination has taken.
 func (rs *Reports) Taken(key uint64) {
 	if r, known := rs.pending.Get(key); known {
 		rs.delete(r)
@@ -179,18 +177,16 @@ func (rs *Reports) Taken(key uint64) {
 }
 
 func (rs *Reports) delete(r *report) {
-	rs.pending.remove(r)
-	rs.parked.remove(r)
-	rs.failing.forget(r)
+	rs.unlist(r)
 	r.stage = deleted
 	rs.Commit.Delete(store.Report, r.key)
 	if r.newer == nil {
-		rs.lines.leave(r)
+		rs.to(r).lines.leave(r)
 		return
 	}
 	rs.Commit.OnceStored(func() {
 		next := r.newer
-		rs.lines.leave(r)
+		rs.to(r).lines.leave(r)
 		rs.sendInTurn(next)
 	})
 }

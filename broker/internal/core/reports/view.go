@@ -12,7 +12,7 @@ import (
 
 // List returns a page of the reports, oldest first. Next is the cursor of the page that follows, or 0.
 func (rs *Reports) List(parkedOnly bool, cursor uint64, limit int) (page []api.Report, next uint64) {
-	lists := []*btree.Map[uint64, *report]{&rs.parked.Map, &rs.pending.Map}
+	lists := []*btree.Map[uint64, *report]{&rs.parked, &rs.pending}
 	if parkedOnly {
 		lists = lists[:1]
 	}
@@ -24,7 +24,7 @@ func (rs *Reports) List(parkedOnly bool, cursor uint64, limit int) (page []api.R
 		page = append(page, api.Report{
 			ID: key, Job: r.JobID, Status: r.status(), Message: clip.Noted(r.Message, shortMessage, "in this list"),
 			CreatedAt: r.Created.UTC(), Parked: r.stage == parked, Reason: rs.whyNotSent(r),
-			Tries: rs.failing.of(r).tries, Error: rs.failing.of(r).reason,
+			Tries: rs.failing.of(r).tries, Error: rs.failing.of(r).reason, Callback: rs.to(r).callback,
 		})
 	}
 	return page, 0
@@ -47,8 +47,10 @@ func (rs *Reports) whyNotSent(r *report) string {
 		return "a newer run of the job has ended, so this report can only be discarded"
 	case r.stage == parked:
 		return cmp.Or(r.Reason, "it is parked")
-	case !rs.haveFrontend():
+	case r.Callback == nil && !rs.frontend.configured:
 		return "notifier.address is not set"
+	case !rs.to(r).configured:
+		return "the config has no " + rs.to(r).String()
 	case r.stage == waiting:
 		return "it waits for the report of an earlier run of the job"
 	}

@@ -40,5 +40,5 @@ func (v *Views) liveRun(seq uint64) *jobs.Run {
 	return r
 }
 
-// HasFrontend says whether reports have an address to be sent to.
-func (v *Views) HasFrontend() bool { return v.env.Config.Notifier.Address != "" }
+// Reaches says whether reports for a callback, or with "" for the frontend, have an address to be sent to.
+func (v *Views) Reaches(callback string) bool { return v.of.Reports.Reaches(callback) }

@@ -14,7 +14,7 @@ import (
 )
 
 func reportsCommand() *cobra.Command {
-	reports := listing[api.Report]{"reports", []string{"REPORT", "JOB", "STATUS", "AGE", "STATE", "NOTE"}, func(r api.Report) []any {
+	reports := listing[api.Report]{"reports", []string{"REPORT", "JOB", "STATUS", "AGE", "STATE", "TO", "NOTE"}, func(r api.Report) []any {
 		state := "undelivered"
 		if r.Parked {
 			state = "parked"
@@ -23,9 +23,9 @@ func reportsCommand() *cobra.Command {
 		} else if r.Error != "" {
 			state = "failing"
 		}
-		return []any{r.ID, orDash(r.Job), r.Status, roughly(time.Since(r.CreatedAt)), state, cmp.Or(r.Reason, r.Error, inCell(r.Message))}
+		return []any{r.ID, orDash(r.Job), r.Status, roughly(time.Since(r.CreatedAt)), state, cmp.Or(r.Callback, "frontend"), cmp.Or(r.Reason, r.Error, inCell(r.Message))}
 	}}
-	cmd := &cobra.Command{Use: "reports", Short: "List the reports that the frontend has not taken"}
+	cmd := &cobra.Command{Use: "reports", Short: "List the reports that the frontend or a callback has not taken"}
 	parked := cmd.Flags().Bool("parked", false, "only those that wait for replay or discard")
 	limit := cmd.Flags().Uint("limit", 100, "show at most this many; 0 shows all")
 	return operate(cmd, nil, func(ctx context.Context, o *operator, _ []string) error {
@@ -44,7 +44,7 @@ func replayCommand() *cobra.Command {
 
 func discardCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "discard [REPORT...]", Short: "Drop parked or waiting reports for good"}
-	const all = "every parked report, and with no notifier.address those that wait for one"
+	const all = "every parked report, and those for a frontend or a callback that the config lacks"
 	return settleCommand(cmd, verb{"discard", "discarded"}, all, (*api.Client).Discard, (*api.Client).DiscardReports)
 }
 

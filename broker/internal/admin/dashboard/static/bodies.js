@@ -169,6 +169,7 @@
  * @property {string} [message]
  * @property {string} created_at
  * @property {boolean} parked
+ * @property {string} [callback]
  * @property {number} [tries]
  * @property {string} [error]
  * @property {string} [reason]

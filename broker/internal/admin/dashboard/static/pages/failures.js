@@ -1,4 +1,4 @@
-// What needs an operator: reports that the frontend has not taken, and failed jobs.
+// What needs an operator: reports that the frontend or a callback has not taken, and failed jobs.
 
 import { get, post } from "../api.js";
 import { h } from "../dom.js";
@@ -35,6 +35,7 @@ const reportColumns = [
     cell: (report) => [report.job ? jobLink(report.job) : muted("an error report"), messageNote(report.message)],
   },
   { label: "It says", kind: "xs", cell: (report) => h("span.mono", {}, report.status) },
+  { label: "To", kind: "s", cell: (report) => report.callback ?? muted("frontend") },
   { label: "Delivery", cell: delivery },
   { label: "Created", kind: "number s", cell: (report) => when(report.created_at) },
   { label: "Actions", kind: "action two", cell: (report) => isHeld(report) && reportActions(report) },
@@ -105,13 +106,13 @@ function delivery({ parked, reason, error, tries = 0 }) {
 }
 
 /** @param {Report} report */
-function reportActions({ id, job, parked }) {
+function reportActions({ id, job, parked, callback }) {
   const path = `reports/${encodeURIComponent(id)}`;
   const of = job ?? "the error report";
   const discard = () =>
     ask({
       title: "Discard this report?",
-      text: [job && chips([job]), "The frontend will never get it."],
+      text: [job && chips([job]), `The ${callback ? `callback ${callback}` : "frontend"} will never get it.`],
       confirm: "Discard",
       danger: true,
       run: () => post(`${path}/discard`).then(() => "The report was discarded."),
@@ -126,7 +127,7 @@ function reportActions({ id, job, parked }) {
 function replayAll() {
   ask({
     title: "Replay all parked reports?",
-    text: "Each is sent to the frontend again. Those that it still refuses are parked again.",
+    text: "Each is sent again. Those that are still refused are parked again.",
     confirm: "Replay",
     async preview() {
       const { count } = await post("reports/replay", { dry_run: true });
