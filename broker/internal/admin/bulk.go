@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core"
@@ -85,14 +87,14 @@ func readSubmissions(r *http.Request) (jobs []protocol.Eval, err error) {
 	if err != nil {
 		return nil, err
 	}
-	number := 0
+	number, order := 0, lineOrder{map[string]bool{}, map[string]int{}}
 	for line := range bytes.Lines(data) {
 		if number++; len(trimJSON(line)) == 0 {
 			continue
 		}
 		job, err := parseSubmission(line)
 		if err == nil {
-			_, err = protocol.ParseOptions(job.Headers)
+			err = order.add(number, job)
 		}
 		if err != nil {
 			return nil, invalid("line %d: %v; no job was submitted", number, err)
@@ -105,4 +107,28 @@ func readSubmissions(r *http.Request) (jobs []protocol.Eval, err error) {
 		return nil, invalid("the body has no jobs; want a JSON object on each line")
 	}
 	return jobs, nil
+}
+
+// A lineOrder checks that no job stands below one that comes after it. That one would be
+// rejected or, worse, take the outcome of an earlier run for the one that it waits for.
+type lineOrder struct {
+	seen    map[string]bool
+	awaited map[string]int // IDs not seen yet, each with a line that comes after it
+}
+
+func (o lineOrder) add(line int, job protocol.Eval) error {
+	options, err := protocol.ParseOptions(job.Headers)
+	if err != nil {
+		return err
+	}
+	if above, ok := o.awaited[job.ID]; ok {
+		return fmt.Errorf("line %d comes after %.200q, so move this line above it", above, job.ID)
+	}
+	o.seen[job.ID] = true
+	for _, id := range slices.Concat(options.After, options.AfterAny) {
+		if !o.seen[id] {
+			o.awaited[id] = line
+		}
+	}
+	return nil
 }

@@ -48,6 +48,7 @@ func TestHTTPSubmitsInBulk(t *testing.T) {
 	} {
 		h.do("POST jobs/bulk", body, 400, cause)
 	}
+	h.do("POST jobs/bulk", `{"after_any": ["a"]}`+"\n"+`{"id": "a"}`, 400, "line 2: line 1 comes after", "move this line above it")
 	h.do("GET job-count", "", 200, `{"count":0}`)
 
 	lines := "\ufeff" + `{"payload": ["echo $((6 * 7))"], "timeout": "1m", "retries": 1}` + "\r\n\r\n" +
