@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/archive"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
@@ -76,12 +75,17 @@ func (s *Server) showPlan(r *http.Request) (none api.Plan, err error) {
 
 // addFleet tells a plan what the archive does not know.
 func (s *Server) addFleet(ctx context.Context, q *plan.Question) error {
-	overview, err := view(ctx, s, func(c *core.Core) (api.Overview, error) { return c.Overview(), nil })
+	jobs, err := s.catalog(ctx)
 	if err != nil {
 		return err
 	}
-	oldest := overview.Time.Add(-time.Duration(overview.OldestSeconds * float64(time.Second)))
-	q.Unfinished = overview.Queued > 0 && (q.Until.IsZero() || oldest.Before(q.Until))
+	for _, state := range []protocol.State{protocol.Queued, protocol.Running} {
+		n, err := jobs.Count(ctx, api.Filter{State: state, Since: q.Since, Until: q.Until, Tenant: q.Tenant, Batch: q.Batch, Class: q.Class})
+		if err != nil {
+			return err
+		}
+		q.Unfinished += n
+	}
 	q.Known, _, err = scan(ctx, s, "", math.MaxInt, func(c *core.Core, from string, limit int) ([]api.Worker, string) {
 		return c.Workers("", from, limit)
 	})

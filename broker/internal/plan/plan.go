@@ -24,7 +24,7 @@ import (
 type Question struct {
 	api.PlanRequest
 	Known      []api.Worker // the workers that are connected or have departed lately
-	Unfinished bool         // jobs that may be of the period are still queued
+	Unfinished int          // how many of the period's jobs are queued or running
 
 	Scheduling  config.Scheduling
 	MostWorkers int
@@ -185,9 +185,7 @@ func (p *planner) notes() []string {
 	note(never, "job", "The replay leaves out %s that never started, such as cancelled ones.")
 	note(reserved, "job", "The replay runs %s of reservations one at a time, but sets no worker aside for them.")
 	note(inferred, "worker", "The profile of %s is inferred from the jobs that ran there, and may lack slots, headers or resources that those did not use.")
-	if p.Unfinished {
-		notes = append(notes, "Some jobs are still queued, and the replay has only finished ones. Plan again once they are done.")
-	}
+	note(p.Unfinished, "job", "The replay leaves out %s still queued or running. Plan again once they are done.")
 	if p.Tenant+p.Batch+p.Class != "" {
 		notes = append(notes, "In the replay, these jobs have the fleet to themselves. The recorded waits include those behind other jobs.")
 	}

@@ -179,3 +179,18 @@ func TestDashboardPlans(t *testing.T) {
 	d.visit("planning?until=2020-01-01T00:00:00Z")
 	d.see("main", "no job that finished")
 }
+
+func TestPlanCountsOnlyItsOwnUnfinishedJobs(t *testing.T) {
+	t.Parallel()
+	s := operatorShell{StartBroker(t, ""), t}
+	s.StartWorker("w")
+	submitInBulk(t, s.Broker, inBatch("done", 0, "true"), inBatch("open", 0, "true"), inBatch("open", 1, "true", "meta.delay=1h"))
+	awaitJobState(t, s.Broker, "done/0", protocol.Succeeded)
+	awaitJobState(t, s.Broker, "open/0", protocol.Succeeded)
+	const note = "leaves out 1 job still queued or running"
+	s.run("plan", 0, note)
+	s.run("plan --batch open --since 1h", 0, note)
+	if got := s.Run("plan", "--batch", "done"); got.Code != 0 || strings.Contains(got.Stderr, "still queued") {
+		t.Errorf("the plan of a finished batch gave %+v", got)
+	}
+}
