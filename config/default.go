@@ -33,7 +33,7 @@ func Default() Config {
 			QuarantineFor:   time.Minute,
 		},
 		Outputs: Outputs{MaxBytes: 4 << 30, Retention: 24 * time.Hour},
-		Files:   Files{MaxBytes: 4 << 30, MaxTotal: 20 << 30, Retention: 24 * time.Hour},
+		Files:   Files{MaxBytes: 4 << 30, MaxTotal: 20 << 30, Retention: 7 * 24 * time.Hour},
 		Logs:    Logs{MaxBytes: 4 << 20, MaxTotal: 2 << 30, MaxAge: 7 * 24 * time.Hour},
 		Limits: Limits{
 			FrameBytes:   1 << 20,

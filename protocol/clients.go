@@ -101,7 +101,8 @@ type Outcome struct {
 	State   State
 	Message string
 	Result  string
-	Cut     bool // the result was longer than limits.result_bytes, and this is its start
+	Cut     bool       // the result was longer than limits.result_bytes, and this is its start
+	Code    RejectCode // [RejectLimit] if the broker has too many waiters, so that a later wait may succeed
 }
 
 // Frames implements [Message].
@@ -158,7 +159,8 @@ func (m JobState) Frames() []string { return []string{"state", m.ID, string(m.St
 
 // Frames implements [Message].
 func (m Outcome) Frames() []string {
-	return appendField([]string{"outcome", m.ID, string(m.State), m.Message, m.Result}, "cut", m.Cut)
+	frames := appendField([]string{"outcome", m.ID, string(m.State), m.Message, m.Result}, "cut", m.Cut)
+	return appendField(frames, "code", m.Code)
 }
 
 // ParseFromClient reads an [Eval], [Freeze], [Unfreeze], [GetStats], [Hello], [GetState],
@@ -208,7 +210,7 @@ func ParseToClient(frames []string) (Message, error) {
 	case "state":
 		return JobState{frame(frames, 1), State(frame(frames, 2))}, nil
 	case "outcome":
-		return Outcome{frame(frames, 1), State(frame(frames, 2)), frame(frames, 3), frame(frames, 4), frame(frames, 5) == "cut=true"}, nil
+		return parseOutcome(frames), nil
 	case "ended":
 		renewal, err := strconv.Atoi(frame(frames, 2))
 		if err != nil {
@@ -223,6 +225,20 @@ func ParseToClient(frames []string) (Message, error) {
 		return parseStats(frames)
 	}
 	return nil, unknown(frames[0])
+}
+
+func parseOutcome(frames []string) Outcome {
+	m := Outcome{ID: frame(frames, 1), State: State(frame(frames, 2)), Message: frame(frames, 3), Result: frame(frames, 4)}
+	for _, field := range frames[min(5, len(frames)):] {
+		if code, ok := strings.CutPrefix(field, "code="); ok {
+			m.Code = RejectCode(code)
+		}
+		m.Cut = m.Cut || field == "cut=true"
+	}
+	if m.State == Unknown && m.Code == "" && strings.HasSuffix(m.Message, " clients wait for outcomes already (limits.waiters)") {
+		m.Code = RejectLimit // An older broker sends these words, and no code.
+	}
+	return m
 }
 
 func parseEval(frames []string) (Message, error) {

@@ -65,6 +65,7 @@ type Located struct {
 	Output  Output
 	Reason  string
 	Holders []Grant
+	Later   bool // the job is still being stopped and may leave an output, so ask again
 }
 
 // Replicate asks for other workers that would take a copy. The answer is [Targets].
@@ -94,7 +95,7 @@ func (m Located) Frames() []string {
 	if m.Output != (Output{}) {
 		output = m.Output.String()
 	}
-	return appendGrants([]string{"located", m.ID, m.Sum, output, m.Reason}, m.Holders)
+	return appendField(appendGrants([]string{"located", m.ID, m.Sum, output, m.Reason}, m.Holders), "later", m.Later)
 }
 
 // Frames implements [Message].
@@ -162,6 +163,7 @@ func parseLocate(frames []string) (Message, error) {
 
 func parseLocated(frames []string) (Message, error) {
 	m := Located{Locate: Locate{frame(frames, 1), frame(frames, 2)}, Reason: frame(frames, 4), Holders: parseGrants(from(frames, 5))}
+	m.Later = frame(frames, 5+3*len(m.Holders)) == "later=true"
 	if text := frame(frames, 3); text != "" {
 		var err error
 		if m.Output, err = parseOutput(text); err != nil {

@@ -76,7 +76,7 @@ func named[T any](d draw, prefix string, one func() T) map[string]T {
 }
 
 func (d draw) messages() map[string][]Message {
-	located := Located{Locate{d.text(), d.text()}, d.output(), d.text(), some(d, d.grant)}
+	located := Located{Locate{d.text(), d.text()}, d.output(), d.text(), some(d, d.grant), d.yes()}
 	input := func() Input { return Input{d.name(), d.output()} }
 	ending := func() Ending { return Ending{d.name(), Failed} }
 	usage := Usage{true, d.upTo(255), d.upTo(64), d.duration(), int64(d.upTo(1 << 40)), d.text()}
@@ -85,7 +85,7 @@ func (d draw) messages() map[string][]Message {
 	return map[string][]Message{
 		"from client": {Eval{d.name(), some(d, d.header), some(d, d.text)}, GetState{d.name()}, Wait{d.name(), d.text()}, Locate{ID: d.name()}},
 		"to client": {
-			Reject{d.text(), RejectCode(d.text())}, JobState{d.name(), Queued}, Outcome{d.name(), Failed, d.text(), d.text(), d.yes()}, located,
+			Reject{d.text(), RejectCode(d.text())}, JobState{d.name(), Queued}, Outcome{d.name(), Failed, d.text(), d.text(), d.yes(), RejectCode(d.text())}, located,
 			Stats{{"evaluated-jobs", d.text()}, {d.text(), d.text()}},
 		},
 		"from worker": {

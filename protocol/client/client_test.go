@@ -272,6 +272,7 @@ func TestFetchSaysWhyThereIsNoOutput(t *testing.T) {
 	c, broker := setUp(t)
 	result := begin(func() (any, error) { return nil, c.Fetch(t.Context(), "j", t.TempDir(), nil) })
 	locate := protocol.Locate{ID: "j"}
+	broker.Reply(broker.Expect(locate), protocol.Located{Locate: locate, Reason: "it is being stopped", Later: true})
 	broker.Reply(broker.Expect(locate), protocol.Located{Locate: locate, Reason: "it left no files"})
 	if _, err := result(); !errors.Is(err, ErrNoOutput) || !strings.Contains(err.Error(), "it left no files") {
 		t.Errorf("got %v", err)

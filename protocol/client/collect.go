@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"time"
 
@@ -72,7 +71,7 @@ func (c *Client) SubmitAndWait(
 func (c *Client) waitForRoom(ctx context.Context, id string, sent sentWait) (protocol.Outcome, error) {
 	for {
 		o, err := c.wait(ctx, id, sent)
-		if err != nil || o.State != protocol.Unknown || !strings.Contains(o.Message, "(limits.waiters)") {
+		if err != nil || o.Code != protocol.RejectLimit {
 			return o, err
 		}
 		sent = sentWait{}

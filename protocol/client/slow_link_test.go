@@ -123,7 +123,10 @@ func TestSubmitAndWaitKeepsToTheBrokersLimits(t *testing.T) {
 	broker.Reply(peer, accept, accept)
 	nothingElse(t, c, broker)
 
-	broker.Reply(peer, protocol.Outcome{ID: "a", State: protocol.Unknown, Message: "2 clients wait already (limits.waiters)"})
+	broker.Reply(peer, protocol.Outcome{ID: "a", State: protocol.Unknown, Message: "Too many wait.", Code: protocol.RejectLimit})
+	broker.Expect(protocol.Wait{ID: "a"})
+	const older = "2 clients wait for outcomes already (limits.waiters)" // with no code
+	broker.Reply(peer, protocol.Outcome{ID: "a", State: protocol.Unknown, Message: older})
 	broker.Expect(protocol.Wait{ID: "a"})
 	broker.Reply(peer, protocol.Outcome{ID: "a", State: protocol.Failed})
 	for waited := 0; waited < 2; { // The order of these is open.

@@ -121,7 +121,7 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 	c.owners, c.signOuts = access.NewOwners(e), access.NewSignOuts(e)
 
 	c.fleet = fleet.New(e, s, c.reports)
-	c.outputs = outputs.New(e, c.jobs, c.gates, c.graph, c.history, c.fleet, c.rebuild)
+	c.outputs = outputs.New(e, c.jobs, c.gates, c.graph, c.history, c.fleet, c.rebuild, c.stopping)
 	c.waits = waits.New(e)
 	c.attempts = attempts.New(e, c.jobs, s, c.fleet, c.waits, c.timeOut)
 	c.reservations = reservations.New(e, c.gates, c.graph, c.fleet, c.attempts)

@@ -4,6 +4,7 @@ import (
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/clock"
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
+	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
@@ -135,4 +136,16 @@ func (c *Core) Receiving(peer string) {
 		w.Hear()
 		w.Pong()
 	}
+}
+
+// stopping says whether a worker still has an attempt of a finished run, as after a cancel or a timeout.
+func (c *Core) stopping(r *jobs.Run) bool {
+	for _, entry := range r.Status().Attempts {
+		for _, w := range c.fleet.Named(entry.Worker) {
+			if c.attempts.Meant(w, protocol.Attempt{Token: entry.Token, ID: r.ID()}) != nil {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -66,7 +66,7 @@ func (s *Store) Exists() bool { return s.Address != "" }
 func (s *Store) Limit() (int64, error) {
 	switch {
 	case s.Refusal != "":
-		return 0, errors.New("the broker takes no files: " + s.Refusal)
+		return 0, errors.New(s.Refusal)
 	case !s.Exists():
 		return 0, errors.New("the broker has no file store; a newer evalbroker has one")
 	case s.MaxBytes == 0:

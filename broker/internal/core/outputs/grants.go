@@ -26,6 +26,8 @@ func (d *Outputs) Locate(m protocol.Locate, asker *fleet.Worker, host string) pr
 			answer.Reason = err.Error()
 		case r.Shown() != records.Succeeded && !(r.Shown().Final() && r.Spec().KeepOutput):
 			answer.Reason = fmt.Sprintf("The job is %s, and only one that has succeeded has an output.", r.Shown().Name())
+		case r.Status().Output.Sum == "" && r.Shown() != records.Succeeded && d.stopping(r):
+			answer.Reason, answer.Later = "The job's worker is still stopping it. Try again when it has.", true
 		case r.Status().Output.Sum == "":
 			answer.Reason = "The job left no files."
 		case rebuilt:

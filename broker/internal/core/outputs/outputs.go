@@ -32,6 +32,8 @@ type Outputs struct {
 	history *history.History
 	fleet   *fleet.Fleet
 
+	stopping func(*jobs.Run) bool // says whether a worker still has an attempt of a finished run
+
 	bySum    map[string]*output
 	holdings map[*fleet.Worker]map[*output]time.Duration // since when each worker holds each
 	retained map[*jobs.Run]*retention
@@ -60,9 +62,12 @@ type retention struct {
 }
 
 // New returns an empty directory. A run whose output is lost and may be made again goes to rebuild.
-func New(e *env.Env, table *jobs.Table, line *gates.Line, g *graph.Graph, h *history.History, f *fleet.Fleet, rebuild func(*jobs.Run)) *Outputs {
+func New(
+	e *env.Env, table *jobs.Table, line *gates.Line, g *graph.Graph, h *history.History, f *fleet.Fleet,
+	rebuild func(*jobs.Run), stopping func(*jobs.Run) bool,
+) *Outputs {
 	d := &Outputs{
-		Env: e, graph: g, history: h, fleet: f,
+		Env: e, graph: g, history: h, fleet: f, stopping: stopping,
 		bySum: map[string]*output{}, holdings: map[*fleet.Worker]map[*output]time.Duration{}, retained: map[*jobs.Run]*retention{},
 	}
 	d.inputs = &Inputs{outputs: d, line: line, awaited: map[*jobs.Run]*output{}}

@@ -5,6 +5,7 @@ package uploads
 import (
 	"strings"
 
+	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/env"
 	"github.com/evalbroker/evalbroker/broker/internal/core/jobs"
 	"github.com/evalbroker/evalbroker/broker/internal/core/refusal"
@@ -43,7 +44,7 @@ func (u *Uploads) Claim(named protocol.Options) (sums []string, err error) {
 	for i, sum := range sums {
 		if !u.Files.Keep(sum) {
 			u.releaseAll(sums[:i+1])
-			return nil, u.missing(sum)
+			return nil, u.missing(sum, purpose(named, i))
 		}
 	}
 	return sums, nil
@@ -52,23 +53,32 @@ func (u *Uploads) Claim(named protocol.Options) (sums []string, err error) {
 // Check refuses a job with a file that it may not use, in the words for one that is not stored.
 func (u *Uploads) Check(headers []string, mayUse func(sum string) bool) error {
 	named, _ := specs.Named(headers) // A malformed job is refused when it is admitted.
-	for _, sum := range SumsOf(named) {
+	for i, sum := range SumsOf(named) {
 		if !mayUse(sum) {
-			return u.missing(sum)
+			return u.missing(sum, purpose(named, i))
 		}
 	}
 	return nil
 }
 
-func (u *Uploads) missing(sum string) error {
+// purpose says what a job wants the ith of its [SumsOf] for.
+func purpose(named protocol.Options, i int) string {
+	if i == len(named.Files) {
+		return "standard input"
+	}
+	return "file " + clip.Quote(named.Files[i].Name)
+}
+
+func (u *Uploads) missing(sum, purpose string) error {
 	switch why := u.Files.Refusal(); {
 	case why != "":
 		return refusal.New(refusal.ErrInvalid, "The job has files, but %s.", why)
 	case !u.Files.Listed():
 		return refusal.New(refusal.ErrUnavailable, "The broker has not listed its file store yet.")
 	}
-	return refusal.New(refusal.ErrMissingFile, "The file store does not have %s%s. Upload it with evalbroker put; a file that no job needs goes after files.retention.",
-		protocol.SumPrefix, sum)
+	return refusal.New(refusal.ErrMissingFile, "The file store does not have %s%s, the job's %s. "+
+		"A file that no unfinished job needs goes after files.retention (%s), or sooner for files.max_total. "+
+		"Upload it with evalbroker put, and try again.", protocol.SumPrefix, sum, purpose, u.Config.Files.Retention)
 }
 
 // Assign gives a run the references from [Uploads.Claim].

@@ -60,7 +60,8 @@ func (ws *Waits) Add(peer string, r *jobs.Run, lenders []Lender) {
 	}
 	w := ws.waiters[waiterKey{peer, r}]
 	if w == nil && len(ws.waiters) >= ws.Config.Limits.Waiters {
-		ws.Refuse(peer, r.ID(), fmt.Errorf("%d clients wait for outcomes already (limits.waiters)", len(ws.waiters)))
+		why := fmt.Sprintf("%d clients wait for outcomes already (limits.waiters)", len(ws.waiters)) // An older client reads these words.
+		ws.Out.ToClient(peer, protocol.Outcome{ID: r.ID(), State: protocol.Unknown, Message: why, Code: protocol.RejectLimit}.Frames())
 		return
 	}
 	if w == nil {

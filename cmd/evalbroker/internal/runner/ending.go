@@ -84,12 +84,20 @@ func (e *ending) describeLimit() string {
 	return message
 }
 
+// sizeAsTyped gives a limit of 100MB back as 100 MB, and not as 95 MiB.
+func sizeAsTyped(bytes int64) string {
+	if bytes%humanize.KByte == 0 && bytes%humanize.MiByte != 0 {
+		return humanize.Bytes(uint64(bytes))
+	}
+	return humanize.IBytes(uint64(bytes))
+}
+
 func limitValue(limits protocol.Limits, name string) string {
 	switch name {
 	case protocol.LimitMemory:
-		return humanize.IBytes(uint64(limits.Memory))
+		return sizeAsTyped(limits.Memory)
 	case protocol.LimitDisk:
-		return humanize.IBytes(uint64(limits.Disk))
+		return sizeAsTyped(limits.Disk)
 	case protocol.LimitCPU:
 		return limits.CPU.String()
 	}

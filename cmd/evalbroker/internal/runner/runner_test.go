@@ -75,6 +75,7 @@ func TestDefaultsAndCeilings(t *testing.T) {
 		{protocol.Limits{Memory: 2 << 20}, "memory", "over the memory limit of 2.0 MiB"},
 		{protocol.Limits{Memory: 9 << 20}, "memory", "over the memory limit of 8.0 MiB, the most that the worker allows"},
 		{protocol.Limits{Processes: 9}, "processes", "over the processes limit of 9"},
+		{protocol.Limits{Disk: 100_000_000}, "disk", "over the disk limit of 100 MB"},
 		{protocol.Limits{Disk: 2048}, "disk", "over the disk limit of 2.0 KiB"},
 	} {
 		end := ending{Exit: &keeper.Exit{Limit: c.limit}, asked: c.asked, limits: r.limitsOf(c.asked)}

@@ -122,7 +122,7 @@ class Waits:
 
     def on_outcome(self, message: Message) -> None:
         _, id, state, text, result, *fields = message
-        if state == b"unknown" and b"(limits.waiters)" in text:
+        if b"code=limit" in fields:
             return  # The next renewal asks again.
         tickets = self._watched.pop(id, ())
         if self._asked_again:

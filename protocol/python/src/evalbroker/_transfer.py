@@ -22,6 +22,7 @@ from ._link import Address
 from ._options import Source, decode, encode
 
 _CHUNK = 256 << 10
+_STOPPING_PAUSE_SECONDS = 0.2
 _CONNECT_SECONDS, _STALL_SECONDS = 5, 60
 _PAUSES = (0.25, 0.5, 1, 2, 4, 8)  # between tries at a file store that cannot be reached
 _REMEMBERED_SECONDS, _REMEMBERED_FILES = 60, 10_000
@@ -119,7 +120,7 @@ class Transfers:
             return source.lower()
         hello = self._engine.hello
         if "files.refusal" in hello or "files.address" not in hello:
-            raise TransferError(f"the broker takes no files: {hello.get('files.refusal', 'it has no file store')}")
+            raise TransferError(hello.get("files.refusal", "this broker has no file store"))
         with content_of(source, int(hello.get("files.max_bytes", 0))) as content:
             sum = _digest(content)
             if not self.has(sum):
@@ -168,7 +169,9 @@ class Transfers:
     @contextlib.contextmanager
     def output(self, id: str) -> Iterator[IO[bytes]]:
         """Downloads the archive of a job's output to a temporary file, and checks it."""
-        _, _, _, output, reason, *frames = map(decode, self._engine.locate(encode(id)))
+        while (located := self._engine.locate(encode(id)))[5:] == [b"later=true"]:
+            time.sleep(_STOPPING_PAUSE_SECONDS)  # The job is still being stopped, and may leave an output.
+        _, _, _, output, reason, *frames = map(decode, located)
         failures = []
         with tempfile.TemporaryFile() as archive:
             for grant in self._holders(frames):
