@@ -85,7 +85,7 @@ var canonical = []exchange{
 		Run{"j", []string{"x", ""}, 7, map[string][]string{"gpu": {"1"}}, []Input{{"a:b", Output{sum, 9}}}, 2, Setting{}, false}},
 	{"to worker", "run|j|7|attempt=2|file=a=b=sha256:SUM|stdin=SUM|limit=memory=64MiB|kill_grace=1s|keep_output=true|index=3|row={}|ending=failed:a:b|", Run{
 		ID: "j", Token: 7,
-		Setting: Setting{2, []File{{"a=b", sum}}, sum, Limits{Memory: 64 << 20}, time.Second, true, "3", "{}", []Ending{{"a:b", Failed}}, ""},
+		Setting: Setting{2, []File{{"a=b", sum}}, sum, Limits{Memory: 64 << 20}, time.Second, true, "3", "{}", []Ending{{"a:b", Failed}}, "", ""},
 	}},
 	{"to worker", "welcome|files.address=h:1|files.pin=p|files.ticket=t|files.max_bytes=5|files.log_bytes=6|files.refusal=why",
 		Welcome{Files: FileStore{Grant{"h:1", "p", "t"}, 5, 6, "why"}}},

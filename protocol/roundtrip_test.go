@@ -80,7 +80,7 @@ func (d draw) messages() map[string][]Message {
 	input := func() Input { return Input{d.name(), d.output()} }
 	ending := func() Ending { return Ending{d.name(), Failed} }
 	usage := Usage{true, d.upTo(255), d.upTo(64), d.duration(), int64(d.upTo(1 << 40)), d.text()}
-	setting := Setting{d.upTo(9), d.files(), d.sum(), d.limits(), d.duration() - 1, d.yes(), d.text(), d.text(), some(d, ending), d.text()}
+	setting := Setting{d.upTo(9), d.files(), d.sum(), d.limits(), d.duration() - 1, d.yes(), d.text(), d.text(), some(d, ending), d.text(), d.text()}
 	store := FileStore{d.grant(), int64(d.upTo(1 << 40)), int64(d.upTo(1 << 40)), d.text()}
 	return map[string][]Message{
 		"from client": {Eval{d.name(), some(d, d.header), some(d, d.text)}, GetState{d.name()}, Wait{d.name(), d.text()}, Locate{ID: d.name()}},

@@ -47,6 +47,8 @@ type Worker struct {
 	// SoleOutputs counts, while it drains, the outputs that are still needed and that
 	// nobody else holds. It is safe to stop once it has none and runs no job.
 	SoleOutputs int `json:"sole_outputs,omitempty"`
+	// NoHandover says why it cannot hand those over to the broker.
+	NoHandover string `json:"no_handover,omitempty"`
 	// SafeToStop says that it is connected and drained, runs nothing, and has nothing to hand over.
 	SafeToStop bool `json:"safe_to_stop,omitempty"`
 	// Overruns are those of Running that have timed out or been cancelled, and that it has not stopped.

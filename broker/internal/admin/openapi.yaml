@@ -1088,6 +1088,7 @@ components:
         address: {type: string, description: Where it connects from.}
         features: {type: array, items: {type: string}, description: Such as files and limits.}
         sole_outputs: {type: integer, description: 'While it drains, the outputs that are still needed and that only it holds.'}
+        no_handover: {type: string, description: Why it cannot hand those over to the broker.}
         safe_to_stop: {type: boolean, description: 'It is connected and drained, runs nothing, and has nothing to hand over.'}
         overruns: {type: array, items: {$ref: '#/components/schemas/Overrun'}}
         quarantine: {$ref: '#/components/schemas/Quarantine'}

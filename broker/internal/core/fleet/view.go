@@ -33,8 +33,8 @@ type JobLists interface {
 	Overruns(*Worker) []api.Overrun
 	// Unclaimed returns the IDs of the jobs that an absent worker is expected to bring back.
 	Unclaimed(name string) []string
-	// SoleOutputs counts the outputs that a draining worker has yet to hand over.
-	SoleOutputs(*Worker) int
+	// SoleOutputs counts the outputs that a draining worker has yet to hand over, and says why it cannot, if so.
+	SoleOutputs(*Worker) (count int, obstacle string)
 }
 
 // List returns the workers in a state, or with "" in any, by name and from a name on.
@@ -147,7 +147,8 @@ func (f *Fleet) view(w *registry.Worker, lists JobLists) api.Worker {
 	view.State, view.JoinedAt, view.SeenAt, view.Drained = f.stateOf(w), w.Joined.UTC(), f.roster.seenAt(w), f.cordons.drained(w.Name)
 	if w.Departure == nil {
 		connected := f.workers[w.Peer]
-		view.SoleOutputs, view.Overruns = lists.SoleOutputs(connected), lists.Overruns(connected)
+		view.SoleOutputs, view.NoHandover = lists.SoleOutputs(connected)
+		view.Overruns = lists.Overruns(connected)
 		view.Running = append(view.Running, lists.On(connected)...)
 		view.SafeToStop = view.Drained && !connected.condition.unconfirmed && len(view.Running)+view.SoleOutputs+len(lists.Unclaimed(w.Name)) == 0
 		connected.addActivity(&view)

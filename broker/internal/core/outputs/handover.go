@@ -23,12 +23,18 @@ func (d *Outputs) sole(w *fleet.Worker) (sole []*output) {
 	return sole
 }
 
-// CountSole counts the outputs that a draining worker has yet to hand over.
-func (d *Outputs) CountSole(w *fleet.Worker) int {
-	if !w.Draining() {
-		return 0
+// CountSole counts the outputs that a draining worker has yet to hand over, and says why it never will, if so.
+func (d *Outputs) CountSole(w *fleet.Worker) (count int, obstacle string) {
+	if w.Draining() {
+		count = len(d.sole(w))
 	}
-	return len(d.sole(w))
+	switch {
+	case count == 0:
+		return 0, ""
+	case !w.Can(fleet.Files):
+		return count, "the worker is too old to upload outputs"
+	}
+	return count, d.Files.Refusal()
 }
 
 // Handover returns the next outputs that a worker should upload. The file store keeps each

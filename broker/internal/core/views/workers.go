@@ -42,4 +42,4 @@ func (l jobLists) Unclaimed(name string) (ids []string) {
 	return ids
 }
 
-func (l jobLists) SoleOutputs(w *fleet.Worker) int { return l.Outputs.CountSole(w) }
+func (l jobLists) SoleOutputs(w *fleet.Worker) (int, string) { return l.Outputs.CountSole(w) }

@@ -25,10 +25,17 @@ var workerListing = listing[api.Worker]{
 			note = fmt.Sprintf("failed %s: %s", counted(q.Failures, "attempt"), inCell(q.Error))
 		}
 		if w.SoleOutputs > 0 {
-			note = "handing over " + counted(w.SoleOutputs, "output")
+			note = handover(w)
 		}
 		return []any{w.Name, w.State, slotUse(w), orDash(w.HWGroup), orDash(strings.Join(resourceUse(w), " ")), seen, orDash(w.Address), note}
 	},
+}
+
+func handover(w api.Worker) string {
+	if w.NoHandover != "" {
+		return "cannot hand over " + counted(w.SoleOutputs, "output") + ": " + w.NoHandover
+	}
+	return "handing over " + counted(w.SoleOutputs, "output")
 }
 
 func slotUse(w api.Worker) string {
@@ -90,6 +97,7 @@ func describeWorker(s sheet, w api.Worker) {
 	s.field("Running", w.Running...)
 	if w.SoleOutputs > 0 {
 		s.field("To hand over", counted(w.SoleOutputs, "output"))
+		s.field("Cannot, because", w.NoHandover)
 	}
 	s.field("Resources", resourceUse(w)...)
 	if w.Load > 0 {
@@ -152,19 +160,24 @@ func drainObstacle(ctx context.Context, c *api.Client, name string) (workers []a
 	if workers, err = c.WorkersNamed(ctx, name); err != nil {
 		return nil, "", err
 	}
-	outputs := 0
+	outputs, hopeless := 0, ""
 	for _, w := range workers {
 		if !w.Drained {
 			return nil, "", cli.Exit(exitConflict, fmt.Errorf("%s was resumed before it had drained", name))
 		}
 		busy = busy || len(w.Running) > 0 // A ReCodEx worker goes on with a cancelled job.
 		outputs += w.SoleOutputs
+		if w.NoHandover != "" {
+			hopeless = handover(w)
+		}
 	}
 	switch {
 	case busy:
 		obstacle = "still runs a job"
+	case hopeless != "":
+		return nil, "", cli.Exit(exitConflict, fmt.Errorf("%s runs no job, but %s. Jobs that need its outputs must wait while it is stopped", name, hopeless))
 	case outputs > 0:
-		obstacle = "has yet to hand over " + counted(outputs, "output") + " that only it holds"
+		obstacle = "has yet to hand over " + counted(outputs, "output") + " that only it holds (its log says why if an upload fails)"
 	}
 	return workers, obstacle, nil
 }

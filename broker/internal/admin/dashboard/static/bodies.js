@@ -144,6 +144,7 @@
  * @property {string} [address]
  * @property {string[]} [features]
  * @property {number} [sole_outputs]
+ * @property {string} [no_handover]
  * @property {boolean} [safe_to_stop]
  * @property {number} [failures]
  * @property {{job: string, status: string, ended_at: string}[]} [overruns]

@@ -144,6 +144,13 @@ function stateBadge({ state, safe_to_stop: safe, overruns, failures, protocol })
 const reservedFor = ({ reservations }) =>
   reservations?.map((name) => h("span.note", {}, link(`reserved: ${name}`, "reservations", {})));
 
+/**
+ * @param {string} outputs
+ * @param {string} [obstacle]
+ */
+const handover = (outputs, obstacle) =>
+  h("span.note.whole", {}, obstacle ? `cannot hand over ${outputs}: ${obstacle}` : `handing over ${outputs}`);
+
 /** @param {Worker} worker */
 function standing(worker) {
   const { name, reason, until, quarantine, drained, sole_outputs: outputs } = worker;
@@ -155,7 +162,7 @@ function standing(worker) {
   return [
     stateBadge(worker),
     (evidence && !drained) || !reason ? evidence : h("span.note.whole", {}, reason),
-    outputs ? note(`handing over ${plural(outputs, "output")}`) : null,
+    outputs ? handover(plural(outputs, "output"), worker.no_handover) : null,
     until && note(`tried again ${relative(until)}`),
     reservedFor(worker),
   ];
