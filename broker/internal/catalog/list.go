@@ -175,7 +175,7 @@ func (c Catalog) countFinished(ctx context.Context, f api.Filter) (total int, er
 }
 
 // AddPast gives a job, whose run has this Seq, what only the archive knows: the earlier runs
-// of its ID, and the finished jobs that came before and after it.
+// of its ID, and the finished jobs that came after it.
 func (c Catalog) AddPast(ctx context.Context, job *api.Job, seq uint64) error {
 	const mostRuns, mostDependants = 20, 1000
 	if err := c.Flush(ctx); err != nil {
@@ -198,9 +198,6 @@ func (c Catalog) AddPast(ctx context.Context, job *api.Job, seq uint64) error {
 	}
 	if job.FinishedAt.IsZero() {
 		return nil
-	}
-	if err := c.addStates(ctx, job.After[:min(len(job.After), mostDependants)]); err != nil {
-		return err
 	}
 	// Looking for the live ones means passing every live job, which only a short queue allows.
 	live, err := c.livePage(ctx, api.Filter{After: job.ID}, 0, mostDependants, false)
@@ -228,21 +225,4 @@ func (c Catalog) AddPast(ctx context.Context, job *api.Job, seq uint64) error {
 		add(link.ID, link.State)
 	}
 	return err
-}
-
-// addStates looks up the linked jobs that have left the core's memory.
-func (c Catalog) addStates(ctx context.Context, links []api.Link) error {
-	for i, link := range links {
-		if link.State != protocol.Unknown {
-			continue
-		}
-		runs, err := c.Archive.Runs(ctx, link.ID, 1)
-		if err != nil {
-			return err
-		}
-		if len(runs) > 0 {
-			links[i].State = runs[0].Outcome.State.Name()
-		}
-	}
-	return nil
 }

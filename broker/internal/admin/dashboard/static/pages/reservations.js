@@ -124,7 +124,7 @@ function release({ name }) {
   const path = pathOf("reservations", name, "release");
   ask({
     title: "Release this reservation?",
-    text: [chips([name]), "Its worker takes other jobs again. A running job goes on."],
+    text: [chips([name]), h("p", {}, "Its worker takes other jobs again. A running job goes on.")],
     confirm: "Release",
     danger: true,
     async preview() {

@@ -125,8 +125,8 @@ export function fleetTable(workers) {
 function identity({ name, hwgroup, protocol, address, features }) {
   return [
     workerLink(name),
-    note([hwgroup, protocol === "recodex" && "ReCodEx", address].filter(Boolean).join(" · ")),
-    note(features?.join(", ")),
+    note([hwgroup, protocol === "recodex" && "ReCodEx", features?.join(", ")].filter(Boolean).join(" · ")),
+    note(address),
   ];
 }
 
@@ -238,7 +238,10 @@ function action({ name, state, drained }) {
 function drain(name) {
   ask({
     title: "Drain this worker?",
-    text: [chips([name]), "It finishes what it runs and gets no more until you resume it, even if it restarts."],
+    text: [
+      chips([name]),
+      h("p", {}, "It finishes what it runs and gets no more until you resume it, even if it restarts."),
+    ],
     confirm: "Drain",
     async preview() {
       const { workers } = /** @type {{workers: Worker[]}} */ (await get(pathOf("workers", name)));

@@ -107,7 +107,7 @@ export function ask({ title, text, fields = [], confirm, danger, preview, warn, 
     ];
     const content = [
       h("h2", {}, title),
-      (offer.text || text) && h("div.explanation", { "aria-live": "polite" }, offer.text, text),
+      (offer.text || text) && h("div.explanation", { "aria-live": "polite" }, text, offer.text),
       fields.map(field),
       warning && h("p.error.warn", { role: "alert" }, warning),
       h("p.error", { role: "alert" }, error),
