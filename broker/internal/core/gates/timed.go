@@ -12,7 +12,6 @@ import (
 type Timed struct {
 	clock  *clock.Clock
 	why    func(*jobs.Run) string
-	until  func(*jobs.Run) time.Time // if set, it may be later than the run's timer
 	timers map[*jobs.Run]*clock.Timer
 }
 
@@ -42,7 +41,4 @@ func (t *Timed) Why(r *jobs.Run) string { return t.why(r) }
 // Explain implements [Explainer].
 func (t *Timed) Explain(r *jobs.Run, view *api.Waiting) {
 	view.EstimatedStart = new(t.clock.WallAt(t.timers[r].At()))
-	if t.until != nil {
-		view.EstimatedStart = new(t.until(r))
-	}
 }
