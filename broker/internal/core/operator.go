@@ -85,6 +85,7 @@ func (c *Core) prioritize(r *jobs.Run, priority int) {
 	r.Status().HasPriority, r.Status().Priority = true, priority
 	c.jobs.Save(r)
 	c.queue.Reorder(r)
+	c.ahead.Reorder(r)
 	c.gates.Resume(r, c.permits)
 }
 

@@ -1,11 +1,14 @@
 package sched
 
+import "time"
+
 // NextAhead takes the job that a busy member would get next, to wait there for a slot. It returns
 // a nil use if there is none, if may refuses it, or if it needs more than any slot of that member.
 // It never passes over a job, so one that cannot wait there gets the next slot that is free.
 //
 // The use takes no room until [Scheduler.Begin]. Its tenant is charged an estimate at once, so
-// that tenants take turns in a member's line too.
+// that tenants take turns in a member's line too. That estimate stays as it is, or one long job
+// would raise the price of every job that its tenant has in a line.
 func (s *Scheduler) NextAhead(m *Member, may func(seq uint64) bool) (seq uint64, use *Use) {
 	if m.pool == nil || m.barred || m.resting || m.heldFor != nil || !m.Allows(Together) {
 		return 0, nil
@@ -18,7 +21,7 @@ func (s *Scheduler) NextAhead(m *Member, may func(seq uint64) bool) (seq uint64,
 	}
 	seq, share := q.head, t.won.account.share
 	s.Remove(q, seq)
-	use = &Use{Member: m, tenant: q.tenant}
+	use = &Use{Member: m, tenant: q.tenant, estimate: q.tenant.typical}
 	use.count(1)
 	m.ahead++
 	s.openAccounts(use)
@@ -46,7 +49,7 @@ func (s *Scheduler) Begin(u *Use) {
 
 func (s *Scheduler) chargeAhead(u *Use, change int) {
 	for _, a := range u.accounts {
-		a.ahead += change
+		a.ahead += time.Duration(change) * u.estimate
 		a.charge(s.now)
 	}
 }

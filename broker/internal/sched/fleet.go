@@ -197,9 +197,10 @@ func (s *Scheduler) Update(m *Member) {
 	}
 }
 
-// hasSlot says whether the member could start a job that asks for nothing.
+// hasSlot says whether the member could start a job that asks for nothing. While jobs wait
+// there, any of them may have taken a slot that seems free.
 func (m *Member) hasSlot() bool {
-	return !m.barred && !m.resting && m.free.room.Slots > 0 && m.Allows(Together)
+	return !m.barred && !m.resting && m.ahead == 0 && m.free.room.Slots > 0 && m.Allows(Together)
 }
 
 func (s *Scheduler) freshen(m *Member) {

@@ -40,8 +40,8 @@ type account struct {
 	meter   meter
 	charged time.Duration // the most that the meter and the estimates have come to
 	uses    int
-	ahead   int // those of them that still wait for a slot
-	index   int // in Scheduler.working, while it has uses
+	ahead   time.Duration // the estimates for those of them that still wait for a slot
+	index   int           // in Scheduler.working, while it has uses
 }
 
 func (g *group) account(t *Tenant) *account {
@@ -93,7 +93,7 @@ func (s *Scheduler) closeAccounts(u *Use) {
 // charge brings the share up to date.
 func (a *account) charge(now time.Duration) {
 	a.meter.advance(now)
-	if due := a.meter.used + time.Duration(a.meter.running+a.ahead)*a.tenant.typical; due > a.charged {
+	if due := a.meter.used + a.ahead + time.Duration(a.meter.running)*a.tenant.typical; due > a.charged {
 		a.share += (due - a.charged).Seconds() / a.tenant.Weight
 		a.charged = due
 	}

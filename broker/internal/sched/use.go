@@ -16,6 +16,7 @@ type Use struct {
 	accounts   []*account           // the tenant's, in the groups that hold the member
 	few        [2]*account          // saves an allocation for accounts
 	since      time.Duration
+	estimate   time.Duration // what it is charged while it waits for a slot
 	lent       bool
 	isolation  Isolation
 }
@@ -57,12 +58,11 @@ func (s *Scheduler) Lend(u *Use, lent bool) {
 // old one's, which has paid for the use so far.
 func (s *Scheduler) Transfer(u *Use, to *Tenant) {
 	from, lent := u.tenant, u.lent
-	if from == nil || u.Ahead() {
-		s.Excuse(u)
+	if from == nil {
 		return
 	}
 	s.Lend(u, false)
-	s.run(u, -1)
+	s.charge(u, -1)
 	for _, old := range u.accounts {
 		if a := old.group.accounts[to]; a != nil {
 			a.share = max(a.share, old.share)
@@ -71,9 +71,18 @@ func (s *Scheduler) Transfer(u *Use, to *Tenant) {
 	s.closeAccounts(u)
 	u.tenant = to
 	s.openAccounts(u)
-	s.run(u, 1)
+	s.charge(u, 1)
 	s.Lend(u, lent)
 	s.freeIfUnused(from)
+}
+
+// charge starts the charge for a use, whether it runs or waits for a slot, or with -1 stops it.
+func (s *Scheduler) charge(u *Use, change int) {
+	if u.Ahead() {
+		s.chargeAhead(u, change)
+	} else {
+		s.run(u, change)
+	}
 }
 
 // Excuse ends the charge for a use that goes on, such as that of a cancelled job
@@ -83,13 +92,11 @@ func (s *Scheduler) Excuse(u *Use) {
 	if t == nil {
 		return
 	}
-	if u.Ahead() {
-		s.chargeAhead(u, -1)
-	} else {
+	if !u.Ahead() {
 		s.Lend(u, false)
 		s.learn(t, s.now-u.since)
-		s.run(u, -1)
 	}
+	s.charge(u, -1)
 	s.closeAccounts(u)
 	u.tenant = nil
 	s.freeIfUnused(t)

@@ -6,9 +6,8 @@
 package ahead
 
 import (
-	"maps"
+	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
@@ -42,6 +41,8 @@ type Lines struct {
 
 	byWorker map[*fleet.Worker]*line
 	due      []*line // their workers have changed in this round
+	holding  []*line // those that have jobs, and some that had
+	lowest   int     // no job in any line has a lower priority
 	halted   bool    // no jobs were being placed in the last round
 	returns  map[*jobs.Run]int
 }
@@ -49,14 +50,16 @@ type Lines struct {
 type line struct {
 	worker   *fleet.Worker
 	typical  time.Duration // the recent running time of its jobs
+	lowest   int           // the priority of its last job; none before that has a lower one
 	due      bool
+	holding  bool
 	recalled bool // it has been asked to give its jobs back, and still has some
 }
 
 // New returns Lines that know of no worker.
 func New(e *env.Env, table *jobs.Table, g *gates.Line, f *fleet.Fleet, book *attempts.Book, q *queue.Queue, rs *retries.Retries) *Lines {
 	ls := &Lines{Env: e, gates: g, attempts: book, queue: q, retries: rs, byWorker: map[*fleet.Worker]*line{}, returns: map[*jobs.Run]int{}}
-	f.Watch(fleet.Watcher{Changed: ls.review, Removed: func(w *fleet.Worker) { delete(ls.byWorker, w) }})
+	f.Watch(fleet.Watcher{Changed: ls.review, Removed: ls.remove})
 	table.OnGone(func(r *jobs.Run) { delete(ls.returns, r) })
 	return ls
 }
@@ -68,9 +71,42 @@ func (ls *Lines) Registered(w *fleet.Worker, m protocol.Init) {
 	}
 }
 
+func (ls *Lines) remove(w *fleet.Worker) {
+	if l := ls.byWorker[w]; l != nil && l.holding {
+		ls.holding = slices.DeleteFunc(ls.holding, func(o *line) bool { return o == l })
+	}
+	delete(ls.byWorker, w)
+}
+
 func (ls *Lines) review(w *fleet.Worker) {
 	if l := ls.byWorker[w]; l != nil && !l.due {
 		l.due, ls.due = true, append(ls.due, l)
+	}
+}
+
+// reviewBelow looks again at the lines that have a job of less than a priority. Each worker with
+// a line sends many dones a second, so there are never many more of them than a round has messages.
+func (ls *Lines) reviewBelow(priority int) {
+	if priority <= ls.lowest {
+		return
+	}
+	ls.lowest = math.MaxInt
+	ls.holding = slices.DeleteFunc(ls.holding, func(l *line) bool {
+		l.holding = l.worker.Member().Ahead() > 0
+		return !l.holding
+	})
+	for _, l := range ls.holding {
+		ls.lowest = min(ls.lowest, l.lowest)
+		if l.lowest < priority {
+			ls.review(l.worker)
+		}
+	}
+}
+
+// Reorder recalls the line that a run is in, if it is in one, since its priority has changed.
+func (ls *Lines) Reorder(r *jobs.Run) {
+	if a := ls.attempts.Current(r); a != nil && a.Ahead() && a.Worker() != nil {
+		ls.recall(ls.byWorker[a.Worker()])
 	}
 }
 
@@ -115,9 +151,7 @@ func (ls *Lines) Unstarted(w *fleet.Worker, which protocol.Attempt) {
 func (ls *Lines) Advance() {
 	halted := !ls.Mode.Placing()
 	if halted && !ls.halted {
-		for _, l := range ls.sorted() {
-			ls.review(l.worker)
-		}
+		ls.reviewBelow(math.MaxInt)
 	}
 	ls.halted = halted
 	for _, l := range ls.due {
@@ -125,11 +159,15 @@ func (ls *Lines) Advance() {
 		if ls.byWorker[w] == nil {
 			continue
 		}
+		mustStop := halted || !w.MayHoldAhead()
+		if mustStop {
+			ls.takeBackUnsent(l)
+		}
 		for w.Member().Ahead() > 0 && w.Started() < w.Profile().Slots {
 			ls.attempts.Begin(ls.attempts.Line(w)[0])
 		}
 		l.recalled = l.recalled && w.Member().Ahead() > 0
-		if halted || !w.MayHoldAhead() {
+		if mustStop {
 			ls.recall(l)
 		}
 	}
@@ -138,13 +176,9 @@ func (ls *Lines) Advance() {
 	}
 }
 
-// sorted returns the lines in an order that does not change from run to run.
-func (ls *Lines) sorted() []*line {
-	return slices.SortedFunc(maps.Values(ls.byWorker), func(a, b *line) int { return strings.Compare(a.worker.Name(), b.worker.Name()) })
-}
-
 // Fill hands start the runs that are to wait on busy workers. Call it when no free slot can take a job.
 func (ls *Lines) Fill(start func(*jobs.Run, *fleet.Worker, *sched.Use)) {
+	ls.reviewBelow(ls.queue.TakeHighest())
 	for i := 0; i < len(ls.due); i++ {
 		l := ls.due[i]
 		w := l.worker
@@ -161,13 +195,17 @@ func (ls *Lines) fill(l *line, start func(*jobs.Run, *fleet.Worker, *sched.Use))
 	if length == 0 && w.Member().Ahead() == 0 {
 		return
 	}
-	ls.queue.PlaceAhead(w, start, func(next *jobs.Run) bool {
-		waiting := ls.attempts.Line(w)
-		if n := len(waiting); n > 0 && waiting[n-1].Current() && next.Priority() > waiting[n-1].Run().Priority() {
-			overtaken = true
-			return false
+	add := func(r *jobs.Run, w *fleet.Worker, use *sched.Use) {
+		l.lowest, ls.lowest = r.Priority(), min(ls.lowest, r.Priority())
+		if !l.holding {
+			l.holding, ls.holding = true, append(ls.holding, l)
 		}
-		return len(waiting) < length && ls.mayWait(next)
+		start(r, w, use)
+	}
+	ls.queue.PlaceAhead(w, add, func(next *jobs.Run) bool {
+		waiting := w.Member().Ahead()
+		overtaken = waiting > 0 && next.Priority() > l.lowest
+		return !overtaken && waiting < length && ls.mayWait(next)
 	})
 	if overtaken {
 		ls.recall(l)
@@ -190,14 +228,17 @@ func (ls *Lines) mayWait(r *jobs.Run) bool {
 		len(r.Request()) <= largestJob && ls.returns[r] < mostReturns
 }
 
-func (ls *Lines) recall(l *line) {
-	w := l.worker
-	for _, a := range slices.Clone(ls.attempts.Line(w)) {
+func (ls *Lines) takeBackUnsent(l *line) {
+	for _, a := range slices.Clone(ls.attempts.Line(l.worker)) {
 		if !a.Sent() {
 			ls.retries.TakeBack(a, "")
 		}
 	}
-	if !l.recalled && w.Member().Ahead() > 0 {
+}
+
+func (ls *Lines) recall(l *line) {
+	ls.takeBackUnsent(l)
+	if w := l.worker; !l.recalled && w.Member().Ahead() > 0 {
 		l.recalled = true
 		w.Send(protocol.Recall{})
 	}

@@ -76,5 +76,5 @@ func (w *Worker) allReserved() bool { return w.Reserved() && w.Unreserved().Slot
 // HasRoomIn says whether a job with these needs could start in one of its reservations now.
 func (w *Worker) HasRoomIn(r *registry.Reservation, needs map[string]protocol.Amount) bool {
 	amounts, _ := w.Profile().Amounts(needs)
-	return !w.condition.unconfirmed && w.member.Allows(sched.Together) && w.registered.Free(r).Fits(amounts)
+	return !w.condition.unconfirmed && w.member.Ahead() == 0 && w.member.Allows(sched.Together) && w.registered.Free(r).Fits(amounts)
 }

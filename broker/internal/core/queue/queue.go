@@ -5,6 +5,7 @@ package queue
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/attempts"
@@ -37,6 +38,7 @@ type Queue struct {
 	patience *Patience
 	rested   map[*jobs.Run]bool // they have backed off, and may now go to a worker that has failed them
 
+	highest    int    // see [Queue.TakeHighest]
 	swept      uint64 // the scheduler's count of changes at the last sweep
 	firstGrace bool   // it had not ended at the last sweep
 }
@@ -45,7 +47,7 @@ type Queue struct {
 func New(e *env.Env, s *sched.Scheduler, ss *specs.Specs, table *jobs.Table, line *gates.Line, f *fleet.Fleet, book *attempts.Book) *Queue {
 	q := &Queue{
 		Env: e, sched: s, specs: ss, table: table, line: line, fleet: f, attempts: book,
-		own: map[*jobs.Run]*sched.Queue{}, rested: map[*jobs.Run]bool{}, firstGrace: true,
+		own: map[*jobs.Run]*sched.Queue{}, rested: map[*jobs.Run]bool{}, firstGrace: true, highest: math.MinInt,
 	}
 	q.backoff = gates.NewTimed(e.Clock, func(*jobs.Run) string { return "It rests before a retry, since every capable worker has failed it." })
 	q.patience = &Patience{queue: q, bySpec: map[*specs.Spec]*gates.List{}, timers: map[*jobs.Run]**clock.Timer{}}
@@ -82,7 +84,14 @@ func (q *Queue) Stops(r *jobs.Run) bool {
 	}
 	r.WaitAt(q)
 	q.sched.Add(queue, r.Seq())
+	q.highest = max(q.highest, r.Priority())
 	return true
+}
+
+// TakeHighest returns the highest priority that was queued since the last call, or [math.MinInt].
+func (q *Queue) TakeHighest() (priority int) {
+	priority, q.highest = q.highest, math.MinInt
+	return priority
 }
 
 func (q *Queue) hopeless(queue *sched.Queue) bool {
