@@ -26,11 +26,14 @@ func (w *world) calmDown() {
 	w.logf("the faults stop")
 	w.sawIf(w.weather.onlyTheBrokers(), "only the broker's faults")
 	w.await(patience, w.whatIsUnfinished, func() {
-		if !w.weather.contest {
+		switch {
+		case w.weather.contest:
+			w.holdContest(func() { w.await(patience, w.whatIsUnfinished, w.windUp) })
+		case w.weather.focus == onShortJobs && w.chance(0.4):
+			w.shareOut(w.windUp)
+		default:
 			w.windUp()
-			return
 		}
-		w.holdContest(func() { w.await(patience, w.whatIsUnfinished, w.windUp) })
 	})
 }
 

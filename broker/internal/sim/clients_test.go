@@ -146,6 +146,9 @@ func (cl *clients) drawEval() protocol.Eval {
 		plan = pick(cl.world, planKiller, planKiller, planKiller, planSpoiler, planShutdown)
 	}
 	took := cl.between(ms, pick(cl.world, 20*ms, time.Second, time.Second, 3*time.Second, 12*time.Second)).Round(ms)
+	if cl.leaning(onShortJobs, 0) {
+		took = cl.between(ms, 200*ms).Round(ms)
+	}
 	eval := protocol.Eval{
 		ID:      fmt.Sprint("j", len(cl.sent)),
 		Headers: []string{pick(cl.world, "env=c", "env=c", "env=c", "env=c", "env=java", "host="+pick(cl.world, cl.machines...).name)},

@@ -121,6 +121,7 @@ func (l *ledger) hearInit(c *conn, init protocol.Init, named []*execution) {
 		}
 		l.sawIf(e.conn == nil, "claim after a restart")
 		l.sawIf(e.conn != nil && e.conn != c, "claim after a reconnect")
+		e.claimed = e.claimed || e.conn != c || e.lapsed
 		e.conn, e.ended = c, false
 		l.entrust(e.run, e)
 	}

@@ -17,6 +17,7 @@ type disk struct {
 	*world
 	store.Store
 	inline bool // a healthy commit ends within its round, as with the memory engine
+	quick  bool // it takes less time than a short job
 
 	failsUntil, slowUntil time.Duration
 
@@ -49,6 +50,8 @@ func (d *disk) begin() (allStored bool) {
 	case d.now < d.slowUntil:
 		d.saw("slow commit")
 		took = d.between(200*ms, 3*time.Second)
+	case d.quick:
+		took = min(took, ms)
 	case d.inline:
 		d.acknowledge(d.write())
 		return false

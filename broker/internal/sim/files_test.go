@@ -86,6 +86,9 @@ func (m *machine) drawFeatures() {
 	if m.patient() {
 		both := []string{protocol.FeatureFiles, protocol.FeatureLimits}
 		m.identity.Features = pick(m.world, both, both, both, both[:1], nil)
+		if m.chance(0.9) {
+			m.identity.Features = slices.Concat(m.identity.Features, []string{protocol.FeatureAhead})
+		}
 	}
 }
 

@@ -21,16 +21,18 @@ type host struct {
 	outbox, undelivered []func()
 	eventful            bool // the outbox has more than pongs
 
-	startedAt   time.Duration
-	nextRound   time.Duration
-	alarm       int // the serial of the round that is due
-	lastRound   time.Duration
-	awake       time.Duration // no less than the time that may count against a deadline
-	pausedUntil time.Duration
-	upsetUntil  time.Duration // the end of its latest pause or time down
-	listened    time.Duration // when it last looked for bytes from quiet workers
-	fuse        int           // steps until a crash, or 0
-	emptyRounds int           // in a row, with no input and no wait
+	startedAt    time.Duration
+	awakeAtStart time.Duration
+	stalls       [][2]time.Duration // from and until
+	nextRound    time.Duration
+	alarm        int // the serial of the round that is due
+	lastRound    time.Duration
+	awake        time.Duration // no less than the time that may count against a deadline
+	pausedUntil  time.Duration
+	upsetUntil   time.Duration // the end of its latest pause or time down
+	listened     time.Duration // when it last looked for bytes from quiet workers
+	fuse         int           // steps until a crash, or 0
+	emptyRounds  int           // in a row, with no input and no wait
 
 	windingDown, closing bool // the two stages of a clean stop
 }
@@ -43,7 +45,7 @@ func (h *host) start() {
 		log = zerolog.New(h.trace).Level(zerolog.InfoLevel)
 	}
 	h.core, h.conns, h.lastRound = core.New(h.cfg, log, h.wall()), map[string]*conn{}, h.now
-	h.startedAt = h.now
+	h.startedAt, h.awakeAtStart = h.now, h.awake
 	err := h.disk.Load(context.Background(), h.core.Restore)
 	h.require(err == nil, "the store does not load: %v", err)
 	h.files.references = map[string]int{}
@@ -128,6 +130,14 @@ func (h *host) pause() {
 	}
 }
 
+// stalledSince returns how much of the time since then the broker's timers have stood still.
+func (h *host) stalledSince(then time.Duration) (long time.Duration) {
+	for _, stall := range h.stalls {
+		long += max(stall[1]-max(stall[0], then), 0)
+	}
+	return long
+}
+
 // post gives the loop some work, unless the broker has crashed since that life.
 func (h *host) post(life int, work func()) {
 	if life == h.life && h.core != nil {
@@ -158,6 +168,7 @@ func (h *host) round() {
 	h.awake += min(h.now-h.lastRound, 2*h.cfg.Workers.PingInterval)
 	if gap := h.now - h.lastRound; gap > 2*h.cfg.Workers.PingInterval {
 		h.ledger.loans.prolong(h.wall().Add(-gap), gap)
+		h.stalls = append(h.stalls, [2]time.Duration{h.lastRound, h.now})
 	}
 	h.lastRound = h.now
 	h.core.Advance(h.wall())
@@ -170,6 +181,7 @@ func (h *host) round() {
 	h.listen()
 	h.core.Settle()
 	h.judge()
+	h.ledger.checkLines()
 	h.archive.begin()
 	allStored := h.disk.begin()
 	h.judge()

@@ -23,6 +23,7 @@ type ledger struct {
 	live       []*run            // stored, with no outcome
 	reports    map[uint64]*report
 	executions map[protocol.Token]*execution
+	ahead      []*execution  // those that the broker may take to be in line
 	rejected   []*submission // after they had made a run, in this life of the broker
 	loans      loans
 	succeeded  map[string]int             // by ID, the dones with OK that the broker has read
@@ -52,8 +53,10 @@ type run struct {
 	archived          bool
 	custody           []*execution
 	dispatches        int
-	charges           int // failures that must have cost an attempt
-	concludedIn       int // the life of the broker that read its OK or FAILED
+	returns           int           // from a line, in this life of the broker
+	finishedAt        time.Duration // when its outcome landed
+	charges           int           // failures that must have cost an attempt
+	concludedIn       int           // the life of the broker that read its OK or FAILED
 
 	last                                 *execution
 	reruns                               int // in this life of the broker, apart from those that the broker or the frontend caused
@@ -124,7 +127,7 @@ func (l *ledger) requestLanded(record store.Record) {
 	switch {
 	case r == nil && request != "":
 		r = &run{key: record.Key, id: request.ID(), request: request}
-		r.options, _ = protocol.ParseOptions(request.Headers(nil))
+		r.options = l.optionsOf(request.Headers(nil))
 		l.logf("stored: %s is %d, of origin %d", r.id, r.key, request.Origin())
 		l.sawIf(request.Origin() == records.Found, "unknown current_job")
 		l.sawIf(request.Origin() == records.Resubmitted, "resubmitted ID")
@@ -181,6 +184,7 @@ func (l *ledger) statusLanded(record store.Record) []*run {
 	if !r.finished() {
 		return nil
 	}
+	r.finishedAt = l.now
 	l.checkOutcome(r)
 	return []*run{r}
 }
@@ -197,6 +201,10 @@ func (l *ledger) checkAttempts(r *run) {
 		l.require(!a.Counted || a.End != records.EndInternalError || !l.frontend.excuses(a.Ended) || r.setsRetries() || r.dispatches > mostFree, "an outage of the frontend cost %s an attempt", r.id)
 		if e := l.executions[a.Token]; a.Counted && a.End == records.EndInternalError && e != nil && e.done != nil && len(l.byID[r.id]) == 1 {
 			l.require(!e.done.Returned || !e.failed || r.dispatches > mostFree, "a fault in a worker's surroundings cost %s an attempt", r.id)
+		}
+		if e := l.executions[a.Token]; e != nil && e.Ahead {
+			l.sawIf(e.inLine && !e.returned && a.End == records.EndReturned, "job that is lost in line")
+			l.require(!a.Counted || !e.returned && (e.begun || e.claimed || !e.inLine), "%s only waited on its worker, and that cost it an attempt", r.id)
 		}
 		l.require(!a.Counted || a.End != records.EndLost || !l.weather.onlyTheBrokers(), "the broker's own trouble cost %s an attempt: %s", r.id, a.Message)
 	}
@@ -310,7 +318,7 @@ func (l *ledger) restarted() {
 		l.require(err == nil, "%s is stored as live, and is unknown after a restart", r.id)
 		l.require(view.FinishedAt.IsZero(), "%s is stored as live, and has finished after a restart", r.id)
 		l.awaitClaims(r)
-		r.reruns = 0
+		r.reruns, r.returns = 0, 0
 	}
 	if l.settled != nil {
 		restored.reports = min(restored.reports, l.settled.reports) // recovery may add some

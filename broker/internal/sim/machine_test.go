@@ -47,11 +47,14 @@ type execution struct {
 	done     *protocol.Done // nil while it runs
 	delivery delivery       // of its done
 	fate
+	stay
+	turn
 
 	// What the broker has been told of it.
 	conn     *conn         // on which it was last sent or claimed; nil after a restart
 	claimBy  time.Duration // after a restart
 	ended    bool          // the broker has cause to think it gone, until it is claimed
+	claimed  bool          // by an init on a new connection, or after it had been gone
 	lapsed   bool          // it was claimed after it had been gone
 	failed   bool
 	timedOut bool // by the store
@@ -60,12 +63,15 @@ type execution struct {
 
 func (w *world) buildFleet() {
 	nativeShare := pick(w, 0, 0.5, 0.5, 0.5, 1)
-	if slices.Contains([]focus{onPipelines, onRebuilds, onResources, onFiles, onBadJobs}, w.weather.focus) {
+	if slices.Contains([]focus{onPipelines, onRebuilds, onResources, onFiles, onBadJobs, onShortJobs}, w.weather.focus) {
 		nativeShare = 0.9
 	}
 	size := 1 + w.rand.IntN(5)
 	if w.weather.focus == onBadWorkers {
 		size = 2 + w.rand.IntN(4)
+	}
+	if w.weather.focus == onShortJobs { // or there would seldom be a queue
+		size = 1 + w.rand.IntN(3)
 	}
 	for i := range size {
 		m := &machine{world: w, name: fmt.Sprint("w", i)}
@@ -155,7 +161,7 @@ func (m *machine) connect() {
 	m.conn = m.dial(m.name, m, func(frames []string, e *execution) {
 		message, err := protocol.ParseToWorker(frames)
 		m.require(err == nil, "%s cannot read %q: %v", m.name, frames, err)
-		if e != nil {
+		if e != nil && !e.Ahead {
 			m.checkRoom(e)
 			m.checkConcurrency(e)
 		}
@@ -299,7 +305,7 @@ func (m *machine) noteHangUp() {
 func (m *machine) checkRoom(e *execution) {
 	slots, used := 1, map[string]protocol.Amount{}
 	for _, other := range m.process.holds() {
-		if other.done != nil {
+		if other.done != nil || other.inLine {
 			continue
 		}
 		m.require(m.native(), "the ReCodEx worker %s got %s while it had %s", m.name, e.ID, other.ID)

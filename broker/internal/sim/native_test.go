@@ -23,6 +23,7 @@ type nativeWorker struct {
 	ticked    time.Duration
 	trouble   string // in its surroundings
 	receipts
+	line
 }
 
 func startNative(m *machine) process {
@@ -35,6 +36,7 @@ func (n *nativeWorker) wantsConnection() bool { return true }
 
 // send loses the message if there is no connection.
 func (n *nativeWorker) send(m protocol.Message, heard func(*conn)) {
+	n.flush()
 	if c := n.conn; c.alive() {
 		c.toBroker(m.Frames(), func() {
 			c.hearOutputs(m)
@@ -46,6 +48,10 @@ func (n *nativeWorker) send(m protocol.Message, heard func(*conn)) {
 }
 
 func (n *nativeWorker) connected() {
+	for _, e := range n.waiting { // it gave them back when it hung up, with no connection to say so on
+		n.attempts = slices.DeleteFunc(n.attempts, func(o *execution) bool { return o == e })
+	}
+	n.line = line{}
 	n.silent, n.pending, n.announced, n.answers, n.receipts = 0, 0, false, 0, receipts{}
 	n.register()
 	n.repeatDones()
@@ -63,6 +69,7 @@ func (n *nativeWorker) register() {
 	}
 	n.pending, n.awaited = n.pending+1, 0
 	n.send(init, func(c *conn) { n.ledger.hearInit(c, init, named) })
+	n.advanceLine()
 }
 
 func (n *nativeWorker) tick() {
@@ -112,14 +119,17 @@ func (n *nativeWorker) find(token protocol.Token) *execution {
 
 func (n *nativeWorker) receive(message protocol.Message, e *execution) {
 	n.silent = 0
+	defer n.advanceLine()
 	switch m := message.(type) {
 	case protocol.Run:
-		n.attempts = append(n.attempts, e)
-		if n.trouble != "" {
-			n.handBack(e)
+		n.attempts, e.arrived = append(n.attempts, e), n.now
+		if m.Ahead {
+			n.joinLine(e)
 		} else {
-			n.bringInputs(e, m.Inputs, 0)
+			n.launch(e)
 		}
+	case protocol.Recall:
+		n.giveLineBack()
 	case protocol.Cancel:
 		n.cancel(m.Attempt)
 	case protocol.Recorded:
@@ -157,6 +167,14 @@ func (n *nativeWorker) receive(message protocol.Message, e *execution) {
 	}
 }
 
+func (n *nativeWorker) launch(e *execution) {
+	if e.started = n.now; n.trouble != "" {
+		n.handBack(e)
+	} else {
+		n.bringInputs(e, e.Inputs, 0)
+	}
+}
+
 func (n *nativeWorker) execute(e *execution) {
 	n.work(e, func(status protocol.Status) {
 		switch {
@@ -181,6 +199,9 @@ func (n *nativeWorker) running(e *execution) bool { return n.process == n && e.d
 func (n *nativeWorker) finish(e *execution, status protocol.Status, output protocol.Output) {
 	if n.running(e) {
 		e.done = &protocol.Done{ID: e.ID, Token: e.Token, Status: status, Output: output}
+		if n.holdsAhead() {
+			e.done.Took = n.now - e.started
+		}
 		if status != protocol.StatusOK && e.Setting.KeepOutput {
 			e.done.Output = protocol.Output{Sum: fmt.Sprintf("%064x", n.next()), Size: outputSize}
 			n.outputs = append(n.outputs, e.done.Output.Sum)
@@ -192,6 +213,7 @@ func (n *nativeWorker) finish(e *execution, status protocol.Status, output proto
 			e.done.Result = resultOf(e.Payload)
 		}
 		n.report(e)
+		n.advanceLine()
 	}
 }
 
@@ -205,6 +227,7 @@ func (n *nativeWorker) handBack(e *execution) {
 		n.saw("job handed back")
 		e.done = &protocol.Done{ID: e.ID, Token: e.Token, Status: protocol.StatusInternalError, Returned: true}
 		n.report(e)
+		n.advanceLine()
 	}
 }
 
@@ -230,6 +253,11 @@ func (n *nativeWorker) cancel(which protocol.Attempt) {
 	e := n.find(which.Token)
 	if e == nil {
 		n.send(protocol.Done{ID: which.ID, Token: which.Token, Status: protocol.StatusInternalError, Message: "cancelled"}, nil)
+		return
+	}
+	if e.inLine {
+		n.saw("job that is cancelled in line")
+		n.giveBack(e)
 		return
 	}
 	n.saw("cancelled attempt")

@@ -60,7 +60,7 @@ func (l *ledger) judged(s *submission, reason error) {
 		} {
 			l.sawIf(strings.Contains(reason.Error(), kind[0]), kind[1])
 		}
-		if options, _ := protocol.ParseOptions(s.eval.Headers); options.WaitForWorker > 0 && options.Reservation == "" {
+		if options := l.optionsOf(s.eval.Headers); options.WaitForWorker > 0 && options.Reservation == "" {
 			l.require(!strings.Contains(reason.Error(), "No worker"), "%s would wait for a worker, and is rejected: %v", s.eval.ID, reason)
 		}
 		// Verdicts carry no ID, so this and the check of an accept are what shows a wrong order.
@@ -118,6 +118,9 @@ func (l *ledger) outcomeLeft(where, id string, state protocol.State) {
 }
 
 func (l *ledger) published(e protocol.Event) {
+	if e.Type == protocol.JobStarted {
+		l.begin(e.Job)
+	}
 	if e.Type != protocol.JobFinished {
 		return
 	}
@@ -153,6 +156,8 @@ func (l *ledger) toWorker(c *conn, m core.Message) *execution {
 	switch message := message.(type) {
 	case protocol.Run:
 		return l.dispatched(c, message, m.Token)
+	case protocol.Recall:
+		l.recall(c)
 	case protocol.Recorded:
 		l.checkRecorded(l.executions[message.Token])
 	case protocol.Cancel:
@@ -214,7 +219,11 @@ func (l *ledger) dispatched(c *conn, m protocol.Run, token protocol.Token) *exec
 	e.onNewcomer = !c.machine.best.finished
 	l.executions[token] = e
 	l.checkCause(r)
+	l.checkNoTrace(r, e)
 	l.checkRerun(r, e)
+	if m.Ahead {
+		l.sentAhead(e)
+	}
 	l.entrust(r, e)
 	return e
 }

@@ -41,6 +41,13 @@ func (cl *clients) drawPolicies(o *protocol.Options, plan string) {
 	o.Rebuild = plan == planOutput && (cl.chance(0.6) || cl.weather.focus == onRebuilds)
 }
 
+// optionsOf returns a job's options, with the wait for a worker that the config gives to all.
+func (w *world) optionsOf(headers []string) protocol.Options {
+	o, _ := protocol.ParseOptions(headers)
+	o.WaitForWorker = cmp.Or(o.WaitForWorker, w.cfg.Scheduling.WaitForWorker)
+	return o
+}
+
 // rebuildableID is that of a recent job whose output can be rebuilt, if there is one.
 func (cl *clients) rebuildableID() string {
 	for _, eval := range slices.Backward(cl.sent) {
@@ -190,6 +197,7 @@ func (l *ledger) checkFailure(r *run) {
 		waited := s.Finished.Sub(r.lastTurn())
 		l.require(waited >= long-ms && strings.Contains(s.Message, "wait_for_worker"), "%s fails after %v of its %v: %s", r.id, waited, long, s.Message)
 		l.sawPolicy("job that waited for a worker in vain", r.request.Time())
+		l.sawIf(long == l.cfg.Scheduling.WaitForWorker, "wait for a worker that the config asks for")
 	}
 }
 
@@ -235,8 +243,9 @@ func (w *world) checkConcurrency(e *execution) {
 // accountedFor says whether the broker has had no cause to give an execution's worker up for dead.
 func (e *execution) accountedFor() bool {
 	m := e.machine
-	// A minute is longer than any back-off, so the worker is back within its grace.
-	return m.over(m.upsetUntil, e.placed) && (m.over(m.host.upsetUntil, e.placed) || m.cfg.Workers.Grace >= time.Minute)
+	// A minute is longer than any back-off of a ReCodEx worker.
+	backInTime := m.native() && m.downRate == 0 || m.cfg.Workers.Grace >= time.Minute
+	return m.over(m.upsetUntil, e.placed) && (m.over(m.host.upsetUntil, e.placed) || backInTime)
 }
 
 func (r *run) rebuildable() bool {

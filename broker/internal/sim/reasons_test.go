@@ -3,7 +3,6 @@ package sim
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/records"
 )
@@ -51,19 +50,14 @@ func (l *ledger) awaitsOutcome(r *run) bool {
 	return slices.ContainsFunc(r.predecessors(), func(id string) bool { return !l.latest(id, r.key).finished() })
 }
 
-// mayLast says whether a timer may still run. It stands still while the broker is paused.
-func (l *ledger) mayLast(from, until time.Time) bool {
-	return l.wall().Before(until.Add(ms)) || l.host.pausedUntil > from.Sub(epoch)
-}
-
 func (l *ledger) awaitsTime(r *run) bool {
-	arrived := r.request.Time()
-	return l.mayLast(arrived, r.options.At) || l.mayLast(arrived, arrived.Add(r.options.Delay))
+	then := l.wall().Add(-ms)
+	return then.Before(r.options.At) || then.Before(r.request.Time().Add(r.options.Delay))
 }
 
 func (l *ledger) backsOff(r *run) bool {
 	least, since := r.backoff()
-	return least > 0 && l.mayLast(since, since.Add(least+least/4))
+	return least > 0 && l.wall().Sub(since)-l.host.stalledSince(since.Sub(epoch)) < least+least/4+ms
 }
 
 // awaitsKey counts the jobs that may hold a run's key: those that have had their turn, and the
@@ -81,15 +75,24 @@ func (l *ledger) awaitsKey(r *run) bool {
 	}
 	for _, e := range l.executions {
 		current := e == e.run.last && e.run.status.State == records.Running && !e.run.deleted
-		// An old init can list it again, and a restart forgets that it has stopped.
-		a := e.run.status.Find(e.attempt)
-		forgotten := e.placed < l.host.startedAt && a != nil && (a.End == records.EndCancelled || a.End == records.EndTimedOut)
-		stopped := e.doneRead && e.machine.undisturbedSince(l.now) && !forgotten
-		if e.run.options.Concurrency == limit && !current && !stopped {
+		if e.run.options.Concurrency == limit && !current && !l.knownStopped(e) {
 			holders++
 		}
 	}
 	return holders >= limit.Most
+}
+
+// knownStopped says whether the broker must know by now that an execution has ended.
+func (l *ledger) knownStopped(e *execution) bool {
+	m := e.machine
+	if !m.undisturbedSince(l.now) { // an old init can list it again
+		return false
+	}
+	if e.placed < l.host.startedAt && !m.native() { // a restart forgets that, and the worker's name may not be its own
+		return e.doneRead && l.host.awake-l.host.awakeAtStart > 2*l.cfg.Workers.Grace
+	}
+	registered := m.conn.alive() && len(m.conn.capacities) > 0
+	return registered && (e.doneRead || m.native() && e.conn != m.conn && !slices.Contains(m.process.holds(), e))
 }
 
 func (l *ledger) awaitsWorker(r *run) bool {

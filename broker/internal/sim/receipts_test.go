@@ -42,7 +42,10 @@ func (n *nativeWorker) report(e *execution) {
 	if e.reports++; e.reports > 2 && n.patient() && n.undisturbedSince(e.placed) && n.over(max(n.disk.failsUntil, n.disk.slowUntil), e.placed) {
 		n.require(false, "the result of %s crosses %d times, though nothing has happened to %s or its link", e.ID, e.reports, n.name)
 	}
-	n.send(*e.done, func(c *conn) { n.ledger.hearDone(c, e) })
+	send := func() { n.send(*e.done, func(c *conn) { n.ledger.hearDone(c, e) }) }
+	if !n.delay(e, send) {
+		send()
+	}
 }
 
 // repeatDones is for a new connection, and for each tick of the first release's worker.

@@ -60,7 +60,7 @@ var exercised = []string{
 
 	"success after a retried failure", "retried timeout", "doubled back-off",
 	"job that replaces another in its batch",
-	"fleet that goes to zero", "demand that no worker meets", "job that waited for its worker", "rebuild",
+	"fleet that goes to zero", "demand that no worker meets", "job that waited for its worker", "wait for a worker that the config asks for", "rebuild",
 	"job that uses up its retries, across a restart", "failure that retry_on leaves out, across a restart",
 	"dispatch after a job that did not succeed, across a restart", "two jobs with a concurrency key", "waits for its key, across a restart",
 	"job that waited for its time, across a restart", "once, for a finished ID, across a restart",
@@ -70,6 +70,9 @@ var exercised = []string{
 	"output handed over", "worker that leaves after handing an input over",
 	"native worker that crashes under each job", "good job that outlasts a worker that crashes",
 
+	"job held ahead", "start from the line", "done that waits for the next", "job given back",
+	"job that runs after it was given back", "tenants that share a line",
+
 	"operator: cancel", "operator: retry", "operator: priority", "operator: drain", "operator: resume", "operator: pause",
 	"operator: freeze", "operator: reserve", "operator: renew", "operator: release", "operator: replay", "operator: discard",
 	"operator: not stored", "views", "only the broker's faults", "outputs expired",
@@ -78,7 +81,9 @@ var exercised = []string{
 // rare is the same for what a few hundred seeds may miss by chance.
 var rare = []string{
 	"back-off, across a restart", "failed rebuild", "once, after the history has forgotten", "input from the file store",
-	"job that uses up its free attempts",
+	"job that uses up its free attempts", "line behind a long job", "job that is cancelled in line", "job that is lost in line",
+	"recall for a pause", "recall for a drain", "recall for a stop", "recall for a reservation",
+	"recall for a higher priority", "recall for a change of its priority",
 }
 
 func TestSimulation(t *testing.T) {

@@ -36,12 +36,13 @@ const (
 	onScaling      focus = "a fleet that goes to zero"
 	onFiles        focus = "files and limits"
 	onBadWorkers   focus = "workers that fail at once"
+	onShortJobs    focus = "short jobs, which workers hold ahead"
 	onBadJobs      focus = "jobs that harm their workers"
 )
 
 var foci = []focus{
 	onNothing, onNothing, onPipelines, onPipelines, onRebuilds, onResources, onReservations, onReuse,
-	onRetries, onKeys, onScaling, onFiles, onBadWorkers, onBadWorkers, onBadJobs,
+	onRetries, onKeys, onScaling, onFiles, onBadWorkers, onBadWorkers, onBadJobs, onShortJobs, onShortJobs,
 }
 
 // leaning says yes with a chance, or mostly if the seed has that focus.
@@ -65,8 +66,11 @@ func (w *world) drawWeather() weather {
 		slowLinks: w.chance(0.35), unlike: w.chance(0.4), contest: w.chance(0.1),
 	}
 	// A fault from outside can explain a failed job, and so hide that the broker failed it.
-	if quiet := w.chance(0.6); quiet && (s.slowLinks || s.focus == onBadWorkers || s.focus == onBadJobs) {
+	if quiet := w.chance(0.6); quiet && (s.slowLinks || s.focus == onBadWorkers || s.focus == onBadJobs || s.focus == onShortJobs) {
 		s.crashes, s.stops, s.pauses, s.badNetwork, s.badFleet, s.outages = false, false, false, false, false, false
+	}
+	if s.focus == onShortJobs { // its jobs are many
+		s.lasts /= 2
 	}
 	s.crashes = s.crashes || s.onAPolicy()
 	s.unlike = s.unlike || s.contest && w.chance(0.7)
@@ -97,11 +101,14 @@ func (w *world) drawConfig() config.Config {
 	cfg.Scheduling = config.Scheduling{
 		BurstGap: pick(w, 0, 0, 200*ms), DefaultTimeout: pick(w, 0, 0, 0, 15*s), ReserveAfter: pick(w, 500*ms, 5*s),
 		QuarantineAfter: pick(w, 0, 1, 2), QuarantineFor: pick(w, 2*s, 10*s),
-		Tenants: []config.Tenant{{Name: "a", Weight: 2}, {Name: "b", MaxRunning: 1, MaxQueued: 5}},
+		Tenants: []config.Tenant{{Name: "a", Weight: 2}, {Name: "heavy", Weight: 2}, {Name: "b", MaxRunning: 1, MaxQueued: 5}},
 		Rules:   []config.Rule{{ID: "j*7", Options: []string{"priority=-1"}}},
 	}
+	if w.leaning(onScaling, 0.05) {
+		cfg.Scheduling.WaitForWorker = pick(w, 5*s, 45*s)
+	}
 	cfg.Limits.ReportBytes = pick(w, cfg.Limits.ReportBytes, cfg.Limits.ReportBytes, 300)
-	if l := &cfg.Limits; w.chance(0.25) && !w.weather.contest {
+	if l := &cfg.Limits; w.chance(0.25) && !w.weather.contest && w.weather.focus != onShortJobs {
 		l.QueuedJobs, l.Classes, l.Tenants, l.Reports = pick(w, 8, 100), pick(w, 8, 100), pick(w, 2, 100), pick(w, 3, 100)
 		l.Parked, l.Waiters, l.Reservations, l.NestingDepth = 1, pick(w, 1, 100), 1, 1
 	}

@@ -79,6 +79,9 @@ func (w *world) run() (err error) {
 	w.scheduleFaults()
 	w.during(w.between(300*ms, 2*time.Second), w.clients.act)
 	w.during(w.between(500*ms, 4*time.Second), w.operator.act)
+	if w.weather.focus == onShortJobs {
+		w.during(3*time.Second, w.clients.flood)
+	}
 	w.during(2*time.Second, w.operator.look)
 	w.during(5*time.Second, w.files.sweep)
 	w.after(w.weather.lasts, w.calmDown)
