@@ -36,9 +36,11 @@ find_missing() {
 			[ "$(uname)" != Linux ] || have bwrap || lacks bubblewrap bubblewrap ''
 			have chromium || lacks chromium chromium chromium
 			have promtool || lacks promtool prometheus prometheus
+			have curl || lacks curl curl curl
+			have openssl || lacks openssl openssl openssl
 			;;
 		python)
-			for module in zmq cloudpickle pytest pandas hatchling pip; do
+			for module in zmq cloudpickle pytest pandas hatchling pip flask requests; do
 				have_module $module && continue
 				lacks python3-$module python3-$module ''
 				[ $module != zmq ] || module=pyzmq

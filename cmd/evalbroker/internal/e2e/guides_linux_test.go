@@ -16,9 +16,15 @@ const cloneRoot = "../../../.."
 // things, and are not run: the shell starts with evalbroker and the Python packages in place.
 func TestTheGuides(t *testing.T) {
 	t.Parallel()
+	needSandbox(t)
+	const imports = "import importlib.util as u; assert all(map(u.find_spec, 'zmq cloudpickle pytest flask requests'.split()))"
+	if exec.Command("/usr/bin/python3", "-c", imports).Run() != nil {
+		t.Skip("the system's Python lacks packages that the guides need; make test installs them")
+	}
 	for page, files := range map[string]string{
 		"README.md":               "",
 		"docs/guides/ci.md":       "ci",
+		"docs/guides/grading.md":  "grading",
 		"docs/guides/models.md":   "models",
 		"docs/guides/machines.md": "machines",
 	} {
@@ -52,7 +58,6 @@ type readersShell struct {
 }
 
 func startReadersShell(t *testing.T) *readersShell {
-	needSandbox(t)
 	s := &readersShell{home: t.TempDir(), screens: t.TempDir()}
 	clone := filepath.Join(s.home, "evalbroker")
 	for _, dir := range []string{"testdata/guides", "protocol/python/src"} {
