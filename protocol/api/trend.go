@@ -36,7 +36,7 @@ type TrendPoint struct {
 	Flow          Flow      `json:"flow"`
 	Queued        int       `json:"queued"`
 	Running       int       `json:"running"`
-	OldestSeconds float64   `json:"oldest_seconds"`
+	OldestSeconds float64   `json:"oldest_seconds"` // the longest wait during the step
 }
 
 // Trend returns that for the last 10m, 1h, 24h or 7d.

@@ -1219,7 +1219,7 @@ components:
         flow: {$ref: '#/components/schemas/Flow'}
         queued: {type: integer}
         running: {type: integer}
-        oldest_seconds: {type: number}
+        oldest_seconds: {type: number, description: The longest wait during the step.}
     Class:
       type: object
       additionalProperties: false

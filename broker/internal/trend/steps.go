@@ -19,7 +19,7 @@ type steps struct {
 type step struct {
 	api.Flow
 	queued, running int
-	oldest          time.Duration
+	oldest          time.Duration // the longest wait in the step, also of a job that has started by its end
 }
 
 func (s *steps) numberAt(t time.Time) int64 { return t.UnixNano() / int64(s.length) }
@@ -64,6 +64,7 @@ func (s *steps) add(l life) {
 	from, waited := l.arrived, time.Duration(0)
 	for _, a := range l.attempts {
 		s.during(from, a.start, queued)
+		s.edit(s.numberAt(a.start), func(st *step) { st.oldest = max(st.oldest, a.start.Sub(l.ready)) })
 		s.during(a.start, a.end, func(st *step, _ time.Time) { st.running++ })
 		from, waited = a.end, waited+max(a.start.Sub(a.queued), 0)
 	}

@@ -75,7 +75,7 @@ func (p *Period) Trend(ctx context.Context, history *archive.Archive, live Live,
 		t.Points = append(t.Points, api.TrendPoint{Time: all.startOf(n + 1), Flow: st.Flow, Queued: st.queued, Running: st.running, OldestSeconds: st.oldest.Seconds()})
 	}
 	open, o := &t.Points[stepsInPeriod], live.overview
-	open.Time, open.Queued, open.Running, open.OldestSeconds = now, o.Queued, o.Running, o.OldestSeconds
+	open.Time, open.Queued, open.Running = now, o.Queued, o.Running
 	gap, err := history.Gap(ctx, t.Since)
 	t.Forgotten = gap.String()
 	return t, err
@@ -135,9 +135,10 @@ func (live Live) addTo(s *steps) {
 	oldest := now.Add(-time.Duration(live.overview.OldestSeconds * float64(time.Second)))
 	for i, queued := range live.queued[1:] {
 		n := s.first + int64(i)
+		waited := min(s.startOf(n+1).Sub(oldest), now.Sub(oldest)) // the last step ends now
 		s.edit(n, func(st *step) {
 			st.Accepted += queued - live.queued[i]
-			st.queued, st.oldest = st.queued+queued, max(st.oldest, s.startOf(n+1).Sub(oldest))
+			st.queued, st.oldest = st.queued+queued, max(st.oldest, waited)
 		})
 	}
 }

@@ -43,8 +43,9 @@ func TestAWaitLastsUntilTheLatestAttempt(t *testing.T) {
 	}
 	for i, want := range map[int]api.TrendPoint{
 		0:   {Time: tt.At(5), Flow: api.Flow{Accepted: 2}, Queued: 2, OldestSeconds: 4},
-		4:   {Time: tt.At(25), Flow: api.Flow{Started: 1, WaitedSeconds: 19}, Queued: 1, Running: 1},
-		119: {Time: tt.At(600), Flow: api.Flow{Started: 1, WaitedSeconds: 7}, Running: 1},
+		4:   {Time: tt.At(25), Flow: api.Flow{Started: 1, WaitedSeconds: 19}, Queued: 1, Running: 1, OldestSeconds: 20},
+		119: {Time: tt.At(600), Flow: api.Flow{Started: 1, WaitedSeconds: 7}, Running: 1, OldestSeconds: 7},
+		120: {Time: tt.At(601)},
 	} {
 		if got := trend.Points[i]; got != want {
 			t.Errorf("point %d is %+v, want %+v", i, got, want)

@@ -100,9 +100,10 @@ func (l *courseLoad) arrivals(phase int) (jobs []client.Job) {
 		jobs = append(jobs, l.solution())
 	}
 	if phase == 0 {
+		batch := fmt.Sprint("re-evaluation-", l.made)
 		for range 40 {
 			job := l.job("reference", "c", taskGrade, 3, "re-evaluation")
-			job.Options.Priority = -10
+			job.Options.Priority, job.Options.Batch = -10, batch
 			jobs = append(jobs, job)
 		}
 	}

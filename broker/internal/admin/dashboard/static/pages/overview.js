@@ -127,12 +127,13 @@ function charts({ period: length, since, points, total }) {
     series("Failed", "bad", rate("failed")),
   ];
   const waiting = [
-    series("Longest in the queue", "warn", (point) => point.oldest_seconds),
+    series("Longest wait", "warn", (point) => point.oldest_seconds),
     series("Mean until start", "active", (_, index) => flow("waited_seconds", index) / flow("started", index)),
   ];
+  const sampled = `jobs, every ${duration(step)}`;
   const mean = total.started ? `${duration(total.waited_seconds / total.started)} on average` : "";
   return [
-    chart({ length, title: "Queue depth", unit: "jobs", times, series: depth, format: compact, least: 4 }),
+    chart({ length, title: "Queue depth", unit: sampled, times, series: depth, format: compact, least: 4 }),
     chart({ length, title: "Throughput", unit: "jobs a minute", times, series: throughput, format: compact, least: 2 }),
     chart({ length, title: "Waiting time", unit: mean, times, series: waiting, format: duration, least: 1 }),
   ];
