@@ -23,6 +23,7 @@ contents:
   - {src: dist/files/completion.zsh, dst: /usr/share/zsh/vendor-completions/_evalbroker, packager: deb}
   - {src: dist/files/completion.zsh, dst: /usr/share/zsh/site-functions/_evalbroker, packager: rpm}
   - {src: docs, dst: /usr/share/doc/evalbroker/docs, type: tree}
+  - {src: README.md, dst: /usr/share/doc/evalbroker/README.md, file_info: {mode: 0644}}
   # The manual links to these as ../deploy.
   - {src: deploy/alerts.yml, dst: /usr/share/doc/evalbroker/deploy/alerts.yml, file_info: {mode: 0644}}
   - {src: deploy/recodex-broker.conf, dst: /usr/share/doc/evalbroker/deploy/recodex-broker.conf, file_info: {mode: 0644}}
