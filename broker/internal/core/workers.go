@@ -88,7 +88,7 @@ func (c *Core) fromRegistered(w *fleet.Worker, message protocol.Message, frames 
 	case protocol.Locate:
 		w.Send(c.outputs.Locate(m, w, w.Host()))
 	case protocol.Handover:
-		w.Send(c.outputs.Handover(w))
+		c.outputs.AnswerHandover(w)
 	case protocol.Replicate:
 		w.Send(c.outputs.Targets(m.Output.Sum, w))
 	default:

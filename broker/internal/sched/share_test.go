@@ -217,3 +217,25 @@ func TestPositionCountsTheJobsAhead(t *testing.T) {
 		}
 	}
 }
+
+func TestALongJobDoesNotRaiseThePriceOfThoseInLine(t *testing.T) {
+	f := newFarm()
+	f.hire(1)
+	for range 32 {
+		f.submit("a", time.Millisecond)
+	}
+	_, long := f.Next()
+	for range 30 {
+		if _, use := f.NextAhead(long.Member, func(uint64) bool { return true }); use == nil {
+			t.Fatal("a job did not enter the line")
+		}
+	}
+	account := long.accounts[0]
+	f.SetTime(time.Second)
+	f.Stop(long)
+	f.NextAhead(long.Member, func(uint64) bool { return true })
+	// That is its second, the first estimate for thirty jobs, and the new estimate for one.
+	if most := 1 + 30*firstEstimate.Seconds() + account.tenant.typical.Seconds(); account.share > most+0.001 {
+		t.Errorf("the tenant is charged %.2f s, and at most %.2f s is due", account.share, most)
+	}
+}

@@ -51,6 +51,17 @@ func (d *Outputs) Handover(w *fleet.Worker) (m protocol.Handover) {
 	return m
 }
 
+// AnswerHandover answers a worker that wants to leave. An empty answer lets it go, so that waits
+// for a commit: a crash could bring back a cancelled job that needs one of its outputs.
+func (d *Outputs) AnswerHandover(w *fleet.Worker) {
+	switch m := d.Handover(w); {
+	case len(m.Sums) > 0 || len(d.holdings[w]) == 0 && d.Commit.Trouble() != nil:
+		w.Send(m)
+	case d.Commit.Trouble() == nil: // or else it asks again
+		d.Commit.OnceStored(func() { w.Send(d.Handover(w)) })
+	}
+}
+
 // Tick asks the draining workers for their outputs. It is work of each beat.
 func (d *Outputs) Tick() {
 	for w := range d.fleet.Draining() {

@@ -15,6 +15,27 @@ func (p *Permits) outlive(r *jobs.Run) (stopped func()) {
 	if !bounded(r) {
 		return nil
 	}
+	stopped = p.keepPermit(r)
+	if r.Phase() == jobs.Finished { // a worker has claimed the attempt, perhaps under a new name
+		p.endPresumptionOf(r)
+	}
+	return stopped
+}
+
+// endPresumptionOf keeps a run's only attempt from having two permits.
+func (p *Permits) endPresumptionOf(r *jobs.Run) {
+	if len(r.Attempts()) != 1 {
+		return
+	}
+	name := r.Attempts()[0].Worker
+	if i := slices.IndexFunc(p.presumed[name], func(held *presumption) bool { return held.run == r }); i >= 0 {
+		held := p.presumed[name][i]
+		p.presumed[name] = slices.Delete(p.presumed[name], i, i+1)
+		held.end()
+	}
+}
+
+func (p *Permits) keepPermit(r *jobs.Run) (end func()) {
 	k := p.keyOf(r)
 	k.used++
 	p.history.Pin(r)
@@ -26,6 +47,7 @@ func (p *Permits) outlive(r *jobs.Run) (stopped func()) {
 
 // A presumption is a permit for an attempt that may not have been stopped before a restart.
 type presumption struct {
+	run      *jobs.Run
 	soleName bool // no other worker had the name of its worker
 	end      func()
 }
@@ -40,7 +62,7 @@ func (p *Permits) Restore(r *jobs.Run) {
 		if a.End != records.EndCancelled && a.End != records.EndTimedOut || a.Usage().Measured {
 			continue
 		}
-		held := &presumption{soleName: a.SoleName, end: p.outlive(r)}
+		held := &presumption{run: r, soleName: a.SoleName, end: p.keepPermit(r)}
 		p.presumed[a.Worker] = append(p.presumed[a.Worker], held)
 	}
 	if len(p.presumed) > 0 && !p.graceEnds.Armed() {
