@@ -143,6 +143,7 @@ func (l *ledger) hearBye(c *conn) {
 
 func (l *ledger) hearDone(c *conn, e *execution) {
 	l.confuse(e)
+	repeated := e.doneRead
 	e.doneRead = true
 	if e.done.Status == protocol.StatusOK {
 		l.succeeded[e.ID]++
@@ -154,7 +155,7 @@ func (l *ledger) hearDone(c *conn, e *execution) {
 	}
 	inCustody := e.conn == c && !l.gone(e) && !l.mayBeTimedOut(e)
 	view, _ := l.host.core.Job(e.ID)
-	e.machine.record(e, inCustody && e == r.last && view.State == protocol.Running && view.SubmittedAt.Equal(r.request.Time()))
+	e.machine.record(e, inCustody && !repeated && e == r.last && view.State == protocol.Running && view.SubmittedAt.Equal(r.request.Time()))
 	if e.done.Status == protocol.StatusInternalError {
 		e.failed, e.costly = true, e.costly || inCustody && len(e.Inputs) == 0 && !e.done.Returned
 		l.entrust(r, e)

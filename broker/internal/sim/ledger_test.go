@@ -30,6 +30,7 @@ type ledger struct {
 	reported   map[string]uint64          // by ID, the latest report that the frontend has got
 	retriedAt  map[string][]time.Duration // by ID, when an operator retried it
 	batches    map[string][]string        // the IDs that each has ever had
+	dropped    map[string]bool            // the outputs that the broker has told a worker to delete
 	nextAudit  time.Duration
 	settled    *settings // as the store has them, or nil if that is not known
 }
@@ -73,7 +74,7 @@ func newLedger(w *world) *ledger {
 	return &ledger{
 		world: w, runs: map[uint64]*run{}, byID: map[string][]*run{}, reports: map[uint64]*report{},
 		executions: map[protocol.Token]*execution{}, succeeded: map[string]int{}, reported: map[string]uint64{},
-		retriedAt: map[string][]time.Duration{}, batches: map[string][]string{},
+		retriedAt: map[string][]time.Duration{}, batches: map[string][]string{}, dropped: map[string]bool{},
 	}
 }
 
@@ -115,6 +116,7 @@ func (l *ledger) landed(batch []store.Record) {
 	l.live = slices.DeleteFunc(l.live, func(r *run) bool { return r.deleted || r.finished() })
 	l.pair(finished, reports)
 	for _, r := range l.live {
+		l.require(r.original == nil || r.original.rebuildable(), "%s is stored before the success of the job that it rebuilds", r.id)
 		for _, id := range r.predecessors() {
 			before := l.latest(id, r.key)
 			l.require(before != nil && !before.deleted || !r.accepted, "%s is gone from the store, while %s comes after it", id, r.id)
@@ -222,6 +224,9 @@ func (l *ledger) checkOutcome(r *run) {
 	// A minute is longer than any back-off. A job of an earlier broker was never accepted,
 	// and nothing can be done if its worker drops the done.
 	awaited := l.weather.onlyTheBrokers() && l.cfg.Workers.Grace >= time.Minute && r.request.Origin() != records.Found
+	if strings.Contains(s.Message, "Its rebuild") { // the output had expired before the job asked for it
+		awaited = awaited && !slices.ContainsFunc(l.inputs(r), func(in protocol.Input) bool { return l.dropped[in.Output.Sum] })
+	}
 	l.require(!awaited || !strings.Contains(s.Message, "workers.grace"), "the broker's own trouble failed %s: %s", r.id, s.Message)
 	l.checkGoodJob(r)
 	if s.State != records.Succeeded {

@@ -173,6 +173,9 @@ func (l *ledger) toWorker(c *conn, m core.Message) *execution {
 		}
 	case protocol.Drop:
 		c.forget(message.Sums)
+		for _, sum := range message.Sums {
+			l.dropped[sum] = true
+		}
 		for _, r := range l.live {
 			for _, in := range l.inputs(r) {
 				l.require(!r.accepted || !slices.Contains(message.Sums, in.Output.Sum), "the output of %s is dropped while %s needs it", in.ID, r.id)

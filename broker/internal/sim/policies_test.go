@@ -256,7 +256,7 @@ func (r *run) rebuildable() bool {
 func (l *ledger) noteRebuild(r *run) {
 	key, _ := strconv.ParseUint(strings.TrimPrefix(r.id, "rebuild-"), 10, 64)
 	r.original, r.accepted = l.runs[key], true
-	l.require(r.original.rebuildable(), "%s rebuilds a job that does not allow that", r.id)
+	l.require(r.original != nil && r.original.options.Rebuild, "%s rebuilds a job that does not allow that", r.id)
 	l.require(slices.Equal(r.request.Payload(nil), r.original.request.Payload(nil)), "%s has another payload than %s", r.id, r.original.id)
 	l.saw("rebuild")
 }

@@ -77,6 +77,9 @@ func (l *ledger) awaitsKey(r *run) bool {
 		current := e == e.run.last && e.run.status.State == records.Running && !e.run.deleted
 		if e.run.options.Concurrency == limit && !current && !l.knownStopped(e) {
 			holders++
+			if e.Token == 0 && e.machine.upsetUntil > e.placed && !e.machine.undisturbedSince(l.now) {
+				holders++ // a ReCodEx worker that has reconnected looks like two, until its old connection is silent
+			}
 		}
 	}
 	return holders >= limit.Most
