@@ -123,8 +123,9 @@ func (c *Core) conclude(r *jobs.Run, entry *records.Attempt, m protocol.Done) {
 	}
 	if current := c.attempts.Current(r); current != nil && current.Token == entry.Token {
 		c.attempts.End(r, end, "")
+	} else {
+		entry.End, entry.Ended, entry.Message = end, c.env.Clock.Wall(), ""
 	}
-	entry.End, entry.Ended, entry.Message = end, c.env.Clock.Wall(), ""
 	took := max(entry.Ended.Sub(entry.Started), 0)
 	c.env.Tally.Ran.Observe(took)
 	r.Spec().Learn(took)

@@ -51,6 +51,7 @@ type line struct {
 	worker   *fleet.Worker
 	typical  time.Duration // the recent running time of its jobs
 	lowest   int           // the priority of its last job; none before that has a lower one
+	freed    []time.Time   // when the jobs ended whose slots no other has got, in this round
 	due      bool
 	holding  bool
 	recalled bool // it has been asked to give its jobs back, and still has some
@@ -116,16 +117,13 @@ func (ls *Lines) Done(a *attempts.Attempt, m protocol.Done) {
 	if l == nil {
 		return
 	}
-	ls.attempts.Begin(a)
+	ls.begin(l, a)
+	ls.end(l, a, m.Took)
 	if m.Status == protocol.StatusInternalError {
 		l.typical = protocol.AheadLimit
 		return
 	}
 	l.typical += (min(m.Took, time.Second) - l.typical) / 8
-	// Several dones may come at once, so only the worker knows when such a job started.
-	if a.Current() && a.SentAhead() {
-		a.Entry().Started = ls.Clock.Wall().Add(-min(m.Took, ls.Clock.Now()-a.SentAt()))
-	}
 }
 
 // Unstarted takes a job that a worker has given back. It keeps its place in the queue.
@@ -164,8 +162,9 @@ func (ls *Lines) Advance() {
 			ls.takeBackUnsent(l)
 		}
 		for w.Member().Ahead() > 0 && w.Started() < w.Profile().Slots {
-			ls.attempts.Begin(ls.attempts.Line(w)[0])
+			ls.begin(l, ls.attempts.Line(w)[0])
 		}
+		l.freed = l.freed[:0]
 		l.recalled = l.recalled && w.Member().Ahead() > 0
 		if mustStop {
 			ls.recall(l)

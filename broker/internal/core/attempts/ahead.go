@@ -2,6 +2,7 @@ package attempts
 
 import (
 	"slices"
+	"time"
 
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 	"github.com/evalbroker/evalbroker/broker/internal/core/fleet"
@@ -15,6 +16,9 @@ func (a *Attempt) Ahead() bool { return a.ahead }
 
 // SentAhead says whether the attempt was sent to wait for a slot.
 func (a *Attempt) SentAhead() bool { return a.sentAhead }
+
+// SetEnded tells when the attempt ended on its worker, for [Book.End] to record.
+func (a *Attempt) SetEnded(at time.Time) { a.ended = at }
 
 // Line returns the attempts that wait on a worker for a slot, the next one first. It is for reading.
 func (b *Book) Line(w *fleet.Worker) []*Attempt { return b.holders[w].line }

@@ -30,7 +30,8 @@ type Attempt struct {
 	ahead     bool // it waits on its worker for a slot, or did so when it was taken off
 	sentAhead bool
 	sentAt    time.Duration
-	sentKey   uint64 // the counter of keys at that time, for comparing with an ask
+	ended     time.Time // if that was before its done came
+	sentKey   uint64    // the counter of keys at that time, for comparing with an ask
 	timeout   *clock.Timer
 	stopped   func() // if set, runs when it is taken off its worker
 
@@ -187,7 +188,7 @@ func (b *Book) End(r *jobs.Run, end records.End, message string) {
 		return
 	}
 	entry := a.Entry()
-	entry.End, entry.Ended, entry.Message = end, b.Clock.Wall(), message
+	entry.End, entry.Ended, entry.Message = end, cmp.Or(a.ended, b.Clock.Wall()), message
 	if a.holder != nil {
 		b.sched.Excuse(a.use)
 		b.keepEarlier(a)
