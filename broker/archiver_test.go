@@ -24,11 +24,14 @@ func succeeds(t testing.TB, err error) {
 }
 
 // runOn runs a broker on free loopback ports until the test ends.
-func runOn(t testing.TB, at config.Store) *Broker {
+func runOn(t testing.TB, at config.Store, adjust ...func(*config.Config)) *Broker {
 	cfg := config.Default()
 	cfg.Store.Engine, cfg.Store.Path = at.Engine, at.Path
 	cfg.Clients.Address, cfg.Workers.Address = "127.0.0.1", "127.0.0.1"
 	cfg.Clients.Port, cfg.Workers.Port, cfg.Events.Port, cfg.HTTP.Port, cfg.Monitor.Port = 0, 0, 0, 0, 0
+	for _, apply := range adjust {
+		apply(&cfg)
+	}
 	b, err := New(cfg, zerolog.Nop())
 	succeeds(t, err)
 	go func() { _ = b.Run(context.Background()) }()

@@ -27,6 +27,12 @@ func callerOf(ctx context.Context) caller {
 	return c
 }
 
+func (c caller) logName(line *zerolog.Event) {
+	if c.Name != "" {
+		line.Str("by", c.Name)
+	}
+}
+
 func (c caller) may(traits trait) bool {
 	switch c.Role {
 	case config.RoleViewer:

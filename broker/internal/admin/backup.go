@@ -18,7 +18,7 @@ func (s *Server) backup(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Content-Disposition", `attachment; filename="evalbroker-backup.db"`)
 	sent := &countingWriter{to: w}
 	err := s.loop.Backup(r.Context(), sent)
-	s.log.Info().Str("by", callerOf(r.Context()).Name).Str("from", r.RemoteAddr).Int64("bytes", sent.bytes).AnErr("failed", err).Msg("a backup")
+	s.log.Info().Func(callerOf(r.Context()).logName).Str("from", r.RemoteAddr).Int64("bytes", sent.bytes).AnErr("failed", err).Msg("a backup")
 	if err != nil && sent.bytes > 0 {
 		panic(http.ErrAbortHandler) // A clean end would pass half a backup for a whole one.
 	}

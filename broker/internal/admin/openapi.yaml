@@ -906,8 +906,9 @@ components:
     Session:
       type: object
       additionalProperties: false
-      required: [role]
+      required: [time, role]
       properties:
+        time: {type: string, format: date-time, description: By the broker's clock.}
         name: {type: string, description: Absent on a broker with no token.}
         role: {type: string, enum: [viewer, submitter, admin]}
         tenant: {type: string, description: To which a submitter is bound.}

@@ -186,8 +186,8 @@ func (s *Server) handle(rt route) http.HandlerFunc {
 			}
 			err = rt.act(w, r)
 		}
-		if !isRead(r) {
-			s.log.Info().Str("by", callerOf(r.Context()).Name).Str("from", r.RemoteAddr).Str("method", r.Method).Str("path", r.URL.RequestURI()).AnErr("refused", err).Msg("an operator's request")
+		if !isRead(r) && (err != nil || rt.traits&public == 0) { // Signing in and out have their own lines.
+			s.log.Info().Func(callerOf(r.Context()).logName).Str("from", r.RemoteAddr).Str("method", r.Method).Str("path", r.URL.RequestURI()).AnErr("refused", err).Msg("an operator's request")
 		}
 		if err != nil {
 			refuse(w, err)

@@ -134,7 +134,7 @@ func (a *access) signOut(r *http.Request) (c caller, key string, until time.Time
 }
 
 func sessionOf(t config.Token) api.Session {
-	return api.Session{Name: t.Name, Role: t.Role, Tenant: t.Tenant}
+	return api.Session{Time: time.Now().UTC(), Name: t.Name, Role: t.Role, Tenant: t.Tenant}
 }
 
 func showSession(r *http.Request) (api.Session, error) {
@@ -153,7 +153,7 @@ func (s *Server) signIn(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	s.log.Info().Str("by", t.Name).Str("from", r.RemoteAddr).Msg("signed in")
+	s.log.Info().Func(caller{Token: t}.logName).Str("from", r.RemoteAddr).Msg("signed in")
 	return writeJSON(w, http.StatusOK, sessionOf(t))
 }
 
@@ -163,7 +163,7 @@ func (s *Server) signOut(w http.ResponseWriter, r *http.Request) error {
 		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 		defer cancel()
 		err := s.loop.Change(ctx, func(c *core.Core) error { c.SignOut(key, until); return nil })
-		s.log.Info().Str("by", c.Name).Str("from", r.RemoteAddr).AnErr("not_stored", err).Msg("signed out")
+		s.log.Info().Func(c.logName).Str("from", r.RemoteAddr).AnErr("not_stored", err).Msg("signed out")
 	}
 	setCookie(w, r, "", -1)
 	return writeJSON(w, http.StatusOK, struct{}{})

@@ -47,6 +47,8 @@ func (c Catalog) confined(f api.Filter) api.Filter {
 	return f
 }
 
+func (c Catalog) sees(tenant string) bool { return c.Tenant == "" || c.Tenant == tenant }
+
 func takesLive(f api.Filter) bool {
 	return f.State == "" || f.State == protocol.Queued || f.State == protocol.Running
 }

@@ -185,7 +185,7 @@ func (c Catalog) AddPast(ctx context.Context, job *api.Job, seq uint64) error {
 	if err != nil {
 		return err
 	}
-	runs = slices.DeleteFunc(runs, func(r archive.Run) bool { return r.Seq >= seq || c.Tenant != "" && r.Tenant != c.Tenant })
+	runs = slices.DeleteFunc(runs, func(r archive.Run) bool { return r.Seq >= seq || !c.sees(r.Tenant) })
 	job.EarlierCut = len(runs) > mostRuns
 	for _, r := range runs[:min(len(runs), mostRuns)] {
 		j, err := views.Archived(r.Finished, false)

@@ -29,6 +29,7 @@ func TestDashboardWorksByKeyboard(t *testing.T) {
 	r.submit("second", "true")
 	d := openDashboard(t, r.URL, "overview")
 	d.see("h1", "Overview")
+	d.see("[aria-label='Queue depth'] .plot")
 	d.until(`() => (document.querySelector("[aria-label='Queue depth'] .plot").focus(), true)`)
 	d.keys(kb.ArrowLeft)
 	d.until(`() => /\d\d:\d\d:\d\d/.test(document.querySelector("[aria-label=Throughput] header").innerText)`)

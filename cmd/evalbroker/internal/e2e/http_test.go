@@ -43,6 +43,7 @@ func TestHTTPEveryOperation(t *testing.T) {
 	h.do("GET backup", "", 200, "reference_1")
 	h.do("HEAD events", "", 200)
 	h.do("POST session", `{"token": "s3cret"}`, 200)
+	h.do("GET session", "", 200, `"role":"admin"`)
 	h.do("DELETE session", "", 200)
 	Eventually(t, "a sample", func() bool { return strings.Contains(string(h.do("GET history", "", 200)), "totals") })
 	if len(h.unused) > 0 {

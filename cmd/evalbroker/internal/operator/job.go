@@ -56,6 +56,7 @@ func jobSheet(o *operator, job api.Job) sheet {
 	}
 	s.field("Submitted", moment(job.SubmittedAt))
 	s.field("Finished", moment(job.FinishedAt))
+	s.field("Changes", changeLines(job)...)
 	s.field("Priority", strconv.Itoa(job.Priority))
 	s.field("Tenant", job.Tenant)
 	s.field("Batch", job.Batch)
@@ -80,6 +81,20 @@ func jobSheet(o *operator, job api.Job) sheet {
 		s.field("Result cut", cli.CutResult)
 	}
 	return s
+}
+
+func changeLines(job api.Job) (lines []string) {
+	for i, c := range job.Changes {
+		action := c.Action
+		if c.Priority != nil {
+			action += fmt.Sprint(" ", *c.Priority)
+		}
+		lines = append(lines, fmt.Sprintf("%s by %s, %s", action, c.By, moment(c.Time)))
+		if i == 0 && job.ChangesCut {
+			lines = append(lines, "(some are left out)")
+		}
+	}
+	return lines
 }
 
 func fileLines(files []protocol.File) (lines []string) {

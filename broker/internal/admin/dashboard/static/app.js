@@ -14,6 +14,7 @@ import { queuesPage } from "./pages/queues.js";
 import { reservationsPage } from "./pages/reservations.js";
 import { signIn } from "./pages/session.js";
 import { workersPage } from "./pages/workers.js";
+import { homePage, mayOpen, setSession } from "./roles.js";
 import { currentRoute } from "./route.js";
 import { closeDialogs } from "./ui/dialog.js";
 import { shell } from "./ui/shell.js";
@@ -55,17 +56,24 @@ let latest = 0;
 
 /** @returns {Promise<State>} */
 async function load() {
-  const { page, params } = currentRoute();
+  const { page: asked, params } = currentRoute();
+  let page = asked;
   let overview;
+  let reached = false;
   try {
-    overview = /** @type {Overview} */ (await get("overview"));
-    setClock(overview.time);
+    const session = await get("session");
+    setSession(session);
+    setClock(session.time);
+    if (page === "overview") page = homePage();
+    if (mayOpen("overview")) overview = await get("overview");
+    reached = true;
+    if (!mayOpen(page)) return { page, view: () => problem("Not for this token", "It sees only its tenant's jobs.") };
     const view = await pages.get(page)?.(params, overview);
     return { page, overview, view: view ?? (() => problem("No such page", "Pick one from the menu.")) };
   } catch (error) {
     const status = statusOf(error);
     if (status === 401) return { page: "sign-in", view: signIn, locked: true };
-    if (overview && status !== 0) {
+    if (reached && status !== 0 && (overview || status !== 503)) {
       const title = status === 404 ? "Not found" : "This page cannot be shown";
       return { page, overview, view: () => problem(title, messageOf(error)) };
     }

@@ -51,6 +51,8 @@
  * @property {number} used_seconds
  */
 
+/** @typedef {{time: string, by: string, action: string, priority?: number}} Change */
+
 /**
  * @typedef {object} Job
  * @property {string} id
@@ -78,8 +80,10 @@
  * @property {Link[]} [dependants]
  * @property {string} [parent]
  * @property {Link[]} [awaits]
- * @property {{state: string, message?: string, submitted_at: string, finished_at: string}[]} [earlier]
+ * @property {{state: string, message?: string, submitted_at: string, finished_at: string, changes?: Change[]}[]} [earlier]
  * @property {boolean} [earlier_cut]
+ * @property {Change[]} [changes]
+ * @property {boolean} [changes_cut]
  * @property {boolean} [unclaimed]
  * @property {string} [history_error]
  */

@@ -8,7 +8,7 @@ import { queryString } from "./api.js";
 /** @import { Child } from "./dom.js" */
 
 /**
- * A page fetches what it shows, and returns a function that describes it.
+ * A page fetches what it shows, and returns a function that describes it. A submitter gets no overview.
  * @typedef {(params: URLSearchParams, overview: Overview) => Promise<() => Child>} Page
  */
 

@@ -118,7 +118,7 @@ function counted(action, [verb, done], filter) {
   const bounded = { ...filter, id: filter.id ?? "*" };
   return {
     async preview() {
-      bounded.until ??= (await get("overview")).time;
+      bounded.until ??= (await get("session")).time;
       const tally = /** @type {Tally} */ (await post(`jobs/${action}`, { filter: bounded, dry_run: true }));
       const jobs = plural(tally.count, "job");
       const also = fallout(tally) && ` That also ends ${fallout(tally)}.`;

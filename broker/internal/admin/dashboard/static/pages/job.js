@@ -1,6 +1,6 @@
 // One job: where it stands, why it waits, what it did, and what it is tied to.
 
-import { get, pathOf } from "../api.js";
+import { get, pathOf, queryString } from "../api.js";
 import { h } from "../dom.js";
 import { between, bytes, dateAndTime, duration, number, plural, relative, timeOfDay } from "../format.js";
 import { timeline } from "../ui/timeline.js";
@@ -10,12 +10,14 @@ import {
   card,
   chips,
   classLink,
+  clipped,
   facts,
   heading,
   jobLink,
   link,
   messageNote,
   muted,
+  note,
   tenantLink,
   toneOf,
   when,
@@ -24,7 +26,7 @@ import {
 import { cancel, changePriority, isLive, retry } from "./job-actions.js";
 import { logsCard } from "./job-logs.js";
 
-/** @import { Job, Link, Step, Waiting } from "../bodies.js" */
+/** @import { Change, Job, Link, Step, Waiting } from "../bodies.js" */
 /** @import { Child } from "../dom.js" */
 /** @import { Page } from "../route.js" */
 
@@ -67,6 +69,7 @@ export async function jobPage(params) {
         related(job.state === "queued" ? "Waits for" : "Comes after", job.after),
         related("Nested jobs that it awaits", job.awaits),
         related(isLive(job.state) ? "Jobs that wait for it" : "Jobs that come after it", job.dependants),
+        changes(job),
         earlierRuns(job),
         files(job),
         output(job),
@@ -95,13 +98,30 @@ function attemptCount({ attempts }) {
   return shown < all ? `${number(shown)} of ${plural(all, "attempt")}` : plural(all, "attempt");
 }
 
+const deeds = new Map(Object.entries({ submit: "Submitted", retry: "Retried", cancel: "Cancelled" }));
+
+/** @param {Change} change */
+const deed = ({ action, priority, by }) => `${deeds.get(action) ?? `Priority set to ${priority}`} by ${by}`;
+
+/** @param {Job} job */
+function changes({ changes, changes_cut: cut }) {
+  if (!changes) return null;
+  const items = changes.map((change) => h("li", {}, clipped(deed(change)), when(change.time)));
+  return card("Changes", cut && muted("the first and the latest"), h("ul.links.scroll", {}, items));
+}
+
 /** @param {Job} job */
 function earlierRuns({ earlier, earlier_cut: cut, history_error: error }) {
   if (error)
     return card("Earlier runs", null, h("p.hint", {}, `These and its finished dependants cannot be read: ${error}`));
   if (!earlier) return null;
   const items = earlier.map((run) =>
-    h("li", { key: run.submitted_at }, h("div", {}, when(run.finished_at), messageNote(run.message)), badge(run.state)),
+    h(
+      "li",
+      { key: run.submitted_at },
+      h("div", {}, when(run.finished_at), messageNote(run.message), note(run.changes?.map(deed).join(". "))),
+      badge(run.state),
+    ),
   );
   const count = `${cut ? "the latest " : ""}${plural(earlier.length, "run")}`;
   return card("Earlier runs", muted(count), h("ul.links.scroll", {}, items));
@@ -175,13 +195,17 @@ function related(title, links) {
 }
 
 /** @param {Job} job */
-function files({ files }) {
+function files({ id, files }) {
   if (!files) return null;
   const items = files.map(({ name, sha256 }) =>
     h(
       "li",
       { key: name },
-      h("a.clip.mono", { href: `api/v1/files/${encodeURIComponent(sha256)}`, download: name, title: name }, name),
+      h(
+        "a.clip.mono",
+        { href: `api/v1/files/${encodeURIComponent(sha256)}${queryString({ job: id })}`, download: name, title: name },
+        name,
+      ),
       h("span.mono.muted", { title: `sha256:${sha256}` }, sha256.slice(0, 12)),
     ),
   );

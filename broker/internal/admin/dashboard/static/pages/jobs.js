@@ -3,6 +3,7 @@
 import { get, messageOf, statusOf } from "../api.js";
 import { h } from "../dom.js";
 import { between, dateAndTime, duration } from "../format.js";
+import { mayOpen } from "../roles.js";
 import { href, narrow } from "../route.js";
 import { field, submitted, valuesOf } from "../ui/dialog.js";
 import { cursorOf, emptyPage, pager, pageSize, table } from "../ui/table.js";
@@ -77,7 +78,8 @@ function runningTime({ attempts }) {
 /** @typedef {Record<string, string | undefined>} Terms the parts of a filter, as the address has them */
 
 /** @type {Page} */
-export async function jobsPage(params, { queued, running }) {
+export async function jobsPage(params, overview) {
+  const counts = mayOpen("overview") ? { queued: overview.queued, running: overview.running } : null;
   const names = ["state", "since", ...filters.map(({ name }) => name)];
   const query = Object.fromEntries(names.map((name) => [name, params.get(name) || undefined]));
   const live = isLive(query.state ?? "");
@@ -107,7 +109,7 @@ export async function jobsPage(params, { queued, running }) {
       !live && button("Retry all that match", onMatches(retryAll), { icon: "retry" }),
       submitButton(),
     ),
-    stateTabs("jobs", query, states, filtered ? null : { queued, running }),
+    stateTabs("jobs", query, states, filtered ? null : counts),
     h(
       "section.card",
       { "aria-label": "Jobs" },

@@ -2,18 +2,16 @@
 
 import { messageOf, post, remove, statusOf } from "../api.js";
 import { h } from "../dom.js";
+import { session } from "../roles.js";
 import { redraw, refresh } from "../route.js";
 import { act, field, submitted } from "../ui/dialog.js";
 import { icon } from "../ui/icons.js";
-
-const signedIn = "evalbroker.signed-in";
 
 let refusal = "";
 
 const onsubmit = submitted(async ({ token = "" }) => {
   try {
     await post("session", { token: token.trim() });
-    localStorage.setItem(signedIn, "yes");
     refusal = "";
     refresh();
   } catch (error) {
@@ -36,15 +34,20 @@ export const signIn = () =>
         label: "Token",
         type: "password",
         required: true,
-        hint: "The broker's http.token setting.",
+        hint: "The broker's http.token, or one of its http.tokens.",
       }),
       h("p.error", { role: "alert" }, refusal),
       h("button.button.primary", {}, "Sign in"),
     ),
   );
 
+export function signedInAs() {
+  const { name, role, tenant } = session() ?? {};
+  const text = `${name} · ${role}${tenant ? ` for ${tenant}` : ""}`;
+  return name && h("p.who.label", { title: `Signed in as ${text}` }, text);
+}
+
 export function signOutButton() {
-  const signOut = () => remove("session").then(() => localStorage.removeItem(signedIn));
-  const props = { type: "button", title: "Sign out", onclick: () => act(signOut(), "Signed out.") };
-  return localStorage.getItem(signedIn) && h("button", props, icon("leave"), h("span.label", {}, "Sign out"));
+  const props = { type: "button", title: "Sign out", onclick: () => act(remove("session"), "Signed out.") };
+  return session()?.name && h("button", props, icon("leave"), h("span.label", {}, "Sign out"));
 }

@@ -2,7 +2,8 @@
 
 import { h } from "../dom.js";
 import { compact } from "../format.js";
-import { signOutButton } from "../pages/session.js";
+import { signedInAs, signOutButton } from "../pages/session.js";
+import { isAdmin, mayOpen } from "../roles.js";
 import { href } from "../route.js";
 import { backupButton } from "./backup.js";
 import { banners } from "./banners.js";
@@ -51,6 +52,7 @@ export function shell(frame, content) {
 function menu(current, overview) {
   /** @type {(page: Icon, label: string, count?: number, tone?: string) => Child} */
   const item = (page, label, count, tone) =>
+    mayOpen(page) &&
     h(
       "a",
       { href: href(page), "aria-current": page === current && "page" },
@@ -79,7 +81,8 @@ function tools({ live, outage, toggleLive }) {
   return h(
     "div.tools",
     {},
-    backupButton(),
+    signedInAs(),
+    isAdmin() && backupButton(),
     signOutButton(),
     h(
       "button",

@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { dateAndTime, gist, number, relative } from "../format.js";
+import { mayChange, mayOpen } from "../roles.js";
 import { href } from "../route.js";
 import { icon } from "./icons.js";
 
@@ -47,7 +48,8 @@ export const note = (text) => text && h("span.note", { title: text }, text);
 export const messageNote = (message) => message && h("span.note", { title: message }, gist(message));
 
 /** @type {(text: string, page: string, query: Query) => Child} */
-export const link = (text, page, query) => h("a.clip", { href: href(page, query), title: text }, text);
+export const link = (text, page, query) =>
+  mayOpen(page) ? h("a.clip", { href: href(page, query), title: text }, text) : clipped(text);
 
 /** @param {string} id */
 export const jobLink = (id) => h("a.clip.mono", { href: href("job", { id }), title: id }, id);
@@ -71,13 +73,14 @@ export function chips(texts) {
 }
 
 /**
+ * A button that changes something. A viewer is shown none.
  * @param {string} label
  * @param {() => unknown} onclick
  * @param {{kind?: string, icon?: Icon, of?: string}} [options] "of" tells a screen reader which row the button is in
  */
 export function button(label, onclick, options = {}) {
   const props = { type: "button", class: options.kind, onclick, "aria-label": options.of && `${label} ${options.of}` };
-  return h("button.button", props, options.icon && icon(options.icon), label);
+  return mayChange() && h("button.button", props, options.icon && icon(options.icon), label);
 }
 
 /**
