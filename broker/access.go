@@ -9,18 +9,8 @@ import (
 	"github.com/evalbroker/evalbroker/config"
 )
 
-// setAccess replaces the HTTP tokens, and what the clients' CURVE keys may do. Any goroutine
-// may call it, also on a standby.
-//
-// The sessions and streams of a token end if it is gone or changed. A client whose key is no
-// longer listed is no longer heard or answered, and its ticket for files is void. Closing its
-// connection, and letting a new key connect, is up to the transport.
-func (b *Broker) setAccess(cfg config.Config) {
-	b.admin.SetTokens(cfg.HTTP)
-	b.clientKeys.set(cfg)
-}
-
-// clientKeys has the caller for each of the clients' CURVE keys.
+// clientKeys has the caller for each of the clients' CURVE keys. A client whose key is no
+// longer listed is no longer heard or answered, and its ticket for files is void.
 type clientKeys struct {
 	callers atomic.Pointer[map[string]core.Caller]
 }

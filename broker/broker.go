@@ -20,7 +20,8 @@ import (
 
 // A Broker serves from [New] until [Broker.Run] or [Broker.Close] returns.
 type Broker struct {
-	cfg     config.Config
+	cfg     config.Config // as it was at the start
+	live    liveSettings
 	log     zerolog.Logger
 	admin   *admin.Server
 	browser *browser.Server      // nil if it is off
@@ -49,6 +50,7 @@ func New(cfg config.Config, log zerolog.Logger) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{cfg: cfg, log: log, dropped: func() uint64 { return 0 }}
+	b.live.Store(&cfg)
 	b.clientKeys.set(cfg)
 	ctx := context.Background()
 	if cfg.Store.Engine == config.EnginePostgres {
@@ -123,7 +125,7 @@ func (b *Broker) beginTerm(ctx context.Context, s store.Store) (err error) {
 	if term, shared := s.(*postgres.Term); shared {
 		leads = term.Holds
 	}
-	if b.files, err = openFiles(b.cfg, leads, b.log); err != nil {
+	if b.files, err = openFiles(*b.live.Load(), leads, b.log); err != nil {
 		return err
 	}
 	b.files.port.UseKeys(fileKeys{gateway{b}})

@@ -42,7 +42,7 @@ type loop struct {
 // installLoop loads the store, binds the ports, and makes the result the broker's loop.
 func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 	began := time.Now()
-	l := &loop{Broker: b, store: s, files: b.files, core: core.New(b.cfg, b.log, began), stopped: make(chan struct{})}
+	l := &loop{Broker: b, store: s, files: b.files, core: core.New(*b.live.Load(), b.log, began), stopped: make(chan struct{})}
 	err := s.Load(ctx, l.core.Restore)
 	if err != nil {
 		return fmt.Errorf("loading the store: %w", err)
@@ -56,7 +56,7 @@ func installLoop(ctx context.Context, b *Broker, s store.Store) error {
 	b.admin.AddSignOuts(l.core.SignOuts())
 	b.binding.Lock()
 	defer b.binding.Unlock()
-	if l.sockets, err = b.openSockets(b.cfg); err != nil {
+	if l.sockets, err = b.openSockets(*b.live.Load()); err != nil {
 		return errors.Join(err, l.archiver.close())
 	}
 	l.core.SetNetwork(l.network())
@@ -92,6 +92,7 @@ func (l *loop) run(ctx context.Context) error {
 	l.writer = newWriter(l)
 	l.archiver.start()
 	l.reports = newSenders(l)
+	l.reconfigure() // a reload may have come while the term began
 	var deposed <-chan struct{}
 	if l.term != nil {
 		deposed = l.term.Deposed()

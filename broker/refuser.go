@@ -22,7 +22,7 @@ type refuser struct {
 }
 
 func startRefuser(b *Broker, cause error) (*refuser, error) {
-	cfg := b.cfg
+	cfg := *b.live.Load()
 	cfg.Workers.Listener, cfg.Events, cfg.Monitor = config.Listener{}, config.Listener{}, config.Monitor{}
 	sockets, err := b.openSockets(cfg)
 	if err != nil {

@@ -24,7 +24,6 @@ func newSenders(l *loop) *senders {
 		callbacks: report.NewCallbacks(l.cfg.Notifier, listener),
 		probed:    func(up bool) { l.inbox.post(func() { l.core.Probed(up) }) },
 	}
-	s.callbacks.Set(l.cfg.Callbacks)
 	if l.cfg.Notifier.Address != "" {
 		s.frontend = report.New(l.cfg.Notifier, listener)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -80,4 +81,17 @@ func checkCallbackSecret(secret string) error {
 		return fmt.Errorf("want whsec_ and then at least %d bytes in base64; this makes one: echo whsec_$(head -c 32 /dev/urandom | base64)", leastBytes)
 	}
 	return nil
+}
+
+// unknownCallbacks finds the rules that would have every job that they match rejected.
+func (c *Config) unknownCallbacks() (problems []problem) {
+	for i, rule := range c.Scheduling.Rules {
+		for _, option := range rule.Options {
+			name, sets := strings.CutPrefix(strings.TrimPrefix(option, "eb."), "callback=")
+			if sets && !slices.ContainsFunc(c.Callbacks, func(known Callback) bool { return known.Name == name }) {
+				problems = append(problems, problem{"scheduling.rules", fmt.Sprintf("entry %d: callbacks has no entry %.60q", i+1, name)})
+			}
+		}
+	}
+	return problems
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // A problem is something to say about one key.
@@ -47,7 +48,7 @@ func (c *Config) problems() (problems []problem) {
 		refuse(len(l.CurveKeys) == 0 && l.CurvePort != 0,
 			l.section+".curve_port", "no peer could use it; list their public keys in "+l.section+".curve_keys")
 	}
-	return append(problems, c.portClashes()...)
+	return slices.Concat(problems, c.portClashes(), c.unknownCallbacks())
 }
 
 type namedListener struct {

@@ -20,12 +20,14 @@ type value struct {
 	read     func(raw any) error // raw is a string, or lists and maps of them
 	check    func() error
 	show     func() string
+	field    any  // points to the field
 	fromFile bool // <key>_file may name a file that holds it
 }
 
 // scalar is a value written as one piece of text. A nil check allows any.
 func scalar[T any](field *T, parse func(string) (T, error), check func(T) error) value {
 	return value{
+		field: field,
 		read: func(raw any) error {
 			text, ok := raw.(string)
 			if !ok {
@@ -210,6 +212,7 @@ func showDuration(d time.Duration) string {
 // list is a value written as a YAML list, or as text that split takes apart.
 func list[T any](field *[]T, split func(string) []string, item func(*T) value) value {
 	return value{
+		field: field,
 		read: func(raw any) error {
 			var items []any
 			switch raw := raw.(type) {

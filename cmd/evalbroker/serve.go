@@ -24,7 +24,7 @@ func serveCommand() *cobra.Command {
 		Long: `Serve runs the broker until SIGTERM or SIGINT. It takes a ReCodEx broker's
 config file as it is, and EVALBROKER_<SECTION>_<KEY> variables override the file.
 With no file, it listens on 127.0.0.1 only and logs to the terminal.
-SIGHUP reopens the log file.`,
+SIGHUP reopens the log file, and reads the settings again as reload does.`,
 		Example: "  evalbroker serve\n  evalbroker serve -c /etc/evalbroker/config.yml",
 		GroupID: cli.GroupRun,
 		Args:    cobra.NoArgs,
@@ -50,11 +50,13 @@ func serving(cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		defer log.Flush()
-		go reopenOnHangup(cmd.Context(), hangups, log)
+		log.AllowChanges()
+		reloads := &reloader{file: file, log: log, due: make(chan struct{}, 1)}
+		go reloads.takeHangups(cmd.Context(), hangups)
 		for _, warning := range warnings {
 			log.Warn().Msg(warning)
 		}
-		if err = runBroker(cmd.Context(), cfg, log.Logger); err == nil || log.GetLevel() == zerolog.Disabled {
+		if err = runBroker(cmd.Context(), cfg, log.Logger, reloads); err == nil || zerolog.GlobalLevel() == zerolog.Disabled {
 			return err
 		}
 		// The log takes the cause to the file too, and does not wait for a blocked stderr.
@@ -65,23 +67,12 @@ func serving(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func reopenOnHangup(ctx context.Context, hangups <-chan os.Signal, log *logging.Log) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-hangups:
-			log.Reopen()
-			log.Warn().Msg("SIGHUP only reopens the log file; a change of settings needs a restart")
-		}
-	}
-}
-
-func runBroker(ctx context.Context, cfg config.Config, log zerolog.Logger) error {
+func runBroker(ctx context.Context, cfg config.Config, log zerolog.Logger, reloads *reloader) error {
 	b, err := broker.New(cfg, log)
 	if err != nil {
 		return err
 	}
+	reloads.serve(ctx, b)
 	at := b.Endpoints()
 	started := log.Info().Str("version", buildVersion()).Str("store", cfg.Store.Engine).
 		Str("clients", at.Clients).Str("workers", at.Workers).Str("events", at.Events).Str("http", at.HTTP)

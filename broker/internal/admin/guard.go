@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/evalbroker/evalbroker/config"
 )
@@ -16,14 +17,18 @@ import (
 type guard struct {
 	names   []string // that a Host may give, without ports
 	origins []string // http.hosts as written, for a proxy that rewrites Host
+
+	// Whoever answers for the machine's name on its network could rebind it, which only a token makes harmless.
+	machine string
+	tokens  atomic.Bool
 }
 
 func newGuard(cfg config.HTTP) *guard {
 	g := &guard{names: []string{"localhost", hostName(cfg.Address)}}
-	// Whoever answers for the machine's name on its network could rebind it, which only a token makes harmless.
-	if name, err := os.Hostname(); err == nil && len(cfg.AllTokens()) > 0 {
-		g.names = append(g.names, hostName(name))
+	if name, err := os.Hostname(); err == nil {
+		g.machine = hostName(name)
 	}
+	g.tokens.Store(len(cfg.AllTokens()) > 0)
 	for _, host := range cfg.Hosts {
 		g.names = append(g.names, hostName(host))
 		g.origins = append(g.origins, strings.ToLower(host))
@@ -48,7 +53,7 @@ func (g *guard) admit(r *http.Request, traits trait) error {
 // checkHost defeats DNS rebinding, which needs a name: an IP address is always safe.
 func (g *guard) checkHost(r *http.Request) error {
 	name := hostName(r.Host)
-	if _, err := netip.ParseAddr(name); err == nil || r.Host == "" || slices.Contains(g.names, name) {
+	if _, err := netip.ParseAddr(name); err == nil || r.Host == "" || slices.Contains(g.names, name) || name == g.machine && g.tokens.Load() {
 		return nil
 	}
 	return httpError(http.StatusForbidden, "the broker does not know itself as %.200q; add that name to http.hosts", name)

@@ -175,6 +175,13 @@ paths:
       responses:
         '200': {$ref: '#/components/responses/Overview'}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/reload:
+    post:
+      operationId: reload
+      summary: Read the config file again, also on a standby. If it is wrong, the answer is 409 and nothing changes
+      responses:
+        '200': {description: What became of the changes., content: {application/json: {schema: {$ref: '#/components/schemas/Reload'}}}}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/jobs:
     get:
       operationId: listJobs
@@ -903,6 +910,13 @@ components:
         also_failed: {type: integer, description: 'Other jobs, which come after cancelled ones.'}
         also_cancelled: {type: integer, description: 'Other jobs, which are nested in cancelled ones.'}
         dry_run: {type: boolean, description: 'Nothing was changed, and the numbers say what would be.'}
+    Reload:
+      type: object
+      additionalProperties: false
+      properties:
+        applied: {type: array, items: {type: string}, description: The keys whose new values are in force.}
+        need_restart: {type: array, items: {type: string}, description: The keys whose new values are not.}
+        warnings: {type: array, items: {type: string}}
     Session:
       type: object
       additionalProperties: false

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/evalbroker/evalbroker/broker/internal/archive"
 	"github.com/evalbroker/evalbroker/broker/internal/core"
@@ -21,12 +22,14 @@ import (
 
 // planning serves usage and plan. Each can take a core for many seconds, so one of each runs at a time.
 type planning struct {
-	cfg                   config.Config
+	cfg                   *atomic.Pointer[config.Config]
 	accounting, replaying chan struct{}
 }
 
 func newPlanning(cfg config.Config) planning {
-	return planning{cfg, make(chan struct{}, 1), make(chan struct{}, 1)}
+	live := new(atomic.Pointer[config.Config])
+	live.Store(&cfg)
+	return planning{live, make(chan struct{}, 1), make(chan struct{}, 1)}
 }
 
 func (s *Server) showUsage(r *http.Request) (none api.Usage, err error) {
@@ -96,7 +99,8 @@ func (s *Server) addFleet(ctx context.Context, q *plan.Question) error {
 const mostSizes = 32
 
 func (p planning) question(query url.Values) (q plan.Question, err error) {
-	q.Scheduling, q.MostWorkers, q.MostJobs = p.cfg.Scheduling, p.cfg.Limits.Workers, p.cfg.Limits.PlanJobs
+	cfg := p.cfg.Load()
+	q.Scheduling, q.MostWorkers, q.MostJobs = cfg.Scheduling, cfg.Limits.Workers, cfg.Limits.PlanJobs
 	if q.Period, err = periodInQuery(query); err != nil {
 		return q, err
 	}

@@ -62,6 +62,7 @@ func (s *Server) routes() []route {
 		{"POST /api/v1/resume", "", 0, answer(s.setSwitch((*core.Core).SetPaused, false))},
 		{"POST /api/v1/freeze", "", 0, answer(s.setSwitch((*core.Core).SetFrozen, true))},
 		{"POST /api/v1/unfreeze", "", 0, answer(s.setSwitch((*core.Core).SetFrozen, false))},
+		{"POST /api/v1/reload", "", 0, answer(s.reload)},
 
 		{"GET /api/v1/jobs", filterParameters + " order limit cursor", anyRole, answer(s.listJobs)},
 		{"GET /api/v1/job-count", filterParameters, anyRole | lasting, answer(s.countJobs)},

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/evalbroker/evalbroker/config"
+	"github.com/evalbroker/evalbroker/protocol/api"
 )
 
 const (
@@ -47,6 +48,7 @@ type Server struct {
 
 	planning planning
 	stores   atomic.Pointer[Stores]
+	reloader atomic.Pointer[func() (api.Reload, error)]
 
 	// Each of these admits one request at a time.
 	viewing, sweeping, backingUp chan struct{}

@@ -69,6 +69,7 @@ type Core struct {
 	*views.Views
 	env *env.Env
 
+	sched    *sched.Scheduler
 	specs    *specs.Specs
 	jobs     *jobs.Table
 	history  *history.History
@@ -108,7 +109,7 @@ func New(cfg config.Config, log zerolog.Logger, now time.Time) *Core {
 	e := env.New(cfg, log, now)
 	c := &Core{env: e}
 	s := sched.New(cfg.Scheduling, c.nearInputs)
-	c.gates = gates.NewLine(c.fail)
+	c.sched, c.gates = s, gates.NewLine(c.fail)
 
 	c.specs = specs.New(e, s)
 	c.jobs = jobs.NewTable(e, c.specs)

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -55,6 +56,30 @@ func (settings tenantSettings) of(name string) config.Tenant {
 	return settings.named["*"]
 }
 
+func (settings tenantSettings) filledIn(name string) config.Tenant {
+	entry := settings.of(name)
+	entry.Name, entry.Weight = name, cmp.Or(entry.Weight, 1)
+	return entry
+}
+
+// SetTenants replaces the tenants' weights and caps. The time that they have had so far keeps
+// its old weight, and a lower cap stops no job.
+func (s *Scheduler) SetTenants(entries []config.Tenant) {
+	for _, a := range s.working {
+		a.charge(s.now)
+	}
+	s.settings = newTenantSettings(entries)
+	for _, name := range slices.Sorted(maps.Keys(s.tenants)) {
+		t := s.tenants[name]
+		wasCapped := t.Capped()
+		t.Tenant = s.settings.filledIn(name)
+		if wasCapped && !t.Capped() {
+			s.uncap(t)
+		}
+	}
+	s.freshenHeld()
+}
+
 // MatchPattern tests a name against a pattern in which * is any text, even with a
 // slash, and nothing else is special. The empty pattern matches all.
 func MatchPattern(pattern, name string) bool {
@@ -76,11 +101,7 @@ func MatchPattern(pattern, name string) bool {
 func (s *Scheduler) tenant(name string) *Tenant {
 	t := s.tenants[name]
 	if t == nil {
-		t = &Tenant{Tenant: s.settings.of(name), typical: s.typical}
-		t.Name = name
-		if t.Weight == 0 {
-			t.Weight = 1
-		}
+		t = &Tenant{Tenant: s.settings.filledIn(name), typical: s.typical}
 		s.tenants[name] = t
 	}
 	return t

@@ -1,6 +1,7 @@
 #include "batch.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zmq.h>
@@ -79,10 +80,24 @@ static void copy_key(char *to, zmq_msg_t *frame) {
 		memcpy(to, key, KEY_LENGTH);
 }
 
+static const char *property(zmq_msg_t *frame, const char *name) {
+	const char *value = zmq_msg_gets(frame, name);
+	return value != NULL ? value : "";
+}
+
+static void append_text(inbox *in, const char *text) {
+	uint32_t size = strlen(text);
+	char *at = extend(in, sizeof size + size);
+	memcpy(at, &size, sizeof size);
+	memcpy(at + sizeof size, text, size);
+}
+
 // append_message starts with the routing frame in frame. It reads the message
 // to its end, also when it keeps only the start.
-static void append_message(void *socket, char origin, int keyed, const char *greeting, size_t greeting_size, inbox *in, zmq_msg_t *frame) {
+static void append_message(void *socket, char origin, int keyed, int screened, const char *greeting, size_t greeting_size, inbox *in, zmq_msg_t *frame) {
 	int descriptor = -1;
+	char sender[128];
+	sender[0] = '\0';
 	header h = {1, MARK_NONE};
 	size_t start = in->size, bytes = 0;
 	extend(in, sizeof h);
@@ -97,8 +112,10 @@ static void append_message(void *socket, char origin, int keyed, const char *gre
 		if (h.mark != MARK_NONE)
 			continue;
 		size_t size = zmq_msg_size(frame);
-		if (h.frames == 1 && size == greeting_size && size > 0 && memcmp(zmq_msg_data(frame), greeting, size) == 0)
+		if (h.frames == 1 && (screened || (size == greeting_size && size > 0 && memcmp(zmq_msg_data(frame), greeting, size) == 0))) {
 			descriptor = zmq_msg_get(frame, ZMQ_SRCFD);
+			snprintf(sender, sizeof sender, "%.64s %.40s", property(frame, "Peer-Address"), property(frame, "User-Id"));
+		}
 		bytes += size;
 		if (h.frames > in->max_frames) {
 			h.mark = MARK_FRAMES;
@@ -111,11 +128,15 @@ static void append_message(void *socket, char origin, int keyed, const char *gre
 			h.frames++;
 		}
 	}
-	h.mark |= (uint32_t)(descriptor + 1) << DESCRIPTOR_SHIFT;
+	if (screened || descriptor >= 0) {
+		append_text(in, sender);
+		h.frames++;
+		h.mark |= SENDER_NAMED | (uint32_t)(descriptor + 1) << DESCRIPTOR_SHIFT;
+	}
 	memcpy(in->data + start, &h, sizeof h);
 }
 
-int batch_receive(void *socket, char origin, int keyed, const char *greeting, size_t greeting_size, inbox *in) {
+int batch_receive(void *socket, char origin, int keyed, int screened, const char *greeting, size_t greeting_size, inbox *in) {
 	int emptied = 0;
 	zmq_msg_t frame;
 	zmq_msg_init(&frame);
@@ -123,7 +144,7 @@ int batch_receive(void *socket, char origin, int keyed, const char *greeting, si
 	for (size_t n = 0; n < in->batch_messages && in->size < in->batch_bytes; n++) {
 		if ((emptied = !receive_frame(socket, &frame)))
 			break;
-		append_message(socket, origin, keyed, greeting, greeting_size, in, &frame);
+		append_message(socket, origin, keyed, screened, greeting, greeting_size, in, &frame);
 	}
 	zmq_msg_close(&frame);
 	return emptied;

@@ -62,14 +62,17 @@ func (in *inbox) free() {
 
 func (in *inbox) receive(from *socket, origin byte, handle func(peer string, frames []string, tooLarge string)) (n int) {
 	var greeting string
-	var keyed C.int
+	var keyed, screened C.int
 	if from.connections != nil {
 		if greeting = from.connections.greeting[0]; from.connections.keyed {
 			keyed = 1
 		}
+		if from.connections.screen != nil {
+			screened = 1
+		}
 	}
 	text := (*C.char)(unsafe.Pointer(unsafe.StringData(greeting)))
-	from.ready = C.batch_receive(from.handle, C.char(origin), keyed, text, C.size_t(len(greeting)), in.c) == 0
+	from.ready = C.batch_receive(from.handle, C.char(origin), keyed, screened, text, C.size_t(len(greeting)), in.c) == 0
 	batch := string(unsafe.Slice((*byte)(unsafe.Pointer(in.c.data)), in.c.size))
 	for ; batch != ""; n++ {
 		count, mark := number(batch), number(batch[word:])
@@ -79,13 +82,20 @@ func (in *inbox) receive(from *socket, origin byte, handle func(peer string, fra
 			end := word + number(batch)
 			frames, batch = append(frames, batch[word:end]), batch[end:]
 		}
-		if descriptor := mark>>C.DESCRIPTOR_SHIFT - 1; descriptor >= 0 {
-			from.connections.note(from, frames[0], frames[1:], descriptor)
+		message, admitted := frames[1:], true
+		if mark&C.SENDER_NAMED != 0 {
+			sender, descriptor := credentials(message[len(message)-1]), mark>>C.DESCRIPTOR_SHIFT-1
+			message = message[:len(message)-1]
+			if admitted = screened == 0 || from.connections.admits(from, sender, descriptor); admitted {
+				from.connections.note(from, frames[0], message, sender, descriptor)
+			}
 		}
-		if tooLarge := passedLimit(mark & (1<<C.DESCRIPTOR_SHIFT - 1)); tooLarge == "" && protocol.IsBundle(frames[1:]) {
-			unbundle(frames[0], frames[1:], int(in.c.max_frames), handle)
-		} else {
-			handle(frames[0], frames[1:], tooLarge)
+		switch tooLarge := passedLimit(mark & (C.SENDER_NAMED - 1)); {
+		case !admitted:
+		case tooLarge == "" && protocol.IsBundle(message):
+			unbundle(frames[0], message, int(in.c.max_frames), handle)
+		default:
+			handle(frames[0], message, tooLarge)
 		}
 		clear(frames)
 		in.frames = frames

@@ -4,8 +4,10 @@
 //
 //	uint32 frames, uint32 mark, then for each frame: uint32 size, bytes
 //
-// A received record has the descriptor of its connection, plus 1, in the bits of its mark
-// from DESCRIPTOR_SHIFT up, if its first frame is the greeting.
+// A received record names its sender if its first frame is the greeting, or if the socket is
+// screened. It then has the bit SENDER_NAMED in its mark, and the descriptor of its connection,
+// plus 1, in the bits from DESCRIPTOR_SHIFT up. It also has one more frame at its end: the
+// sender's IP address, a space, and its key.
 //
 // With MARK_CHARGED, a charge stands between the mark and the first frame.
 
@@ -22,7 +24,7 @@ enum {
 	MARK_CHARGED, // to be sent: it has a charge
 };
 
-enum { DESCRIPTOR_SHIFT = 8, KEY_LENGTH = 40 };
+enum { SENDER_NAMED = 128, DESCRIPTOR_SHIFT = 8, KEY_LENGTH = 40 };
 
 // A charge is taken off its meter, on any thread, when libzmq no longer holds the message.
 typedef struct {
@@ -41,7 +43,7 @@ typedef struct {
 // batch_receive refills the inbox from a ROUTER without blocking, and puts the
 // byte origin before each routing frame. If keyed is not 0, the KEY_LENGTH bytes of
 // the connection's User-Id follow that byte. It returns 1 if it emptied the socket.
-int batch_receive(void *socket, char origin, int keyed, const char *greeting, size_t greeting_size, inbox *in);
+int batch_receive(void *socket, char origin, int keyed, int screened, const char *greeting, size_t greeting_size, inbox *in);
 
 // batch_send sends each record without blocking. It marks those that the socket
 // refuses, and returns their number.

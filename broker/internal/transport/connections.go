@@ -1,13 +1,11 @@
 package transport
 
 import (
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
 	zmq "github.com/pebbe/zmq4"
-	"golang.org/x/sys/unix"
 
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -24,6 +22,7 @@ var greetings = [2][]string{Clients: protocol.Hello{}.Frames(), Workers: {"init"
 type connections struct {
 	news         *socket // tells of each connection as it starts and ends
 	keyed        bool    // the names of its peers hold their keys
+	screen       *screen // nil unless the listener's access has changed
 	greeting     []string
 	bundleOffer  string                 // empty if bundles are off
 	byDescriptor map[int]*tcpConnection // those that are open
@@ -37,6 +36,9 @@ type tcpConnection struct {
 	lookedAt   time.Time
 	survey     uint64   // in which that look was taken
 	bundler    *bundler // nil unless the peer reads bundles
+
+	credentials credentials // empty until it greets or is screened
+	admitted    bool        // by the current screen
 }
 
 func (c *connections) readNews() {
@@ -63,7 +65,7 @@ func (c *connections) disown(conn *tcpConnection) {
 }
 
 // note ties a peer to the descriptor that its message came from, if that is a greeting.
-func (c *connections) note(from *socket, peer string, frames []string, fd int) {
+func (c *connections) note(from *socket, peer string, frames []string, sender credentials, fd int) {
 	if len(frames) < len(c.greeting) || !slices.Equal(frames[:len(c.greeting)], c.greeting) {
 		return
 	}
@@ -71,7 +73,7 @@ func (c *connections) note(from *socket, peer string, frames []string, fd int) {
 	switch conn := c.byDescriptor[fd]; {
 	case conn == nil: // it has ended already
 	case conn.peer == "":
-		conn.peer = strings.Clone(peer)
+		conn.peer, conn.credentials = strings.Clone(peer), credentials(strings.Clone(string(sender)))
 		c.byPeer[conn.peer] = conn
 		if c.bundleOffer != "" && slices.Contains(frames[max(slices.Index(frames, ""), 1):], c.bundleOffer) {
 			conn.bundler = &bundler{to: from, id: from.routingID(conn.peer)}
@@ -144,12 +146,8 @@ func (s *Sockets) Address(side Side, peer string) string {
 	if conn == nil {
 		return ""
 	}
-	address, _ := unix.Getpeername(conn.descriptor)
-	switch a := address.(type) {
-	case *unix.SockaddrInet4:
-		return netip.AddrPortFrom(netip.AddrFrom4(a.Addr), uint16(a.Port)).String()
-	case *unix.SockaddrInet6:
-		return netip.AddrPortFrom(netip.AddrFrom16(a.Addr).Unmap(), uint16(a.Port)).String()
+	if at := remoteAddress(conn.descriptor); at.IsValid() {
+		return at.String()
 	}
 	return ""
 }

@@ -60,7 +60,7 @@ func TestADeadPeerDoesNotInheritTheBytesOnItsDescriptor(t *testing.T) {
 	fd := r.connectionOf(Workers, live).descriptor
 	r.Receiving(Workers, []string{dead, live})
 	r.arrive(w, live, append(frameHead(0, 100_000), make([]byte, 10_000)...))
-	r.sides[Workers][plain].connections.note(r.sides[Workers][plain], dead, greetings[Workers], fd)
+	r.sides[Workers][plain].connections.note(r.sides[Workers][plain], dead, greetings[Workers], "", fd)
 	same(t, r.Receiving(Workers, []string{dead}))
 	same(t, []string{r.Address(Workers, dead)}, "")
 }

@@ -1,15 +1,12 @@
 package transport
 
 import (
-	"net/netip"
 	"strconv"
-	"strings"
 	"time"
 	"unsafe"
 
 	zmq "github.com/pebbe/zmq4"
 	"github.com/rs/zerolog"
-	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
 	"github.com/evalbroker/evalbroker/config"
@@ -28,6 +25,7 @@ const (
 
 	// descriptorProperty is the metadata behind ZMQ_SRCFD. A peer cannot set it.
 	descriptorProperty = "__fd"
+	keyProperty        = "User-Id" // which the doorkeeper sets
 )
 
 // events tracks the subscribers of the events listener. libzmq would take any
@@ -37,6 +35,7 @@ type events struct {
 	topics     topics
 	bytes      int64 // of all subscriptions
 	limits     config.Limits
+	door       *doorkeeper
 	log        zerolog.Logger
 }
 
@@ -45,6 +44,7 @@ type publisher struct {
 	*socket
 	news        *socket             // tells of each connection as it starts and ends
 	subscribers map[int]*subscriber // by descriptor
+	curve       bool
 
 	firstDrop, lastDrop time.Time // of the latest run of large events that were dropped
 }
@@ -53,10 +53,11 @@ type subscriber struct {
 	topics  map[string]struct{}
 	bytes   int64
 	changes *rate.Limiter
+	key     string // with CURVE, once it has subscribed
 }
 
-func newEvents(limits config.Limits, log zerolog.Logger) *events {
-	return &events{topics: newTopics(), limits: limits, log: log}
+func newEvents(limits config.Limits, door *doorkeeper, log zerolog.Logger) *events {
+	return &events{topics: newTopics(), limits: limits, door: door, log: log}
 }
 
 // HasSubscribers reports whether anyone has subscribed to anything.
@@ -108,11 +109,15 @@ func (e *events) serve() {
 			e.readConnections(p)
 		}
 		for n := 0; p.ready && n < batchMessages; n++ {
-			change, metadata, err := p.RecvWithMetadata(zmq.DONTWAIT, descriptorProperty)
+			change, metadata, err := p.RecvWithMetadata(zmq.DONTWAIT, descriptorProperty, keyProperty)
 			p.ready = err == nil
 			// Changes without a descriptor are libzmq's own, for a connection that ended.
 			if fd, err := strconv.Atoi(metadata[descriptorProperty]); err == nil {
 				e.readConnections(p) // the descriptor may just have passed to a new subscriber
+				if s := p.subscribers[fd]; s != nil && p.curve && s.key == "" {
+					s.key = metadata[keyProperty]
+					e.checkAccess(p, fd, s.key)
+				}
 				e.apply(p, fd, change)
 			}
 		}
@@ -205,35 +210,8 @@ func (e *events) forget(p *publisher, fd int) {
 	}
 }
 
-// hangUp ends a connection, for which libzmq has no call. libzmq may have closed
-// the descriptor by now, and the number may be in other use. So this works on a
-// duplicate, and only if that is a connection to the publisher's own port.
 func (e *events) hangUp(p *publisher, fd int, why string) {
 	e.forget(p, fd)
 	e.log.Warn().Msg("disconnected a subscriber: " + why)
-	own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return
-	}
-	if _, err := unix.Getpeername(own); err == nil && localPort(own) == p.port() {
-		_ = unix.Shutdown(own, unix.SHUT_RDWR) // fails if the peer hung up first
-	}
-	_ = unix.Close(own)
-}
-
-func (p *publisher) port() int {
-	endpoint, _ := p.GetLastEndpoint()
-	bound, _ := netip.ParseAddrPort(strings.TrimPrefix(endpoint, "tcp://"))
-	return int(bound.Port())
-}
-
-func localPort(fd int) int {
-	address, _ := unix.Getsockname(fd)
-	switch a := address.(type) {
-	case *unix.SockaddrInet4:
-		return a.Port
-	case *unix.SockaddrInet6:
-		return a.Port
-	}
-	return -1
+	p.hangUp(fd)
 }

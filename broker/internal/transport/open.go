@@ -62,9 +62,10 @@ func Open(cfg config.Config, log zerolog.Logger) (*Sockets, error) {
 	// Peers cause these lines, and a refused one tries again ten times a second.
 	refusals := log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second})
 	drops := log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Second})
-	s := &Sockets{context: context, poller: p, inbox: newInbox(cfg.Limits), events: newEvents(cfg.Limits, refusals), unread: newUnread(cfg.Limits, drops)}
+	door := newDoorkeeper(cfg, refusals)
+	s := &Sockets{context: context, door: door, poller: p, inbox: newInbox(cfg.Limits), events: newEvents(cfg.Limits, door, refusals), unread: newUnread(cfg.Limits, drops)}
 	o := opener{Sockets: s, cfg: cfg}
-	if err := o.open(refusals); err != nil {
+	if err := o.open(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -95,12 +96,12 @@ func portsOf(section string, l config.Listener) []port {
 	return []port{{section, "port", l.Port, plain, l}, {section, "curve_port", l.CurvePort, curve, l}}
 }
 
-func (o opener) open(refusals zerolog.Logger) error {
+func (o opener) open() error {
 	if err := errors.Join(copyOnReceive(o.context), o.context.SetIoThreads(2)); err != nil {
 		return fmt.Errorf("starting ZeroMQ: %w", err)
 	}
 	// libzmq admits everyone while no handler is there, so it comes before any port.
-	if err := serveZAP(o.context, o.cfg, refusals); err != nil {
+	if err := serveZAP(o.context, o.door); err != nil {
 		return fmt.Errorf("starting ZeroMQ: %w", err)
 	}
 	e := &o.endpoints
@@ -191,7 +192,7 @@ func (o opener) publisher(p port) (*socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.events.publishers = append(o.events.publishers, &publisher{socket: s, news: news, subscribers: map[int]*subscriber{}})
+	o.events.publishers = append(o.events.publishers, &publisher{socket: s, news: news, curve: p.origin == curve, subscribers: map[int]*subscriber{}})
 	return s, nil
 }
 

@@ -42,6 +42,7 @@ type Endpoints struct{ Clients, Workers, Events, CurveClients, CurveWorkers, Cur
 // Sockets are all the ZeroMQ sockets of one broker.
 type Sockets struct {
 	context   *zmq.Context
+	door      *doorkeeper
 	endpoints Endpoints
 	sides     [2]listener
 	events    *events

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	zmq "github.com/pebbe/zmq4"
 	"github.com/rs/zerolog"
@@ -26,12 +27,24 @@ const keyBytes = 32
 
 // A doorkeeper decides who may connect to which listener.
 type doorkeeper struct {
-	listeners map[string]config.Listener // by ZAP domain
+	listeners atomic.Pointer[map[string]config.Listener] // by ZAP domain
 	log       zerolog.Logger
 }
 
+func newDoorkeeper(cfg config.Config, log zerolog.Logger) *doorkeeper {
+	d := &doorkeeper{log: log}
+	d.set(cfg)
+	return d
+}
+
+func (d *doorkeeper) set(cfg config.Config) {
+	d.listeners.Store(&map[string]config.Listener{"clients": cfg.Clients, "workers": cfg.Workers.Listener, "events": cfg.Events})
+}
+
+func (d *doorkeeper) listener(section string) config.Listener { return (*d.listeners.Load())[section] }
+
 // serveZAP answers for the context's sockets until the context ends.
-func serveZAP(context *zmq.Context, cfg config.Config, log zerolog.Logger) error {
+func serveZAP(context *zmq.Context, d *doorkeeper) error {
 	handler, err := context.NewSocket(zmq.REP)
 	if err != nil {
 		return err
@@ -39,14 +52,13 @@ func serveZAP(context *zmq.Context, cfg config.Config, log zerolog.Logger) error
 	if err := errors.Join(handler.SetLinger(0), handler.Bind("inproc://zeromq.zap.01")); err != nil {
 		return errors.Join(err, handler.Close())
 	}
-	d := doorkeeper{map[string]config.Listener{"clients": cfg.Clients, "workers": cfg.Workers.Listener, "events": cfg.Events}, log}
 	go d.serve(handler)
 	return nil
 }
 
 // serve outlasts every error but the end of the context: with the handler gone,
 // libzmq would admit everyone.
-func (d doorkeeper) serve(handler *zmq.Socket) {
+func (d *doorkeeper) serve(handler *zmq.Socket) {
 	for {
 		request, err := handler.RecvMessage(0)
 		if err == nil {
@@ -63,23 +75,25 @@ func (d doorkeeper) serve(handler *zmq.Socket) {
 	}
 }
 
-func (d doorkeeper) status(request []string) string {
-	section, address := request[zapDomain], request[zapAddress]
-	l, known := d.listeners[section]
-	if !known || !allows(l.Allow, address) {
-		d.log.Warn().Str("address", address).Msgf("refused a connection: its address is not in %s.allow", section)
-		return "400"
-	}
+func (d *doorkeeper) status(request []string) string {
 	// libzmq has already refused a peer whose mechanism is not the socket's.
-	if request[zapMechanism] == "NULL" {
+	if d.admits(request[zapDomain], request[zapAddress], keyIn(request), request[zapMechanism] != "NULL") {
 		return "200"
 	}
-	key := keyIn(request)
-	if key == "" || !slices.Contains(l.CurveKeys, key) {
+	return "400"
+}
+
+// admits logs the reason for a refusal.
+func (d *doorkeeper) admits(section, address, key string, checkKey bool) bool {
+	switch l, known := (*d.listeners.Load())[section]; {
+	case !known || !allows(l.Allow, address):
+		d.log.Warn().Str("address", address).Msgf("refused a connection: its address is not in %s.allow", section)
+	case checkKey && (key == "" || !slices.Contains(l.CurveKeys, key)):
 		d.log.Warn().Str("address", address).Str("key", key).Msgf("refused a connection: its key is not in %s.curve_keys", section)
-		return "400"
+	default:
+		return true
 	}
-	return "200"
+	return false
 }
 
 // keyIn returns a peer's key in Z85, or "". It is also the peer's user ID, which comes with each message.

@@ -17,6 +17,7 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -53,7 +54,7 @@ type Port struct {
 type side struct {
 	section string // of the config file
 	ticket  string
-	allow   []netip.Prefix
+	allow   *atomic.Pointer[[]netip.Prefix]
 	bound   netip.Addr // where their ZeroMQ socket is
 }
 
@@ -73,9 +74,10 @@ func New(cfg config.Config, store *files.Store, logs *logs.Store, log zerolog.Lo
 		files: store, logs: logs, cfg: cfg,
 		refusals: log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second}),
 		transfer: protocol.Transfer{Pin: hex.EncodeToString(pin[:]), Secret: rand.Text()},
-		clients:  side{section: "clients", ticket: rand.Text(), allow: cfg.Clients.Allow},
-		workers:  side{section: "workers", ticket: rand.Text(), allow: cfg.Workers.Allow},
+		clients:  side{section: "clients", ticket: rand.Text(), allow: new(atomic.Pointer[[]netip.Prefix])},
+		workers:  side{section: "workers", ticket: rand.Text(), allow: new(atomic.Pointer[[]netip.Prefix])},
 	}
+	p.SetAccess(cfg)
 	p.http = &http.Server{
 		Handler:           p.handler(),
 		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}, MinVersion: tls.VersionTLS13},
@@ -86,6 +88,12 @@ func New(cfg config.Config, store *files.Store, logs *logs.Store, log zerolog.Lo
 		ErrorLog:          stdlog.New(io.Discard, "", 0), // Strangers' failed handshakes must not fill the log.
 	}
 	return p, nil
+}
+
+// SetAccess replaces the allow-lists, from the next request on.
+func (p *Port) SetAccess(cfg config.Config) {
+	p.clients.allow.Store(new(cfg.Clients.Allow))
+	p.workers.allow.Store(new(cfg.Workers.Allow))
 }
 
 // Listen binds one port number on the addresses of the clients' and the workers' sockets, and serves on it.

@@ -83,7 +83,8 @@ func bears(r *http.Request, ticket string) bool {
 func (s side) allows(remote string) bool {
 	from, _ := netip.ParseAddrPort(remote)
 	ip := from.Addr().Unmap().WithZone("")
-	return len(s.allow) == 0 || slices.ContainsFunc(s.allow, func(network netip.Prefix) bool { return network.Contains(ip) })
+	allow := *s.allow.Load()
+	return len(allow) == 0 || slices.ContainsFunc(allow, func(network netip.Prefix) bool { return network.Contains(ip) })
 }
 
 func (p *Port) getFile(w http.ResponseWriter, r *http.Request) error {

@@ -108,7 +108,7 @@ func TestHangupReopensTheLogAndTheBrokerGoesOn(t *testing.T) {
 	for _, moved := range []string{".1", ".2"} {
 		must(t, os.Rename(logFile+".log", logFile+moved))
 		b.Signal(syscall.SIGHUP)
-		Eventually(t, "a new log file", logged("needs a restart"))
+		Eventually(t, "a new log file", logged("settings reloaded"))
 		b.AwaitStat("worker-count", 0)
 	}
 	if r := b.Stop(); r.Code != 0 || !logged("evalbroker stopped")() {

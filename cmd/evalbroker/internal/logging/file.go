@@ -21,10 +21,15 @@ type file struct {
 	stale         atomic.Bool // the next line goes to whatever file has the name then
 }
 
-func openFile(settings config.Logger) (*file, error) {
+// openFile with lazy makes no file until there is a line for it.
+func openFile(settings config.Logger, lazy bool) (*file, error) {
 	f := &file{
 		Logger:  &lumberjack.Logger{Filename: settings.File + ".log", MaxSize: math.MaxInt32, MaxBackups: settings.Rotations},
 		maxSize: settings.MaxSize,
+	}
+	if lazy {
+		f.stale.Store(true)
+		return f, nil
 	}
 	return f, f.prepare()
 }

@@ -64,8 +64,8 @@ func Open(settings config.Logger, linesPerSecond int, stderr io.Writer) (*Log, e
 	screen := newQueue(console(stderr), nil)
 	l := &Log{queues: []*queue{screen}}
 	var out io.Writer = screen
-	if settings.File != "" && level != zerolog.Disabled {
-		file, err := openFile(settings)
+	if settings.File != "" {
+		file, err := openFile(settings, level == zerolog.Disabled)
 		if err != nil {
 			screen.close()
 			return nil, fmt.Errorf("logger.file: %w; name a place that this user can write to", err)
@@ -79,6 +79,20 @@ func Open(settings config.Logger, linesPerSecond int, stderr io.Writer) (*Log, e
 		l.Logger = l.Sample(l.limit)
 	}
 	return l, nil
+}
+
+// AllowChanges hands the log's level over to the process's, which [Log.SetLevel] can change for
+// every copy of the logger. Call it before any copy is made.
+func (l *Log) AllowChanges() {
+	zerolog.SetGlobalLevel(l.GetLevel())
+	l.Logger = l.Level(zerolog.TraceLevel)
+}
+
+// SetLevel takes a value of logger.level.
+func (l *Log) SetLevel(name string) {
+	if level, ok := levels[name]; ok {
+		zerolog.SetGlobalLevel(level)
+	}
 }
 
 // Reopen sends the following lines to a new file, if a tool such as logrotate has moved the old one.

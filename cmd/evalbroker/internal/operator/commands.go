@@ -11,7 +11,7 @@ func Commands() []*cobra.Command {
 		jobsCommand(), jobCommand(), logsCommand(), cancelCommand(), retryCommand(), priorityCommand(),
 		batchesCommand(), batchCommand(), resultsCommand(),
 		workersCommand(), drainCommand(), resumeCommand(),
-		pauseCommand(), freezeCommand(), unfreezeCommand(),
+		pauseCommand(), freezeCommand(), unfreezeCommand(), reloadCommand(),
 		reportsCommand(), replayCommand(), discardCommand(),
 		reservationsCommand(), reserveCommand(), renewCommand(), releaseCommand(),
 		usageCommand(), planCommand(),

@@ -19,7 +19,10 @@ import (
 const defaultConfigFile = "config.yml"
 
 // A ConfigFile is the value of the --config flag.
-type ConfigFile struct{ path string }
+type ConfigFile struct {
+	path     string
+	wasEmpty bool // when it was last read
+}
 
 // AddConfigFlag gives a command the --config flag.
 func AddConfigFlag(cmd *cobra.Command) *ConfigFile {
@@ -45,6 +48,24 @@ func (f *ConfigFile) Load() (config.Config, []string, error) {
 	// Lstat, so that a broken link is reported rather than passed over.
 	if _, err := os.Lstat(defaultConfigFile); f.path == "" && !errors.Is(err, fs.ErrNotExist) {
 		f.path = defaultConfigFile
+	}
+	if info, err := os.Stat(f.path); err == nil {
+		f.wasEmpty = info.Size() == 0
+	}
+	return config.Load(f.path)
+}
+
+// LoadAgain is Load for a broker that runs. It refuses a pipe, and a file that has been emptied as
+// an editor does before it writes. Either would read as no settings, and lift every token and allow-list.
+func (f *ConfigFile) LoadAgain() (config.Config, []string, error) {
+	switch info, err := os.Stat(f.path); {
+	case err != nil: // there is no file, or config.Load says what is wrong
+	case !info.Mode().IsRegular():
+		return config.Config{}, nil, fmt.Errorf("%s is not a regular file, so it cannot be read again", f.path)
+	case info.Size() == 0 && !f.wasEmpty:
+		return config.Config{}, nil, fmt.Errorf("%s is empty; for no settings, write {} in it", f.path)
+	default:
+		f.wasEmpty = info.Size() == 0
 	}
 	return config.Load(f.path)
 }
