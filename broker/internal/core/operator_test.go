@@ -42,6 +42,8 @@ func (s *stage) act(action string, args []string) (err error) {
 		err = c.Resume(args[0])
 	case "pause", "unpause":
 		c.SetPaused(action == "pause")
+	case "reload":
+		c.Reconfigure(s.load(args[0]))
 	case "replay":
 		err = c.Replay(s.reports[args[0]])
 	case "reserve": // NAME TOKEN [JSON], with ' for "

@@ -52,15 +52,19 @@ func newStage(t *testing.T, yaml []string) *stage {
 	if !slices.ContainsFunc(yaml, func(line string) bool { return strings.HasPrefix(line, "notifier:") }) {
 		yaml = append(yaml, "notifier: {address: frontend.invalid}")
 	}
-	file := filepath.Join(t.TempDir(), "config.yml")
-	s.check(os.WriteFile(file, []byte(strings.Join(yaml, "\n")), 0o600))
-	var err error
-	s.cfg, _, err = config.Load(file)
-	s.check(err)
+	s.cfg = s.load(strings.Join(yaml, "\n"))
 	s.archive.Limits = s.cfg.History
 	s.start()
 	s.commit()
 	return s
+}
+
+func (s *stage) load(yaml string) config.Config {
+	file := filepath.Join(s.t.TempDir(), "config.yml")
+	s.check(os.WriteFile(file, []byte(yaml), 0o600))
+	cfg, _, err := config.Load(file)
+	s.check(err)
+	return cfg
 }
 
 func (s *stage) fatalf(format string, args ...any) {

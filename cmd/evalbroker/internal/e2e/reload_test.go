@@ -46,7 +46,7 @@ func TestReloadAppliesWhatItCanAndNamesTheRest(t *testing.T) {
 
 	const settings = "http: {token: new}\nlogger: {level: debug}\nlimits: {waiters: 7}\n"
 	rewriteConfig(t, b, settings+"scheduling: {tenants: [{name: a, max_running: two}]}")
-	expectReload(t, b, 1, "nothing was changed", "scheduling.tenants: entry 1: max_running")
+	expectReload(t, b, 4, "nothing was changed", "scheduling.tenants: entry 1: max_running")
 	must(t, os.Truncate(b.ConfigFile, 0))
 	b.Signal(syscall.SIGHUP)
 	Eventually(t, "the reason in the log", func() bool { return strings.Contains(b.Stderr(), "is empty") })
