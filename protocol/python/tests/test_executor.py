@@ -96,6 +96,29 @@ def test_what_cannot_be_pickled(fleet):
         assert (type(error), error.type) == (evalbroker.RemoteError, "ValueError")
 
 
+def test_a_call_and_its_programs_see_its_variables(fleet):
+    def variables():
+        shown = subprocess.check_output(["sh", "-c", 'echo "$EVALBROKER_JOB_ID $EVALBROKER_INDEX"'], text=True)
+        own = os.environ.pop("EVALBROKER_JOB_ID"), os.environ.get("EVALBROKER_INDEX", "")
+        return shown, own
+
+    for index in 7, None, 8, 8, None:
+        call = fleet.options(index=index, batch=index and "indexed").submit(variables)
+        assert call.result() == (f"{call.id} {index or ''}\n", (call.id, str(index or "")))
+
+
+def test_a_process_does_not_grow_with_the_variables_of_its_jobs():
+    script = """if True:
+        import resource
+        from evalbroker._environment import Environment
+        environment, before = Environment(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        for n in range(5000):
+            environment.switch({"EVALBROKER_JOB_ID": f"{n:100000}"})
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 1.5 * before
+    """
+    subprocess.run([sys.executable, "-c", script], env=environment(), check=True, timeout=PATIENCE)
+
+
 def test_an_internal_error_is_tried_again(fleet):
     def flaky():
         if evalbroker.current_job().attempt == 1:

@@ -47,16 +47,27 @@ const mostGauged = 16
 // A Gauge lets the worker itself read what some processes use. That takes a few microseconds,
 // where a [Watch] takes hundreds, but it does not see their running children.
 type Gauge struct {
-	stats  map[int]*os.File
-	buffer [1024]byte
+	processes []gauged
+	readAt    time.Time // when the files were last read
+	buffer    [1024]byte
 }
+
+type gauged struct {
+	process
+	stat *os.File
+	gone bool
+}
+
+// gaugeRest is how long figures from /proc are used again. Reading them takes as long as a very
+// short job, and the times there come in ticks of 10 ms anyway.
+const gaugeRest = 2 * time.Millisecond
 
 // NewGauge returns a gauge of the first few of these processes. It must be closed.
 func NewGauge(pids []int) *Gauge {
-	g := &Gauge{stats: map[int]*os.File{}}
+	g := &Gauge{}
 	for _, pid := range pids[:min(len(pids), mostGauged)] {
 		if stat, err := os.Open(procPath(pid, "stat")); err == nil {
-			g.stats[pid] = stat
+			g.processes = append(g.processes, gauged{process: process{pid: pid}, stat: stat})
 		}
 	}
 	return g
@@ -65,23 +76,36 @@ func NewGauge(pids []int) *Gauge {
 // Read returns the CPU time of the processes and of their ended children, and the memory of
 // the largest.
 func (g *Gauge) Read() (cpu time.Duration, memory int64) {
-	for pid, stat := range g.stats {
-		n, err := unix.Pread(int(stat.Fd()), g.buffer[:], 0)
-		if err != nil {
+	if time.Since(g.readAt) >= gaugeRest {
+		g.readFiles()
+	}
+	for _, p := range g.processes {
+		if p.gone {
 			continue
 		}
-		p, _ := parseProcess(pid, g.buffer[:n])
-		// The times in /proc come in ticks of 10 ms. This is clock_getcpuclockid(3), which is exact.
+		// This is clock_getcpuclockid(3), which is exact.
 		var own unix.Timespec
-		_ = unix.ClockGettime(^int32(pid)<<3|2, &own)
+		_ = unix.ClockGettime(^int32(p.pid)<<3|2, &own)
 		cpu, memory = cpu+time.Duration(own.Nano())+p.childrensCPU, max(memory, p.resident)
 	}
 	return cpu, memory
 }
 
+func (g *Gauge) readFiles() {
+	g.readAt = time.Now()
+	for i := range g.processes {
+		p := &g.processes[i]
+		if n, err := unix.Pread(int(p.stat.Fd()), g.buffer[:], 0); err == nil {
+			p.process, _ = parseProcess(p.pid, g.buffer[:n])
+		} else {
+			p.gone = true
+		}
+	}
+}
+
 // Close frees the gauge's descriptors.
 func (g *Gauge) Close() {
-	for _, stat := range g.stats {
-		_ = stat.Close()
+	for _, p := range g.processes {
+		_ = p.stat.Close()
 	}
 }

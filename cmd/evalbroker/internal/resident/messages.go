@@ -5,10 +5,12 @@ package resident
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/evalbroker/evalbroker/protocol"
@@ -19,29 +21,56 @@ const lineBytes = 1 << 20
 
 // A Job is what a process is told of a job.
 type Job struct {
-	ID          string            `json:"id"`
-	Env         map[string]string `json:"env"`
-	Dir         string            `json:"dir,omitempty"`
-	Stdin       string            `json:"stdin,omitempty"`
-	Reservation string            `json:"reservation,omitempty"`
-	Payload     []string          `json:"-"`
+	ID, Dir, Stdin, Reservation string
+
+	Env     [][2]string // names and values
+	Payload []string
 }
 
+// writeTo builds the line by hand, since package json takes as long as a short job does.
 func (j *Job) writeTo(w *bufio.Writer) error {
-	line := struct {
-		Type   string `json:"type"`
-		Frames []int  `json:"frames"`
-		*Job
-	}{"job", make([]int, len(j.Payload)), j}
-	for i, frame := range j.Payload {
-		line.Frames[i] = len(frame)
+	line := append(w.AvailableBuffer(), `{"type":"job","frames":[`...)
+	for _, frame := range j.Payload {
+		line = strconv.AppendInt(separate(line), int64(len(frame)), 10)
+	}
+	line = appendField(append(line, ']'), "id", j.ID)
+	for _, field := range [][2]string{{"dir", j.Dir}, {"stdin", j.Stdin}, {"reservation", j.Reservation}} {
+		if field[1] != "" {
+			line = appendField(line, field[0], field[1])
+		}
+	}
+	line = append(line, `,"env":{`...)
+	for _, variable := range j.Env {
+		line = appendField(line, variable[0], variable[1])
 	}
 	// The writer keeps its first error, and Flush returns it.
-	_ = json.NewEncoder(w).Encode(&line)
+	_, _ = w.Write(append(line, "}}\n"...))
 	for _, frame := range j.Payload {
 		_, _ = w.WriteString(frame)
 	}
 	return w.Flush()
+}
+
+// separate adds a comma, unless a list or an object has just begun.
+func separate(line []byte) []byte {
+	if last := line[len(line)-1]; last == '[' || last == '{' {
+		return line
+	}
+	return append(line, ',')
+}
+
+func appendField(line []byte, name, value string) []byte {
+	return appendString(append(appendString(separate(line), name), ':'), value)
+}
+
+func appendString(line []byte, text string) []byte {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			quoted, _ := json.Marshal(text) // A string always can be.
+			return append(line, quoted...)
+		}
+	}
+	return append(append(append(line, '"'), text...), '"')
 }
 
 // The types of a process's messages.
@@ -77,7 +106,7 @@ func readMessage(r *bufio.Reader, resultBytes int64) (m message, err error) {
 	if err != nil {
 		return m, err
 	}
-	err = json.Unmarshal(line, &m)
+	m, err = parseLine(line)
 	switch known := m.Type == typeReady || m.Type == typeProgress || m.Type == typeDone; {
 	case m.Type != "" && !known:
 		return message{Type: m.Type}, nil
@@ -93,6 +122,19 @@ func readMessage(r *bufio.Reader, resultBytes int64) (m message, err error) {
 		return m, breach{fmt.Sprintf("a result cannot have %d bytes", m.Length)}
 	}
 	m.result, err = readResult(r, m.Length, resultBytes)
+	return m, err
+}
+
+// parseLine knows the usual line of a job that has succeeded, and leaves the rest to package json.
+func parseLine(line []byte) (message, error) {
+	rest, usual := bytes.CutPrefix(line, []byte(`{"type":"done","status":"OK","result":`))
+	if digits, closed := bytes.CutSuffix(rest, []byte("}")); usual && closed {
+		if length, err := strconv.ParseUint(string(digits), 10, 63); err == nil {
+			return message{Type: typeDone, Status: protocol.StatusOK, Length: int64(length)}, nil
+		}
+	}
+	var m message
+	err := json.Unmarshal(line, &m)
 	return m, err
 }
 

@@ -130,8 +130,8 @@ func (v *visit) writable() []string { return v.there.writable() }
 func (v *visit) describe(r *Runner) *resident.Job {
 	p := &v.there
 	seen := &place{work: v.seen(p.work), inputs: v.seen(p.inputs), output: v.seen(p.output), row: v.seen(p.row), endings: v.seen(p.endings)}
-	env := make(map[string]string, 8)
-	r.eachVariable(v.job, seen, func(name, value string) { env[name] = value })
+	env := make([][2]string, 0, 6)
+	r.eachVariable(v.job, seen, func(name, value string) { env = append(env, [2]string{name, value}) })
 	return &resident.Job{
 		ID: v.job.ID, Payload: v.job.Payload, Env: env, Dir: seen.work, Stdin: v.seen(v.stdin), Reservation: v.job.Reservation.Name,
 	}

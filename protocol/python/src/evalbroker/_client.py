@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, cast
 from ._admin import Admin, Filter, Row
 from ._content import unpack
 from ._engine import Engine
+from ._environment import variable
 from ._errors import RejectedError
 from ._job import Job
 from ._link import DEFAULT_BROKER, Curve, Dialer
@@ -165,7 +166,7 @@ class Client:
 
     def _parent(self) -> bytes:
         """Returns the ID of the job that this process is running, if any."""
-        return b"" if self._detach else encode(os.environ.get("EVALBROKER_JOB_ID", ""))
+        return b"" if self._detach else variable(b"EVALBROKER_JOB_ID")
 
     def _send(self, requests: Iterable[Request]) -> list[Job]:
         """Sends nothing unless every request can be sent."""

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, overload
 
+from ._environment import Environment
 from ._errors import InternalError
 from ._options import decode, encode
 
@@ -95,24 +96,6 @@ def _write(data: bytes) -> None:
             data = data[os.write(_TO_WORKER, data) :]
 
 
-class _Environment:
-    """Gives the process the variables of one job after another."""
-
-    def __init__(self) -> None:
-        self._own = dict(os.environ)
-        self._last: dict[str, str] = {}
-
-    def switch(self, variables: dict[str, str]) -> None:
-        for name in self._last.keys() - variables.keys():
-            if name in self._own:
-                os.environ[name] = self._own[name]
-            else:
-                os.environ.pop(name, None)
-        for name, value in variables.items():
-            os.environ[name] = value
-        self._last = variables
-
-
 def failure(error: BaseException, result: bytes = b"") -> Done:
     """Describes an exception as the end of an attempt."""
     message = "".join(traceback.format_exception_only(error)).strip()[:_MESSAGE_CHARACTERS]
@@ -130,17 +113,18 @@ def serve(set_up: Callable[[], Callable[[RunningJob], Done]]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # for those who follow the log
     run = set_up()
-    environment, home = _Environment(), os.getcwd()
+    environment, home = Environment(), os.getcwd()
     _flush()
     _write(b'{"type":"ready"}\n')
+    parse = json.JSONDecoder().raw_decode
     with open(_FROM_WORKER, "rb", buffering=1 << 16) as pipe:
         while line := pipe.readline():
-            fields = json.loads(line.decode())
-            payload = [pipe.read(length) for length in fields.get("frames") or ()]
-            if fields.get("type") != "job":
+            fields = parse(line.decode())[0]
+            payload = [*map(pipe.read, fields.get("frames", ()))]
+            if fields["type"] != "job":
                 continue
-            environment.switch(fields.get("env") or {})
-            os.chdir(fields.get("dir") or home)
+            environment.switch(fields["env"])
+            os.chdir(fields.get("dir", home))
             job = _current = RunningJob(fields, payload)
             done = run(job)
             _current = None
