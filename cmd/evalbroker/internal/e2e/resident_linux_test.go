@@ -135,6 +135,7 @@ func TestAMishapCostsOneJobAndOneResidentProcess(t *testing.T) {
 	pid, err := strconv.Atoi(idle)
 	must(t, err)
 	must(t, syscall.Kill(pid, syscall.SIGKILL))
+	awaitEndOf(t, idle) // Until then, a read that it has begun may still take the next job.
 	if w.residentOf("") == idle {
 		t.Error("a killed process served a job")
 	}
