@@ -80,6 +80,7 @@ var walks = map[string]walk{
 	"GET tenants":                      {"", "", 200, 403, ""},
 	"GET demand":                       {"", "", 200, 403, ""},
 	"POST pause":                       {"", "", 403, 403, ""},
+	"POST reload":                      {"", "", 403, 403, ""},
 	"POST resume":                      {"", "", 403, 403, ""},
 	"POST freeze":                      {"", "", 403, 403, ""},
 	"POST unfreeze":                    {"", "", 403, 403, ""},
