@@ -39,7 +39,7 @@ func TestSchedulerAgreesWithANaiveReference(t *testing.T) {
 			"submit": r.submit, "submit more": r.submit, "cancel": r.cancel, "finish": r.finish, "retry": r.retry, "lend": r.lend,
 			"join": r.join, "leave": r.leave, "resize": r.resize, "bar": r.bar, "reserve": r.reserve, "forget pool": r.forgetPool,
 			"place": r.place, "place again": r.place, "place one": func(t *rapid.T) { r.placeOne(t) }, "tick": r.tick,
-			"trust": r.trust, "rest": r.rest, "best trust": r.checkBestTrust,
+			"trust": r.trust, "rest": r.rest, "recap": r.recap, "best trust": r.checkBestTrust,
 			"crowd": r.crowd, "indispensable": r.checkIndispensable, "": r.checkCounts,
 		})
 		r.place(t)
@@ -92,6 +92,11 @@ func newTrial(t *rapid.T) *trial {
 		r.join(t)
 	}
 	return r
+}
+
+func (r *trial) recap(t *rapid.T) {
+	r.caps["c"] = pick(t, "cap", 1, 2, 9)
+	r.s.SetTenants([]config.Tenant{{Name: "b", Weight: 3}, {Name: "c", MaxRunning: r.caps["c"]}})
 }
 
 func (r *trial) job(seq uint64) *modelJob {
