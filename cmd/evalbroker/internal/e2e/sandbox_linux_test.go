@@ -98,6 +98,17 @@ func TestFlagsOpenTheSandbox(t *testing.T) {
 	}
 }
 
+// An internal error would give a student's program more attempts, and count against the worker.
+func TestASandboxedCommandCannotClaimAnInternalError(t *testing.T) {
+	t.Parallel()
+	needSandbox(t)
+	w := startScriptedWorker(t, nil, "--sandbox")
+	w.shell("exit 75")
+	if done := w.expectDone(protocol.StatusFailed, false); done.Message != "exit status 75" {
+		t.Errorf("the message is %q", done.Message)
+	}
+}
+
 // Root's jobs own the machine's devices, so only a read-only mount protects their permissions.
 func TestRootsSandboxCannotChangeDevices(t *testing.T) {
 	t.Parallel()

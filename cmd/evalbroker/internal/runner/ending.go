@@ -24,6 +24,7 @@ type ending struct {
 	*keeper.Exit
 	stderr        tail
 	limits, asked protocol.Limits // those that it had, and those that the job had set
+	untrusted     bool            // its exit status cannot put the blame on the worker
 }
 
 func (e *ending) usage() protocol.Usage {
@@ -55,7 +56,7 @@ func (e *ending) failure() error {
 		return nil
 	}
 	err := e.explain(fmt.Sprintf("exit status %d", e.Status.ExitStatus()))
-	if e.Status.ExitStatus() == exitInternal {
+	if e.Status.ExitStatus() == exitInternal && !e.untrusted {
 		return worker.Internal(err)
 	}
 	return err

@@ -76,7 +76,7 @@ func (r *Runner) Handle(ctx context.Context, job *worker.Job) (string, error) {
 	}
 	// The byte past the limit shows the worker that the result was cut.
 	result := head{limit: job.ResultBytes + 1}
-	end := &ending{limits: order.Limits, asked: job.Limits}
+	end := &ending{limits: order.Limits, asked: job.Limits, untrusted: r.config.Sandbox != nil}
 	end.Exit, err = r.keepers.Run(ctx, order, keeper.Output{
 		Stdout: io.MultiWriter(&result, job.Stdout()), Stderr: io.MultiWriter(&end.stderr, job.Stderr()),
 		Progress: func(line string) {

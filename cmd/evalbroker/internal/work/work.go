@@ -53,7 +53,8 @@ With --resident, one process of the command stays for each slot and is sent job 
 that an interpreter or a model is loaded once. docs/resident.md has the protocol.
 
 A job can do whatever the worker can, unless you give --sandbox. It then has no network, a
-clean environment, and read-only system folders, and sees nothing else of the machine.
+clean environment, and read-only system folders, and sees nothing else of the machine. Its exit
+status 75 is a failure like any other.
 
 On SIGTERM or SIGINT the worker finishes its jobs and leaves. A second signal kills them.`,
 		Example: `  evalbroker worker --header env=c --slots 4 -- ./grade.sh
