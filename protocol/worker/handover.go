@@ -20,6 +20,7 @@ type handover struct {
 	// The rest is for a worker that leaves.
 	tried    map[string]error // how each output's upload ended
 	asked    bool
+	began    time.Time
 	waited   time.Duration // with no upload running, since an output was last tried for the first time
 	finished bool
 }
@@ -103,7 +104,7 @@ func (s *session) hasHandedOver() bool {
 	if !h.asked && !h.finished {
 		_, refusal := s.broker.store.Load().Limit()
 		h.finished = !s.welcomed || refusal != nil || s.files.cache.IsEmpty()
-		h.asked = !h.finished
+		h.asked, h.began = !h.finished, time.Now()
 		s.askForHandover()
 	}
 	return h.finished
@@ -112,6 +113,20 @@ func (s *session) hasHandedOver() bool {
 func (s *session) askForHandover() {
 	if h := &s.handover; h.asked && !h.finished && h.uploaded == nil && s.welcomed {
 		s.uplink.send(protocol.Handover{})
+	}
+}
+
+// interruptHandover runs when the connection ends. A broker that goes just as the hand-over
+// begins was stopped together with this worker, so it is not waited for.
+func (s *session) interruptHandover() {
+	h, terms := &s.handover, s.broker.terms.Load()
+	switch {
+	case !h.asked || h.finished || !s.welcomed:
+	case time.Since(h.began) < terms.PingInterval:
+		s.log.Warn().Msg("the broker has gone too; leaving, and the outputs that it has not taken stay in the work directory")
+		h.finished = true
+	default:
+		s.log.Warn().Msgf("waiting up to %v for the broker, to hand outputs over", terms.Grace-h.waited)
 	}
 }
 

@@ -101,6 +101,34 @@ func TestAnUnansweredHandoverEndsAfterTheGrace(t *testing.T) {
 	until[protocol.Bye](r)
 }
 
+func TestAWorkerDoesNotWaitForABrokerThatStopsWithIt(t *testing.T) {
+	t.Parallel()
+	r, store := startWithStore(t, worker.Config{}, useFiles)
+	r.do(run(first, "a"))
+	r.Stop()
+	terms := termsWith(store)
+	terms.PingInterval, terms.MaxLiveness = time.Minute, 4
+	r.welcome(terms)
+	until[protocol.Handover](r)
+	r.broker.Close()
+	must(t, r.wait())
+}
+
+func TestAHandoverUnderWayWaitsForTheBrokerAndSaysSo(t *testing.T) {
+	t.Parallel()
+	log := newLogWatch()
+	r, store := startWithStore(t, worker.Config{Log: log.logger}, useFiles)
+	r.do(run(first, "a"))
+	r.Stop()
+	r.welcome(termsWith(store))
+	for range 4 { // It asks at once, and again at each tick.
+		until[protocol.Handover](r)
+	}
+	r.broker.Close()
+	log.await(t, "for the broker, to hand outputs over")
+	log.await(t, "no broker answers")
+}
+
 func TestAnIdleWorkerHandsOverAndLeaves(t *testing.T) {
 	t.Parallel()
 	const idle = time.Second

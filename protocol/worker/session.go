@@ -144,6 +144,7 @@ func (s *session) connected(c connection) {
 func (s *session) disconnect() {
 	s.broker.uplink.Store(nil)
 	s.giveLineBack()
+	s.interruptHandover()
 	s.conn.Close()
 	s.connection = connection{}
 }
