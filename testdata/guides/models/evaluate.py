@@ -7,7 +7,7 @@ from collections import Counter
 
 import evalbroker
 
-loaded = {}  # Each worker process keeps this from one call to the next.
+loaded = {}  # A worker process keeps this, even from one batch to the next. So the key has all that a model depends on.
 
 
 def grams(text, size):
@@ -15,11 +15,11 @@ def grams(text, size):
 
 
 def predict(size, corpus, text):
-    if size not in loaded:
-        loaded[size] = {row["language"]: Counter(grams(row["text"], size)) for row in corpus}
+    if (size, corpus) not in loaded:
+        loaded[size, corpus] = {language: Counter(grams(prose, size)) for language, prose in corpus}
     scores = {
         language: sum(math.log((counts[gram] + 0.1) / counts.total()) for gram in grams(text, size))
-        for language, counts in loaded[size].items()
+        for language, counts in loaded[size, corpus].items()
     }
     print(scores)
     return max(scores, key=scores.get)
@@ -35,7 +35,7 @@ samples = read("samples.csv")
 with evalbroker.Executor(
     batch=batch, resume=True, results="json", headers={"env": "python"}, timeout="1m", wait_for_worker="10m"
 ) as fleet:
-    corpus = fleet.put(read("corpus.csv"))
+    corpus = fleet.put(tuple((row["language"], row["text"]) for row in read("corpus.csv")))
     calls = {
         size: [fleet.options(row={"size": size, **s}).submit(predict, size, corpus, s["text"]) for s in samples]
         for size in map(int, sizes)
