@@ -50,7 +50,7 @@ def submit(student, step, script, **options):
 @app.post("/handins/<student>")
 def hand_in(student):
     source = upload(request.files["source"].read())
-    build = submit(student, "compile", 'cc -o "$EVALBROKER_OUTPUT/main" main.c', file=[f"main.c={source}"])
+    build = submit(student, "compile", 'cc -o "$EVALBROKER_OUTPUT/main" main.c -lm', file=[f"main.c={source}"])
     for case in sorted(Path("tests").glob("*.in")):
         options = {"after": [build], "stdin": upload(case.read_bytes()), "limit": {"cpu": "1s", "memory": "64MiB"}}
         submit(student, case.stem, 'exec "$EVALBROKER_INPUTS"/*/main', **options)
@@ -70,7 +70,7 @@ def verdict(step, job):
         return "not run"
     if job["state"] != "succeeded":
         return job["message"]
-    if step == "compile" or job.get("result") == Path("tests", f"{step}.out").read_text():
+    if step == "compile" or job.get("result", "").split() == Path("tests", f"{step}.out").read_text().split():
         return "ok"
     return "wrong answer"
 
