@@ -119,12 +119,14 @@ func TestResultsAndFilesOfABatch(t *testing.T) {
 		"state":     {"succeeded", "failed", "succeeded", "queued"},
 		"result":    {"'=1+1", "-3", "a,\"b\"\nž", ""},
 		"exit_code": {"0", "4", "0", ""},
+
+		"peak_memory": {"", "", "", ""}, // These jobs are smaller than their keeper.
 	} {
 		if !slices.Equal(columns[name], want) {
 			t.Errorf("the column %s is %q, want %q", name, columns[name], want)
 		}
 	}
-	for _, name := range []string{"finished_at", "waited_seconds", "ran_seconds", "cpu_seconds", "peak_memory"} {
+	for _, name := range []string{"finished_at", "waited_seconds", "ran_seconds", "cpu_seconds"} {
 		if cells := columns[name]; len(cells) != 4 || cells[0] == "" || cells[3] != "" {
 			t.Errorf("the column %s is %q", name, cells)
 		}

@@ -166,12 +166,12 @@ func TestAJobsVariables(t *testing.T) {
 
 func TestAWorkersLimitsAndGrace(t *testing.T) {
 	t.Parallel()
-	w := startScriptedWorker(t, nil, "--scratch", "--limit", "disk=10kB", "--max-limit", "disk=1MiB", "--kill-grace", "1h")
+	w := startScriptedWorker(t, nil, "--limit", "disk=10kB", "--max-limit", "disk=1MiB", "--kill-grace", "1h")
 	if !slices.Contains(w.init.Features, protocol.FeatureLimits) {
 		t.Errorf("the worker has the features %q", w.init.Features)
 	}
 	for disk, want := range map[int64]string{0: "which the worker sets", 1 << 30: "the most that the worker allows"} {
-		w.begin(protocol.Run{Payload: []string{"head -c 2000000 /dev/zero >f"}, Setting: protocol.Setting{Limits: protocol.Limits{Disk: disk}}})
+		w.begin(protocol.Run{Payload: []string{"head -c 2000000 /dev/zero >f; true"}, Setting: protocol.Setting{Limits: protocol.Limits{Disk: disk}}})
 		if done := w.expectDone(protocol.StatusFailed, false); done.Usage.Limit != protocol.LimitDisk || !strings.Contains(done.Message, want) {
 			t.Errorf("got %q", done.Frames())
 		}

@@ -45,7 +45,9 @@ func (c *command) run(attributes *syscall.ProcAttr, started func(group int)) (en
 		return end, err
 	}
 	defer limits.close(&end)
+	restore := limits.lendRlimits()
 	pid, err := c.start(attributes)
+	restore()
 	if err != nil {
 		end.Errno = syscall.EIO
 		errors.As(err, &end.Errno)

@@ -63,9 +63,11 @@ func newLimiter(c *command, attributes *syscall.SysProcAttr) (l *limiter, err er
 
 // begin is given the command's first process. In a sandbox, that has not run yet.
 func (l *limiter) begin(pid int) {
-	l.setRlimits(pid)
-	if l.group != nil && l.command.Sandbox != nil {
-		l.setUp = l.group.Usage().CPU
+	if l.command.Sandbox != nil {
+		l.setRlimits(pid)
+		if l.group != nil {
+			l.setUp = l.group.Usage().CPU
+		}
 	}
 	l.startWatchers()
 }
@@ -78,41 +80,6 @@ func (l *limiter) startWatchers() {
 		l.watcher.Go(func() { l.watch(func() { l.measure(0) }) })
 	}
 }
-
-// setRlimits bounds what can happen between two measurements. Each rlimit lies just past its
-// limit, so that a command that reaches it is seen to have gone over.
-//
-// Memory has none: RLIMIT_AS counts addresses, of which Java, Go, CUDA and sanitizers reserve
-// far more than they use.
-func (l *limiter) setRlimits(pid int) {
-	set := func(resource int, value int64) {
-		// This fails if the process has ended, or has a lower limit already.
-		_ = unix.Prlimit(pid, resource, &unix.Rlimit{Cur: uint64(value), Max: uint64(value)}, nil)
-	}
-	limits, sandboxed := l.limits, l.command.Sandbox != nil
-	if limits.CPU != 0 {
-		set(unix.RLIMIT_CPU, int64(limits.CPU/time.Second)+2)
-	}
-	if limits.Disk != 0 {
-		set(unix.RLIMIT_FSIZE, l.disk.largestFile+limits.Disk+1)
-	}
-	if sandboxed {
-		set(unix.RLIMIT_CORE, 0)
-	}
-	if sandboxed && limits.Processes != 0 && l.group == nil && countsProcessesBySandbox() {
-		set(unix.RLIMIT_NPROC, int64(limits.Processes)+2) // PID 1 counts too.
-	}
-}
-
-// countsProcessesBySandbox says whether RLIMIT_NPROC is about one user namespace. Before
-// Linux 5.14 it is about all of the user's processes.
-var countsProcessesBySandbox = sync.OnceValue(func() bool {
-	var name unix.Utsname
-	var major, minor int
-	_ = unix.Uname(&name)
-	_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
-	return major > 5 || major == 5 && minor >= 14
-})
 
 func (l *limiter) watch(measure func()) {
 	for pause := watchInterval; ; {
@@ -214,7 +181,7 @@ func (l *limiter) finish() {
 	if l.limits != (protocol.Limits{}) || l.command.Sandbox != nil {
 		l.measure(1)
 	}
-	if l.limits.Disk != 0 {
+	if l.limits.Disk != 0 && l.command.Sandbox != nil { // Its tmpfs goes with it.
 		l.measureDisk()
 	}
 }
@@ -226,8 +193,14 @@ func (l *limiter) close(end *Exit) {
 	if l.group != nil {
 		l.group.Remove()
 	}
+	if l.limits.Disk != 0 {
+		l.measureDisk()
+		if end.Status.Signaled() && end.Status.Signal() == syscall.SIGXFSZ { // The file may lie in any folder.
+			l.exceed(protocol.LimitDisk)
+		}
+	}
 	// A process starts as a copy of the keeper, and the kernel's peak for it includes that.
-	inherited := l.command.Sandbox == nil && l.limits.Memory != 0 && reaped.memory <= keeperMemory()
+	inherited := l.command.Sandbox == nil && withinKeeperMemory(reaped.memory)
 	if inherited || l.group != nil && l.memory != 0 {
 		reaped.memory = 0
 	}

@@ -123,6 +123,37 @@ func TestLimitsBoundTheWholeTree(t *testing.T) {
 	})
 }
 
+func TestRlimitsHoldFromTheStartAndForOneCommand(t *testing.T) {
+	inBothPlaces(t, func(t *testing.T, r *rig) {
+		const show = `ulimit -f; ulimit -t`
+		usual := mustRun(t, r.Pool, r.order(show)).stdout
+		for range 30 {
+			// The shell counts in blocks of 512 bytes.
+			if end := mustRun(t, r.Pool, r.order(show, "disk=1MiB", "cpu=60s")); end.stdout != "2048\n62\n" {
+				t.Fatalf("the command began with the rlimits %q", end.stdout)
+			}
+		}
+		if next := mustRun(t, r.Pool, r.order(show)).stdout; next != usual {
+			t.Errorf("the next command has the rlimits %q, want %q", next, usual)
+		}
+		unmeasured := r.order(`ulimit -c 0; exec head -c 5000000 /dev/zero >f`, "disk=1MB")
+		unmeasured.Folders = nil
+		if end := mustRun(t, r.Pool, unmeasured); end.Limit != protocol.LimitDisk {
+			t.Errorf("a large file in another folder gave %+v", end.Exit)
+		}
+	})
+}
+
+func TestTheKeepersMemoryIsNotTheCommands(t *testing.T) {
+	inBothPlaces(t, func(t *testing.T, r *rig) {
+		for _, limits := range [][]string{nil, {"cpu=60s"}, {"memory=1GiB"}} {
+			if end := mustRun(t, r.Pool, r.order(`true`, limits...)); end.PeakMemory > 4*mebibyte {
+				t.Errorf("with %q, got %+v", limits, end.Exit)
+			}
+		}
+	})
+}
+
 func TestUsageIsMeasured(t *testing.T) {
 	inBothPlaces(t, func(t *testing.T, r *rig) {
 		for _, limits := range [][]string{nil, {"memory=1GiB"}} {

@@ -33,10 +33,17 @@ func sameMemory(a, b int) bool {
 	return errno == 0 && order == 0
 }
 
-// keeperMemory is no less than the most that this process has held.
-func keeperMemory() int64 {
+// keeperPeak is the most that this process had held when it last looked. Only the main thread uses it.
+var keeperPeak int64
+
+// withinKeeperMemory says whether a size may be no more than this process has held. It reads
+// /proc only for a size above the last reading, so a small command costs nothing.
+func withinKeeperMemory(size int64) bool {
 	const slack = 1 << 20 // The kernel's counts are not exact.
-	status, _ := os.ReadFile("/proc/self/status")
-	peak, _ := sizeField(status, "VmHWM")
-	return peak + slack
+	if size > keeperPeak+slack {
+		status, _ := os.ReadFile("/proc/self/status")
+		peak, _ := sizeField(status, "VmHWM")
+		keeperPeak = max(keeperPeak, peak)
+	}
+	return size <= keeperPeak+slack
 }

@@ -45,6 +45,8 @@ func newLimiter(c *command, _ *syscall.SysProcAttr) (*limiter, error) {
 	return &limiter{c}, nil
 }
 
+func (l *limiter) lendRlimits() (restore func()) { return func() {} }
+
 func (l *limiter) begin(int) {}
 func (l *limiter) finish()   {}
 

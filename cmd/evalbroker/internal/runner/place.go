@@ -34,12 +34,18 @@ func (r *Runner) makePlace(job *worker.Job) (p *place, err error) {
 	if p.output, err = job.OutputDir(); err != nil {
 		return p, err
 	}
-	if p.sandboxed || r.config.Scratch || job.HasFiles() {
+	if p.sandboxed || r.needsFreshDir(job) {
 		if p.work, err = job.Dir(); err != nil {
 			return p, err
 		}
 	}
 	return p, p.writeNotes(job)
+}
+
+// needsFreshDir includes a job with a disk limit, since in a shared directory nobody could tell
+// which job has written what.
+func (r *Runner) needsFreshDir(job *worker.Job) bool {
+	return r.config.Scratch || job.HasFiles() || r.limitsOf(job.Limits).Disk != 0
 }
 
 // writeNotes puts a job's row and endings beside its folders, so that the job finds nothing

@@ -55,7 +55,7 @@ type visit struct {
 func (r *Runner) beginVisit(job *worker.Job, h home) (v *visit, err error) {
 	v = &visit{job: job, home: h, own: &place{}, stdin: job.Stdin()}
 	v.own.inputs, v.own.output = job.Paths()
-	if r.config.Scratch || job.HasFiles() {
+	if r.needsFreshDir(job) {
 		if v.own.work, err = job.Dir(); err != nil {
 			return v, err
 		}
