@@ -87,6 +87,8 @@ type Log struct {
 	Attempt int
 	// Next is the offset of what comes after this part. A followed log has none.
 	Next int64
+	// Unsent says that it is empty because its worker sends no logs.
+	Unsent bool
 }
 
 // Log opens a log of the latest run of a job.
@@ -102,7 +104,7 @@ func (c *Client) Log(ctx context.Context, id string, q LogQuery) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := &Log{ReadCloser: resp.Body}
+	log := &Log{ReadCloser: resp.Body, Unsent: resp.Header.Get("Evalbroker-Log-Unsent") == "true"}
 	log.Attempt, _ = strconv.Atoi(resp.Header.Get("Evalbroker-Log-Attempt"))
 	log.Next, err = strconv.ParseInt(resp.Header.Get("Evalbroker-Log-Offset"), 10, 64)
 	if err != nil && !q.Follow {

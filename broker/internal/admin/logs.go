@@ -83,6 +83,9 @@ func (s *Server) showLog(w http.ResponseWriter, r *http.Request) (err error) {
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.Header().Set("Evalbroker-Log-Attempt", strconv.Itoa(l.attempt.Number))
+	if l.attempt.Unsent && first.End == 0 {
+		w.Header().Set("Evalbroker-Log-Unsent", "true")
+	}
 	if l.follow {
 		err = l.followTo(ctx, w, first)
 	} else {

@@ -469,6 +469,7 @@ paths:
           description: The bytes that it wrote, with a note in place of any that are left out.
           headers:
             Evalbroker-Log-Attempt: {description: The attempt's number., schema: {type: integer}}
+            Evalbroker-Log-Unsent: {description: Present if the log is empty because the attempt's worker sends none., schema: {type: boolean}}
             Evalbroker-Log-Offset: {description: 'Without follow, the offset of the next request.', schema: {type: integer}}
           content: {text/plain: {schema: {type: string}}}
         default: {$ref: '#/components/responses/Error'}

@@ -130,7 +130,7 @@ func (w *Worker) Mention() string {
 
 // Sign notes in an attempt that this worker has it.
 func (w *Worker) Sign(a *records.Attempt) {
-	a.Worker = w.Name()
+	a.Worker, a.Logged = w.Name(), w.Can(Files)
 	w.dialect.identify(w, a)
 }
 

@@ -16,6 +16,7 @@ const (
 	tagUsage    = 3
 	tagLog      = 4
 	tagRetried  = 5
+	tagLogged   = 6
 
 	firstOfStatus = 64
 	tagResultCut  = 64
@@ -40,6 +41,7 @@ func (s *Status) encodeExtras(w *codec.Writer) {
 		a := &s.Attempts[i]
 		begin(a.SoleName, tagSoleName, i)
 		begin(a.Retried, tagRetried, i)
+		begin(a.Logged, tagLogged, i)
 		if begin(a.Address != "", tagAddress, i) {
 			w.Text(a.Address)
 		}
@@ -145,6 +147,8 @@ func (a *Attempt) decodeExtra(r *codec.Reader, tag uint64, result string) (known
 		a.SoleName = true
 	case tagRetried:
 		a.Retried = true
+	case tagLogged:
+		a.Logged = true
 	case tagAddress:
 		a.Address = r.Text()
 	case tagUsage:

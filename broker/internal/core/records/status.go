@@ -69,6 +69,7 @@ type Attempt struct {
 	Units   map[string][]string
 	Process *Process // nil unless its worker has told of one
 	Retried bool     // it failed or timed out, and the job's own retries let it go on
+	Logged  bool     // its worker is of a kind that sends logs
 
 	// These two are for a ReCodEx worker, whose name need not be unique.
 	SoleName bool   // no other connected worker had its name

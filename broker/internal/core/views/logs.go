@@ -17,6 +17,7 @@ type AttemptLog struct {
 	Token   protocol.Token // the log store has it under this, unless it is short enough to be in Log
 	Running bool           // its worker may add to it
 	Log     protocol.Log
+	Unsent  bool // its worker sends no logs
 }
 
 // AttemptLog returns that for an attempt of the latest run of an ID. The number 0 means the latest attempt.
@@ -39,5 +40,5 @@ func (v *Views) AttemptLog(id string, number int) (AttemptLog, error) {
 	running := a.End == records.EndNone || slices.ContainsFunc(v.of.Fleet.Named(a.Worker), func(w *fleet.Worker) bool {
 		return w.Can(fleet.Tokens) && v.of.Attempts.Meant(w, protocol.Attempt{Token: a.Token, ID: id}) != nil
 	})
-	return AttemptLog{Number: number, Token: a.Token, Running: running, Log: a.Log()}, nil
+	return AttemptLog{Number: number, Token: a.Token, Running: running, Log: a.Log(), Unsent: !a.Logged && a.Log() == protocol.Log{}}, nil
 }

@@ -70,3 +70,19 @@ func TestLogsOfTheJobsThatMatchAFilter(t *testing.T) {
 	s.run("logs a --state failed", 2, "either")
 	s.run("logs --batch=", 2, "is empty")
 }
+
+func TestLogsSayThatAWorkerSendsNone(t *testing.T) {
+	t.Parallel()
+	b := StartBroker(t, patientStore)
+	b.StartWorker("w")
+	b.Run("submit", "--wait", "--id", "quiet", "true")
+	b.Run("drain", "w")
+	(&ReCodExWorker{Name: "old"}).Start(t, b.Workers)
+	b.Run("submit", "--wait", "--id", "j", "true")
+	b.Restart()
+	for _, args := range [][]string{{"logs", "j"}, {"logs", "j", "--follow"}, {"logs", "--state", "succeeded"}} {
+		if got := b.Run(args...); got.Code != 0 || got.Stderr != "evalbroker: job j has no log of attempt 1: a ReCodEx worker or an older evalbroker sends none\n" {
+			t.Errorf("%q gave %+v", args, got)
+		}
+	}
+}

@@ -62,12 +62,17 @@ code is 0 whatever the job's outcome.`,
 	return cmd
 }
 
+const unsentNotice = "job %s has no log of attempt %d: a ReCodEx worker or an older evalbroker sends none"
+
 func copyLog(ctx context.Context, o *operator, to io.Writer, id string, query api.LogQuery) error {
 	log, err := o.client.Log(ctx, id, query)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
+	if log.Unsent {
+		o.notice(unsentNotice, id, log.Attempt)
+	}
 	if _, err := io.Copy(to, log); err != nil {
 		return fmt.Errorf("%w: %w", errBrokenOff, err)
 	}
@@ -238,6 +243,10 @@ func (f *follower) copyPiece(ctx context.Context) error {
 	piece, err := io.ReadAll(log) // The broker's logs.max_bytes bounds it.
 	if err != nil {
 		return fmt.Errorf("%w: %w", errBrokenOff, err)
+	}
+	if log.Unsent {
+		f.sayOnce(unsentNotice, f.id, log.Attempt)
+		return nil
 	}
 	f.query.Offset, f.said = log.Next, ""
 	if len(piece) > 0 {
