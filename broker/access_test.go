@@ -20,9 +20,13 @@ func TestAConnectedClientFollowsItsKeysTenant(t *testing.T) {
 		cfg.Curve.SecretKey, cfg.Clients.CurveKeys = serverSecret, []string{key}
 	})
 	cfg, ctx := b.cfg, t.Context()
+	reload := func() {
+		_, err := b.Reload(cfg)
+		succeeds(t, err)
+	}
 	bind := func(tenant string) {
 		cfg.Curve.Tenants = []config.TenantKey{{Name: "lab", Tenant: tenant, Key: key}}
-		b.setAccess(cfg)
+		reload()
 	}
 	c, err := client.New(client.Config{Brokers: []string{b.Endpoints().Clients}, Curve: protocol.Curve{ServerKey: server, SecretKey: secret}, Detached: true})
 	succeeds(t, err)
@@ -44,7 +48,7 @@ func TestAConnectedClientFollowsItsKeysTenant(t *testing.T) {
 	}
 
 	cfg.Clients.CurveKeys, cfg.Curve.Tenants = nil, nil
-	b.setAccess(cfg)
+	reload()
 	if !b.clientKeys.withKey(key).Revoked || (fileKeys{gateway{b}}).Listed(key) {
 		t.Error("the key still counts after it was removed")
 	}

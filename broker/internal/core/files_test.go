@@ -20,6 +20,7 @@ func (f *fileStore) Keep(sum string) bool {
 func (f *fileStore) Release(sum string)  { f.references[sum]-- }
 func (f *fileStore) Has(sum string) bool { return slices.Contains(f.stored, sum) }
 func (*fileStore) Listed() bool          { return true }
+func (*fileStore) Refused(string) string { return "" }
 func (*fileStore) Refusal() string       { return "" }
 
 func (*fileStore) ForClient(_, _ string) protocol.FileStore { return protocol.FileStore{} }

@@ -34,6 +34,7 @@ func (s *Store) Put(ctx context.Context, u Upload) (protocol.Output, error) {
 	if isDiskFull(err) {
 		err = fmt.Errorf("the broker's disk is full: %w", err)
 	}
+	s.noteUpload(u.Sum, err)
 	if err != nil {
 		return protocol.Output{}, err
 	}

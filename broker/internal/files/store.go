@@ -48,6 +48,7 @@ type entry struct {
 	used     time.Time
 	spare    *list.Element
 	deleting chan struct{} // closed when the shelf has deleted it
+	refusal  refusal
 }
 
 // Usage is what a store holds. Bytes are counted as [shelf.Cost] does.

@@ -32,6 +32,7 @@ func (f *fileStore) Release(sum string) {
 
 func (f *fileStore) Has(sum string) bool                    { return f.stored[sum] }
 func (*fileStore) Listed() bool                             { return true }
+func (*fileStore) Refused(string) string                    { return "" }
 func (*fileStore) Refusal() string                          { return "" }
 func (*fileStore) ForClient(_, _ string) protocol.FileStore { return protocol.FileStore{} }
 func (*fileStore) ForWorker(string) protocol.FileStore      { return protocol.FileStore{} }

@@ -20,6 +20,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	"github.com/evalbroker/evalbroker/protocol"
 )
@@ -202,9 +203,14 @@ func request(ctx context.Context, method string, peer protocol.Grant, output pro
 	return nil, statusError(response)
 }
 
+// statusError returns the reason that a refusal gives, as one line that is safe to print.
 func statusError(response *http.Response) error {
-	reason, _ := io.ReadAll(io.LimitReader(response.Body, 300))
-	return fmt.Errorf("status %d, %q", response.StatusCode, strings.TrimSpace(string(reason)))
+	text, _ := io.ReadAll(io.LimitReader(response.Body, 500))
+	words := strings.FieldsFunc(strings.ToValidUTF8(string(text), " "), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	if len(words) == 0 {
+		return fmt.Errorf("refused with HTTP status %d and no reason", response.StatusCode)
+	}
+	return errors.New(strings.Join(words, " "))
 }
 
 func pinnedTransport(pin string) *http.Transport {

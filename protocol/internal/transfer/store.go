@@ -217,7 +217,7 @@ func checkStatus(response *http.Response) error {
 	if code == http.StatusUnauthorized || code == http.StatusForbidden || code/100 == 5 && code != http.StatusInsufficientStorage {
 		return awayError{err}
 	}
-	return fmt.Errorf("the broker's file store refused it: %w", err)
+	return err
 }
 
 var errChanged = errors.New("it changed during the upload")

@@ -58,6 +58,8 @@ type FileStore interface {
 	Listed() bool
 	// Refusal says why it takes no files, or is empty.
 	Refusal() string
+	// Refused says why it had no room for a referenced file just now, or is empty.
+	Refused(sum string) string
 
 	// These say how a peer with that IP address reaches the store. A plain client has no key.
 	ForClient(host, key string) protocol.FileStore
@@ -73,6 +75,7 @@ func (noFiles) Release(string)                           {}
 func (noFiles) Has(string) bool                          { return false }
 func (noFiles) Listed() bool                             { return true }
 func (noFiles) Refusal() string                          { return "this broker has no file store" }
+func (noFiles) Refused(string) string                    { return "" }
 func (noFiles) ForClient(_, _ string) protocol.FileStore { return protocol.FileStore{} }
 func (noFiles) ForWorker(string) protocol.FileStore      { return protocol.FileStore{} }
 func (noFiles) Transfer(bool, string) protocol.Transfer  { return protocol.Transfer{} }

@@ -23,18 +23,23 @@ func (d *Outputs) sole(w *fleet.Worker) (sole []*output) {
 	return sole
 }
 
-// CountSole counts the outputs that a draining worker has yet to hand over, and says why it never will, if so.
+// CountSole counts the outputs that a draining worker has yet to hand over, and says why it cannot, if so.
 func (d *Outputs) CountSole(w *fleet.Worker) (count int, obstacle string) {
-	if w.Draining() {
-		count = len(d.sole(w))
+	if !w.Draining() {
+		return 0, ""
 	}
+	sole := d.sole(w)
 	switch {
-	case count == 0:
+	case len(sole) == 0:
 		return 0, ""
 	case !w.Can(fleet.Files):
-		return count, "the worker is too old to upload outputs"
+		return len(sole), "the worker is too old to upload outputs"
 	}
-	return count, d.Files.Refusal()
+	obstacle = d.Files.Refusal()
+	for _, o := range sole {
+		obstacle = max(obstacle, d.Files.Refused(o.sum)) // Any will do, but sole has no fixed order.
+	}
+	return len(sole), obstacle
 }
 
 // Handover returns the next outputs that a worker should upload. The file store keeps each

@@ -188,7 +188,7 @@ func TestARefusedUploadSaysWhyAndLeavesNothing(t *testing.T) {
 	refused := func(size int, cause string) {
 		t.Helper()
 		content := strings.Repeat("x", size)
-		if got := b.Run("put", WriteFile(t, "data", content)); got.Code == 0 || !strings.Contains(got.Stderr, cause) {
+		if got := b.Run("put", WriteFile(t, "data", content)); got.Code == 0 || !strings.Contains(got.Stderr, cause) || strings.Contains(got.Stderr, "status 5") {
 			t.Errorf("a put of %d bytes gave %+v, want %q", size, got, cause)
 		}
 		if _, err := b.API().PutFile(Context(t), strings.NewReader(content)); err == nil || !strings.Contains(err.Error(), cause) {
@@ -245,4 +245,12 @@ func TestADrainedWorkersOutputIsServedByTheBroker(t *testing.T) {
 	if got, err := os.ReadFile(filepath.Join(dir, "f")); string(got) != "precious\n" {
 		t.Errorf("fetched %q, %v", got, err)
 	}
+}
+
+func TestDrainSaysThatTheFileStoreIsFull(t *testing.T) {
+	t.Parallel()
+	b := StartBroker(t, patientStore+"files: {max_bytes: 1MiB, max_total: 1MiB}")
+	b.StartWorker("maker")
+	b.Run("submit", "--id", "made", "--wait", `head -c 2000000 /dev/urandom >"$EVALBROKER_OUTPUT/f"`)
+	operatorShell{b, t}.run("drain maker --wait", 4, "cannot hand over 1 output: the file store is full: files.max_total")
 }

@@ -76,7 +76,9 @@ def _request(grant: _Grant, method: str, sum: str, body: IO[bytes] | None = None
 
 
 def _refusal(response: http.client.HTTPResponse) -> str:
-    return f"status {response.status}, {decode(response.read(300)).strip()!r}"
+    """The reason that a refusal gives, as one line that is safe to print."""
+    words = "".join(c if c.isprintable() else " " for c in decode(response.read(500))).split()
+    return " ".join(words) or f"refused with HTTP status {response.status} and no reason"
 
 
 def _digest(content: IO[bytes]) -> str:
