@@ -18,6 +18,9 @@ const (
 	monitorWebSocketPort = 4567 // the ReCodEx monitor's
 )
 
+// UnknownKey ends each warning of [Load] about a key of the file that is no setting.
+const UnknownKey = "unknown key, ignored"
+
 // Load reads the YAML file at path, lays the EVALBROKER_ variables over it, and
 // validates the result. With an empty path it starts from [Default]. With a file
 // it starts as the ReCodEx broker does: clients and workers on every IPv4 address,
@@ -156,7 +159,7 @@ func (l *loader) strayKeys() (unknown, misplaced []problem) {
 		case isSection && l.viper.Get(key) != nil:
 			misplaced = append(misplaced, problem{key, `want a section: indented lines of "key: value", with a space after the colon`})
 		case !isSection && !isRead:
-			unknown = append(unknown, problem{key, "unknown key, ignored"})
+			unknown = append(unknown, problem{key, UnknownKey})
 		}
 	}
 	return unknown, misplaced

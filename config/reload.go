@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -15,11 +16,12 @@ var reloadable = []string{
 
 // Reloaded returns the settings of a broker that runs on c and is given next. Of the keys that
 // differ, those in applied have their new values, and those in needRestart keep their old ones.
-// It fails if next is wrong, or if the mixture of the two is.
+// It fails if next is wrong, if the mixture of the two is, or if next would open the HTTP port to all.
 func (c Config) Reloaded(next Config) (merged Config, applied, needRestart []string, err error) {
 	if err := next.Validate(); err != nil {
 		return Config{}, nil, nil, err
 	}
+	hadTokens := len(c.HTTP.AllTokens()) > 0
 	fixed, wanted := c.fixedKeys(&next), next.settings()
 	for i, s := range c.settings() {
 		old, fresh := reflect.ValueOf(s.field).Elem(), reflect.ValueOf(wanted[i].field).Elem()
@@ -34,6 +36,9 @@ func (c Config) Reloaded(next Config) (merged Config, applied, needRestart []str
 	}
 	if err := c.Validate(); err != nil {
 		return Config{}, nil, nil, fmt.Errorf("%s can change only at a restart, and until then:\n%w", strings.Join(needRestart, ", "), err)
+	}
+	if hadTokens && len(c.HTTP.AllTokens()) == 0 {
+		return Config{}, nil, nil, errors.New("http: with no token left, anyone would be an admin; keep or replace one, or restart the broker to run without")
 	}
 	return c, applied, needRestart, nil
 }

@@ -22,6 +22,9 @@ func TestReloaded(t *testing.T) {
 		{curve(a, bond), curve("", ""), "[] [clients.curve_keys curve.tenants]"},
 		{"", curve(a, ""), "[] [clients.curve_keys curve.secret_key]"},
 		{"http: {address: '*', token: a}", "", "http.address can change only at a restart"},
+		{"http: {token: a}", "", "anyone would be an admin"},
+		{"http: {tokens: [{name: n, role: viewer, token: a}]}", "", "anyone would be an admin"},
+		{"http: {token: a}", "http: {tokens: [{name: n, role: admin, token: a}]}", "[http.token http.tokens] []"},
 	} {
 		old := load(t, write(t, c.old))
 		before := old.String()

@@ -33,7 +33,7 @@ func TestReloadAppliesWhatItCanAndNamesTheRest(t *testing.T) {
 	t.Parallel()
 	app := startReceiver(t, http.StatusOK)
 	b := NewBroker(t, "")
-	rewriteConfig(t, b, "http: {token: old}\nlogger: {level: info}\nscheduling: {tenants: [{name: a, max_running: 1}]}\ncallbacks:"+app.entry("app", otherSigningSecret))
+	rewriteConfig(t, b, "colour: red\nhttp: {token: old}\nlogger: {level: info}\nscheduling: {tenants: [{name: a, max_running: 1}]}\ncallbacks:"+app.entry("app", otherSigningSecret))
 	b.Token = "old"
 	b.Start()
 	b.StartWorker("w", "--slots", "2")
@@ -47,9 +47,15 @@ func TestReloadAppliesWhatItCanAndNamesTheRest(t *testing.T) {
 	const settings = "http: {token: new}\nlogger: {level: debug}\nlimits: {waiters: 7}\n"
 	rewriteConfig(t, b, settings+"scheduling: {tenants: [{name: a, max_running: two}]}")
 	expectReload(t, b, 4, "nothing was changed", "scheduling.tenants: entry 1: max_running")
+	rewriteConfig(t, b, settings+"clients: {alow: [127.0.0.1]}")
+	expectReload(t, b, 4, "nothing was changed", "clients.alow: unknown key; correct it")
+	rewriteConfig(t, b, "logger: {level: debug}")
+	expectReload(t, b, 4, "nothing was changed", "no token left")
+	must(t, os.WriteFile(b.ConfigFile, []byte("---\n# http: {token: old}\n\n"), 0o600))
+	expectReload(t, b, 4, "nothing was changed", "is empty")
 	must(t, os.Truncate(b.ConfigFile, 0))
 	b.Signal(syscall.SIGHUP)
-	Eventually(t, "the reason in the log", func() bool { return strings.Contains(b.Stderr(), "is empty") })
+	Eventually(t, "the reason in the log", func() bool { return strings.Count(b.Stderr(), "nothing has changed: "+b.ConfigFile+" is empty") == 2 })
 	awaitJobState(t, b, "capped", protocol.Queued)
 
 	rewriteConfig(t, b, settings+"colour: red\nscheduling: {rules: [{id: 'ruled*', options: [callback=later]}]}\ncallbacks:"+

@@ -22,7 +22,8 @@ func reloadCommand() *cobra.Command {
 		Short: "Have the broker read its config file again",
 		Long: `Reload applies the tenants, rules, tokens, CURVE keys, allow-lists, callbacks
 and log level of the broker's config file, and names the changes that need a
-restart. If the file is wrong, nothing changes and it exits 4.
+restart. If the file is wrong, has a new unknown key or drops the last token,
+nothing changes and it exits 4.
 With several URLs, each broker reloads, the standbys too.`,
 	}
 	return operate(cmd, nil, func(ctx context.Context, o *operator, _ []string) error {

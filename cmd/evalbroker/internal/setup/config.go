@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,7 +22,8 @@ const defaultConfigFile = "config.yml"
 // A ConfigFile is the value of the --config flag.
 type ConfigFile struct {
 	path     string
-	wasEmpty bool // when it was last read
+	wasEmpty bool     // when it was last read
+	warnings []string // of the first reading
 }
 
 // AddConfigFlag gives a command the --config flag.
@@ -49,25 +51,48 @@ func (f *ConfigFile) Load() (config.Config, []string, error) {
 	if _, err := os.Lstat(defaultConfigFile); f.path == "" && !errors.Is(err, fs.ErrNotExist) {
 		f.path = defaultConfigFile
 	}
-	if info, err := os.Stat(f.path); err == nil {
-		f.wasEmpty = info.Size() == 0
+	if info, err := os.Stat(f.path); err == nil && info.Mode().IsRegular() {
+		f.wasEmpty = isBlank(f.path)
 	}
-	return config.Load(f.path)
+	cfg, warnings, err := config.Load(f.path)
+	f.warnings = warnings
+	return cfg, warnings, err
 }
 
 // LoadAgain is Load for a broker that runs. It refuses a pipe, and a file that has been emptied as
 // an editor does before it writes. Either would read as no settings, and lift every token and allow-list.
+// It also refuses an unknown key that the file did not have at the start: "alow" would lift an allow-list.
 func (f *ConfigFile) LoadAgain() (config.Config, []string, error) {
 	switch info, err := os.Stat(f.path); {
 	case err != nil: // there is no file, or config.Load says what is wrong
 	case !info.Mode().IsRegular():
 		return config.Config{}, nil, fmt.Errorf("%s is not a regular file, so it cannot be read again", f.path)
-	case info.Size() == 0 && !f.wasEmpty:
+	case isBlank(f.path) && !f.wasEmpty:
 		return config.Config{}, nil, fmt.Errorf("%s is empty; for no settings, write {} in it", f.path)
 	default:
-		f.wasEmpty = info.Size() == 0
+		f.wasEmpty = isBlank(f.path)
 	}
-	return config.Load(f.path)
+	cfg, warnings, err := config.Load(f.path)
+	for _, warning := range warnings {
+		if key, unknown := strings.CutSuffix(warning, config.UnknownKey); unknown && !slices.Contains(f.warnings, warning) {
+			err = errors.Join(err, fmt.Errorf("%sunknown key; correct it or remove it", key))
+		}
+	}
+	if err != nil {
+		return config.Config{}, nil, err
+	}
+	return cfg, warnings, nil
+}
+
+// isBlank says whether a YAML file has nothing but space and comments.
+func isBlank(path string) bool {
+	text, err := os.ReadFile(path)
+	for line := range strings.Lines(string(text)) {
+		if line = strings.TrimSpace(line); line != "" && line != "---" && line[0] != '#' {
+			return false
+		}
+	}
+	return err == nil
 }
 
 // PrintWarnings prints the warnings of [ConfigFile.Load] on standard error.
