@@ -13,6 +13,7 @@ import (
 
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -107,6 +108,20 @@ func TestDashboardShowsUsersTextAsText(t *testing.T) {
 	}
 }
 
+func TestDashboardsNarrowMenuStaysInPlace(t *testing.T) {
+	t.Parallel()
+	d := openDashboard(t, StartBroker(t, "").URL, "overview")
+	d.do(chromedp.EmulateViewport(390, 800))
+	const places = `JSON.stringify([...document.querySelectorAll(".menu a")].map(link => [link.offsetLeft, link.offsetTop]))`
+	d.see("h1", "Overview")
+	d.is(`() => globalThis.before = ` + places)
+	d.press("Workers")
+	d.see("h1", "Workers")
+	if !d.is(`() => before === ` + places) {
+		t.Error("the menu's links moved when another page opened")
+	}
+}
+
 func TestDashboardSignsIn(t *testing.T) {
 	t.Parallel()
 	const token = "a-long-enough-token-for-the-test"
@@ -132,9 +147,33 @@ func TestDashboardSignsIn(t *testing.T) {
 		return len(files) == 1
 	})
 
+	// A browser sends a host's cookies to all of its ports.
+	neighbour := StartBroker(t, "http: {token: "+token+"}\n")
+	other := newDashboardTab(d.ctx, t, neighbour.URL, "queues", d.excused, chromedp.WithNewWindow(false))
+	other.fill("token", token)
+	other.press("Sign in")
+	other.press("Sign out")
+	other.see("h1", "Sign in")
+
+	callBrowserTab(d, page.BringToFront, cdp.Empty{})
 	d.do(chromedp.Reload())
+	d.see("h1", "Workers")
+	jar, err := chromedp.Call(d.ctx, network.GetCookies, network.GetCookiesParams{URLs: []string{b.URL + "/api/v1/session"}})
+	if err != nil || len(jar.Cookies) != 1 {
+		t.Fatalf("want one cookie, got %+v, %v", jar, err)
+	}
 	d.press("Sign out")
 	d.see("h1", "Sign in")
+
+	req, err := http.NewRequestWithContext(Context(t), http.MethodGet, b.URL+"/api/v1/backup", nil)
+	must(t, err)
+	req.Header.Set("Cookie", jar.Cookies[0].Name+"="+jar.Cookies[0].Value)
+	resp, err := http.DefaultClient.Do(req)
+	must(t, err)
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusUnauthorized {
+		t.Errorf("after the sign-out, a copy of the cookie got %s", resp.Status)
+	}
 }
 
 func TestDashboardBannersBehindAProxy(t *testing.T) {

@@ -75,6 +75,7 @@ func TestDashboardFollowsAJob(t *testing.T) {
 	d.visit("queues")
 	d.see("[aria-label=Classes] tr", "env=c 1 1 1")
 	d.see("[aria-label=Tenants] tr", "algorithms 0 1")
+	d.see("[aria-label=Tenants]", "since the tenant last had no jobs")
 	d.visit("job?id=other")
 	d.see("[aria-label='Why it waits']", "Position 1 (next)", "Estimated start", "1 × busy")
 	d.press("Change priority")
@@ -213,6 +214,16 @@ func TestDashboardLiftsAQuarantine(t *testing.T) {
 	d.press("broken")
 	d.see("tr", "ReCodEx", "quarantined", "after 1 failed attempt", "no sandbox")
 	d.see("[aria-label=Quarantine]", "Since", "1 attempt in a row", "Succeeded elsewhere "+broken.Ran()[0], "no sandbox")
+	d.press(broken.Ran()[0])
+	d.see("h1", broken.Ran()[0])
+
+	for i := range 6 { // The Overview has six rows, and these names come first.
+		(&ReCodExWorker{Name: fmt.Sprint("a", i)}).Start(t, r.Workers)
+	}
+	d.press("Overview")
+	d.see("[aria-label=Workers]", "All 8 workers")
+	d.see("[aria-label=Workers] tbody tr:first-child", "broken quarantined")
+	d.press("broken")
 	d.press("Lift quarantine broken")
 	d.see("tr", "broken", "idle")
 }

@@ -17,13 +17,14 @@ const nothing = "No job is queued or running.";
 /** @type {Page} */
 export async function queuesPage(_, overview) {
   const [{ classes }, { tenants }] = await Promise.all([get("classes", { limit }), get("tenants", { limit })]);
+  const counted = tenants?.length > 0 && h("p.hint", {}, "Worker time is counted since the tenant last had no jobs.");
   return () => [
     heading(
       "Queues",
       `${number(overview.queued)} queued · ${number(overview.running)} running · the longest queues first`,
     ),
     card("Classes", muted("Jobs that ask the same of a worker"), classTable(classes, false), cut(classes)),
-    card("Tenants", muted("Worker time is shared by weight"), tenantTable(tenants), cut(tenants)),
+    card("Tenants", muted("Worker time is shared by weight"), tenantTable(tenants), cut(tenants), counted),
   ];
 }
 
