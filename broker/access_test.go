@@ -47,7 +47,7 @@ func TestAConnectedClientFollowsItsKeysTenant(t *testing.T) {
 		}
 	}
 
-	cfg.Clients.CurveKeys, cfg.Curve.Tenants = nil, nil
+	cfg.Clients.CurveKeys, cfg.Curve.Tenants = []string{server}, nil // The last key can go only at a restart.
 	reload()
 	if !b.clientKeys.withKey(key).Revoked || (fileKeys{gateway{b}}).Listed(key) {
 		t.Error("the key still counts after it was removed")
