@@ -1,5 +1,8 @@
+import ctypes
 import os
+import resource
 import signal
+import sys
 
 import pytest
 from rig import PATIENCE, hold, holder, until
@@ -141,3 +144,22 @@ def test_a_dropped_outcome_is_asked_for_once():
     waits.on_ended([b"ended", b"j", b"1"])
     waits.on_ended([b"ended", b"j", b"1"])
     assert outbox[3:] == [[b"wait", b"j"]]
+
+
+@pytest.mark.parametrize(("ending", "status"), [(lambda: "child", 0), (lambda: sys.exit(3), 3), (lambda: 1 / 0, 1)])
+def test_a_forked_child_answers_for_no_call(fleet, ending, status):
+    def forks():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) if (child := os.fork()) else ending()
+
+    assert fleet.submit(forks).result(PATIENCE) == status
+    assert list(fleet.map(abs, range(20), timeout=PATIENCE)) == list(range(20))
+
+
+def test_a_native_crash_leaves_its_traceback(fleet):
+    def reads_address_zero():
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        ctypes.string_at(0)
+
+    call = fleet.submit(reads_address_zero)
+    assert "signal 11" in str(call.exception(PATIENCE))
+    assert b"in reads_address_zero" in fleet.client.logs(call, stderr=True)

@@ -1,5 +1,6 @@
 """The private fleet, and handlers."""
 
+import ctypes
 import os
 import re
 import shutil
@@ -31,11 +32,40 @@ def test_the_handler_of_the_manual(tmp_path):
         assert fleet.client.submit("pear").result(PATIENCE) == b'{"unknown": []}'
 
 
+ASYNC_HANDLER = """
+import asyncio, evalbroker
+
+async def load():
+    return asyncio.get_running_loop()
+
+@evalbroker.handler(setup=load)
+async def answer(loop, job):
+    return bytearray(b"same loop" if loop is asyncio.get_running_loop() else b"another loop")
+
+answer.serve()
+"""
+
+
+def test_a_handler_may_be_a_coroutine_and_refuses_calls():
+    with evalbroker.local(1, program=PROGRAM, command=[sys.executable, "-c", ASYNC_HANDLER]) as fleet:
+        assert fleet.client.submit().result(PATIENCE) == b"same loop"
+        with pytest.raises(evalbroker.JobFailedError, match="runs a handler"):
+            fleet.submit(abs, 1).result(PATIENCE)
+
+
+def test_what_an_extension_prints_is_in_its_own_log(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with evalbroker.local(1, program=PROGRAM) as fleet:
+        call = fleet.submit(lambda: ctypes.CDLL(None).printf(b"from C"))
+        call.result(PATIENCE)
+        assert fleet.client.logs(call) == b"from C"
+
+
 @pytest.mark.skipif(not shutil.which("jq"), reason="jq is not installed")
 def test_the_resident_shell_script_of_the_manual():
     script = re.search(r"```bash\n(.*?)```", (ROOT / "docs/resident.md").read_text(), re.DOTALL)[1]
     with evalbroker.local(1, program=PROGRAM, command=["bash", "-c", script]) as fleet:
-        jobs = [fleet.client.submit(*payload) for payload in [("é hi\n", "", "world"), (), ("again",)]]
+        jobs = [fleet.client.submit(*payload) for payload in [("é hi\n", "", "world"), (), ("a\0gain", "\0")]]
         assert [job.result(PATIENCE).decode() for job in jobs] == ["é HI\n", "", "AGAIN"]
 
 

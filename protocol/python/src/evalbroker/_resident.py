@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import asyncio
+import ctypes
+import faulthandler
 import io
 import json
 import os
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Coroutine
+from functools import cache, partial
 from pathlib import Path
+from types import CoroutineType
 from typing import Any, NamedTuple, TypeVar, overload
 
 from ._environment import Environment
 from ._errors import InternalError
 from ._options import decode, encode
+from ._results import is_call
 
 S = TypeVar("S")
 
@@ -23,6 +28,7 @@ _FROM_WORKER, _TO_WORKER = 3, 4
 _MESSAGE_CHARACTERS = 2000
 _writing = threading.Lock()  # A job's threads may report progress.
 _current: RunningJob | None = None
+_server = 0  # the ID of the process that the worker started
 
 
 class Done(NamedTuple):
@@ -90,6 +96,22 @@ def current_job() -> RunningJob:
     return _current
 
 
+def is_forked() -> bool:
+    """Says whether this is a child that a job has forked. It must neither answer for that job nor take the next."""
+    return os.getpid() != _server
+
+
+def awaited(value: Any) -> Any:
+    """Runs a coroutine to its end. Any other value is returned as it is."""
+    return _event_loop().run_until_complete(value) if isinstance(value, CoroutineType) else value
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """One loop serves every job, since an actor or a set-up may keep connections that belong to it."""
+    return asyncio.new_event_loop()
+
+
 def _write(data: bytes) -> None:
     with _writing:
         while data:
@@ -104,7 +126,7 @@ def failure(error: BaseException, result: bytes = b"") -> Done:
 
 def serve(set_up: Callable[[], Callable[[RunningJob], Done]]) -> None:
     """Runs jobs with the function that `set_up` returns, until the worker has no more."""
-    global _current
+    global _current, _server
     # A process that a job starts is not a resident one, and must not keep the pipes open.
     if os.environ.pop("EVALBROKER_RESIDENT", None) != "1":
         sys.exit("This is a resident process. Start it with: evalbroker worker --resident -- COMMAND")
@@ -112,6 +134,9 @@ def serve(set_up: Callable[[], Callable[[RunningJob], Done]]) -> None:
     os.set_inheritable(_TO_WORKER, False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # for those who follow the log
+    if not faulthandler.is_enabled():
+        faulthandler.enable(2)  # A crash in native code leaves a traceback in the job's log.
+    _server = os.getpid()
     run = set_up()
     environment, home = Environment(), os.getcwd()
     _flush()
@@ -127,6 +152,8 @@ def serve(set_up: Callable[[], Callable[[RunningJob], Done]]) -> None:
             os.chdir(fields.get("dir", home))
             job = _current = RunningJob(fields, payload)
             done = run(job)
+            if is_forked():
+                return
             _current = None
             _flush()
             _write(_done_line(done, job._retire) + done.result)
@@ -136,6 +163,14 @@ def _flush() -> None:
     for stream in sys.stdout, sys.stderr:
         if not getattr(stream, "closed", True):
             stream.flush()
+    _c_flush()()  # What an extension has printed would otherwise reach a later job's log.
+
+
+@cache
+def _c_flush() -> Callable[[], object]:
+    """Returns the function that flushes the C library's standard output."""
+    libc = ctypes.PyDLL(None)
+    return partial(libc.fflush, ctypes.c_void_p.in_dll(libc, "__stdoutp" if sys.platform == "darwin" else "stdout"))
 
 
 def _done_line(done: Done, retire: bool) -> bytes:
@@ -157,15 +192,20 @@ class Handler:
 
     def serve(self) -> None:
         """Runs the set-up step, and then job after job until the worker ends the process."""
-        serve(lambda: partial(self._run, (self._setup(),) if self._setup else ()))
+        serve(lambda: partial(self._run, (awaited(self._setup()),) if self._setup else ()))
 
     def _run(self, state: tuple[object, ...], job: RunningJob) -> Done:
+        if is_call(job.payload):
+            why = "this worker runs a handler, and no calls from evalbroker.Executor; use headers to keep them from it"
+            return Done(status="FAILED", message=why)
         try:
-            value = self._function(*state, job)
-            if value is None or isinstance(value, bytes):
-                return Done(value or b"")
+            value = awaited(self._function(*state, job))
+            if value is None or isinstance(value, bytes | bytearray):
+                return Done(bytes(value or b""))
             return Done(encode(value if isinstance(value, str) else json.dumps(value)))
         except Exception as error:
+            if is_forked():
+                raise
             traceback.print_exc()
             return failure(error)
 
@@ -173,11 +213,16 @@ class Handler:
 @overload
 def handler(function: Callable[[RunningJob], object], /) -> Handler: ...
 @overload
+def handler(
+    *, setup: Callable[[], Coroutine[Any, Any, S]]
+) -> Callable[[Callable[[S, RunningJob], object]], Handler]: ...
+@overload
 def handler(*, setup: Callable[[], S]) -> Callable[[Callable[[S, RunningJob], object]], Handler]: ...
 def handler(function: Callable[..., object] | None = None, /, *, setup: Callable[[], object] | None = None) -> Any:
     """Makes a resident handler of a function that takes a RunningJob.
 
     With `setup`, the function first takes what that has returned, once for each process. Bytes or text that it returns
-    are the job's result, and any other value is written as JSON. An exception fails the job.
+    are the job's result, and any other value is written as JSON. An exception fails the job. Both functions may be
+    coroutine functions.
     """
     return Handler(function, setup) if function else partial(Handler, setup=setup)

@@ -34,6 +34,11 @@ def head(format: Format) -> bytes:
     return f"{MARK} {PYTHON} {format}".encode()
 
 
+def is_call(payload: list[bytes]) -> bool:
+    """Says whether a job comes from an Executor, of any version."""
+    return bool(payload) and payload[0].startswith(b"evalbroker-call/")
+
+
 def dump_value(value: object, format: Format) -> bytes:
     return dumps(value) if format == "pickle" else json.dumps(value).encode()
 

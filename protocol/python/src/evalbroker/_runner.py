@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import functools
 import pickle
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from types import CoroutineType, FunctionType
+from types import FunctionType
 from typing import Any
 
 from ._client import Client
@@ -16,8 +15,8 @@ from ._content import read_entry
 from ._errors import ActorLostError, VersionMismatchError
 from ._job import result_of
 from ._pickling import LARGE
-from ._resident import Done, RunningJob, current_job, failure
-from ._results import IN_FILE, MARK, PYTHON, RESULT_FILE, Format, dump_error, dump_value, head, load_value
+from ._resident import Done, RunningJob, awaited, current_job, failure, is_forked
+from ._results import IN_FILE, MARK, PYTHON, RESULT_FILE, Format, dump_error, dump_value, head, is_call, load_value
 
 _FORMATS: dict[bytes, Format] = {head("pickle"): "pickle", head("json"): "json"}
 _KEPT_FUNCTIONS, _KEPT_VALUES = 64, 8
@@ -34,15 +33,19 @@ def run_call(job: RunningJob) -> Done:
         function = _load_function(job.payload[1])
         arguments = pickle.loads(job.payload[2])
         if isinstance(arguments, list):
-            value = [_awaited(function(*args)) for args in arguments]
+            value = [awaited(function(*args)) for args in arguments]
         else:
-            value = _awaited(function(*arguments[0], **arguments[1]))
+            value = awaited(function(*arguments[0], **arguments[1]))
+        if is_forked():
+            return Done()
         result = dump_value(value, format)
         if len(result) > LARGE:
             (job.output / RESULT_FILE).write_bytes(result)
             return Done(IN_FILE)
         return Done(result)
     except BaseException as error:  # As in a process pool, sys.exit ends only the call.
+        if is_forked():
+            raise
         error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)  # Leave out this function.
         traceback.print_exception(error)
         return failure(error, dump_error(error, job.id, format))
@@ -55,7 +58,7 @@ def _format_of(job: RunningJob) -> Format:
     if len(words) == 3 and words[0] == MARK and words[1] != PYTHON:
         why = f"it was pickled by {words[1]}, and the worker runs {PYTHON}; use the same version on both"
         raise VersionMismatchError(job.id, why)
-    if words and words[0].startswith("evalbroker-call/"):
+    if is_call(job.payload):
         raise VersionMismatchError(job.id, "the client has another version of the evalbroker package than the worker")
     raise ValueError("this worker runs only calls from evalbroker.Executor; use headers to keep other jobs from it")
 
@@ -70,16 +73,6 @@ def _load_function(data: bytes) -> Callable[..., Any]:
                 del _functions[next(iter(_functions))]
             _functions[data] = function
     return function
-
-
-def _awaited(value: Any) -> Any:
-    return _event_loop().run_until_complete(value) if isinstance(value, CoroutineType) else value
-
-
-@functools.cache
-def _event_loop() -> asyncio.AbstractEventLoop:
-    """One loop serves every call, since an actor may keep connections that belong to it."""
-    return asyncio.new_event_loop()
 
 
 @functools.cache
@@ -122,7 +115,7 @@ def download_result(client: Client, id: str) -> bytes:
 
 def create_actor(name: str, factory: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
     try:
-        _actors[name] = _awaited(factory(*args, **kwargs))
+        _actors[name] = awaited(factory(*args, **kwargs))
     except BaseException as error:
         _stillborn[name] = failure(error).message
         raise
