@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import copy
 import json
 import pickle
 import sys
 import traceback
+from types import FunctionType
 from typing import Any, Literal
 
 from . import _errors
@@ -53,9 +55,38 @@ def dump_error(error: BaseException, job_id: str, format: Format) -> bytes:
         fields["reason"] = error.message
     elif format == "pickle":
         with contextlib.suppress(Exception):  # The client then raises a RemoteError.
-            if len(data := dumps(error)) <= LARGE // 2:
+            if len(data := dumps(error if _survives_pickle(error) else _WithoutInit(error))) <= LARGE // 2:
                 fields["pickle"] = base64.b64encode(data).decode()
     return json.dumps(fields).encode()
+
+
+def _survives_pickle(error: BaseException) -> bool:
+    """Pickle calls the class with the exception's `args`, which fails or garbles it if `__init__` takes others."""
+    if isinstance(type(error).__reduce__, FunctionType) or not isinstance(type(error).__init__, FunctionType):
+        return True
+    try:
+        return str(copy.copy(error)) == str(error)
+    except Exception:
+        return False
+
+
+class _WithoutInit:
+    """Is unpickled as an exception, with no call of its class's own `__init__`."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._error = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        reduced: Any = self._error.__reduce__()  # the class, its arguments, and maybe its attributes
+        return rebuild_error, reduced[:2], *reduced[2:]
+
+
+def rebuild_error(kind: Any, args: tuple[Any, ...]) -> Any:
+    """Pickles name this function, so it must stay."""
+    built_in: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+    error = built_in.__new__(kind, *args)
+    built_in.__init__(error, *args)
+    return error
 
 
 def _shortened(text: str) -> str:
