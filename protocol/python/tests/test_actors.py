@@ -61,6 +61,10 @@ def test_two_actors_have_a_process_each(fleet):
     assert two.read().result() == [2]
 
 
+def test_an_actor_can_be_called(fleet):
+    assert fleet.actor(lambda: abs)(-3).result(PATIENCE) == 3
+
+
 def test_a_failed_constructor_is_the_reason(fleet):
     with pytest.raises(evalbroker.ActorLostError, match="constructor raised TypeError"):
         fleet.actor(Journal).read().result()

@@ -1,3 +1,4 @@
+import asyncio
 import concurrent.futures
 import functools
 import itertools
@@ -79,6 +80,44 @@ def test_an_exception_has_its_remote_traceback(fleet):
     assert fleet.client.logs(call) == b"said first\n"
     assert b"in deep_inside" in fleet.client.logs(call, stderr=True)
     assert fleet.submit(sys.exit, 3).exception().code == 3
+
+
+def test_an_exception_may_have_its_own_arguments(fleet):
+    class QuotaError(Exception):
+        def __init__(self, model, *, status=None):
+            super().__init__(f"{model} is over its quota")
+            self.status = status
+
+    class WeightsError(FileNotFoundError):
+        def __init__(self, name):
+            super().__init__(2, "no weights", name)
+
+    def raises(kind, *args, **kwargs):
+        raise kind(*args, **kwargs)
+
+    error = fleet.submit(raises, QuotaError, "large", status=429).exception()
+    assert (type(error), str(error), error.status) == (QuotaError, "large is over its quota", 429)
+    error = fleet.submit(raises, WeightsError, "a.pt").exception()
+    assert (type(error), error.errno, error.filename) == (WeightsError, 2, "a.pt")
+
+
+def test_an_awaited_call_may_raise_stop_iteration(fleet):
+    async def main():
+        with pytest.raises(RuntimeError, match="StopIteration"):
+            await asyncio.wait_for(fleet.submit(next, iter([])), PATIENCE)
+
+    asyncio.run(main())
+
+
+def test_a_command_is_a_dependency(fleet, client):
+    job = client.submit("echo hi", headers={"on": "sh"})
+    assert fleet.submit(bytes.upper, job).result(PATIENCE) == job.result().upper()
+
+
+def test_the_arguments_of_a_pool_are_explained():
+    for make in lambda: evalbroker.Executor(4), lambda: evalbroker.Executor(max_workers=4):
+        with pytest.raises(TypeError, match="no max_workers"):
+            make()
 
 
 def test_what_cannot_be_pickled(fleet):

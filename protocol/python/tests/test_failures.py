@@ -1,15 +1,18 @@
+import asyncio
 import ctypes
 import os
 import resource
 import signal
+import subprocess
 import sys
+import threading
 
 import pytest
-from rig import PATIENCE, hold, holder, until
+from rig import PATIENCE, TOKEN, environment, hold, holder, until
 from test_actors import Journal
 
 import evalbroker
-from evalbroker import _engine
+from evalbroker import _engine, _transfer
 from evalbroker._tickets import Submissions, Ticket, Waits
 
 
@@ -163,3 +166,90 @@ def test_a_native_crash_leaves_its_traceback(fleet):
     call = fleet.submit(reads_address_zero)
     assert "signal 11" in str(call.exception(PATIENCE))
     assert b"in reads_address_zero" in fleet.client.logs(call, stderr=True)
+
+
+INTERRUPTED_SCRIPT = """
+import signal, sys, evalbroker, rig
+signal.signal(signal.SIGINT, signal.default_int_handler)
+address, url, token, gate, tenant = sys.argv[1:]
+with evalbroker.Executor(address, url=url, token=token, headers="on=python", tenant=tenant) as fleet:
+    %s
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "fleet.submit(rig.hold, gate).result()",
+        "fleet.submit(rig.hold, gate)",
+        "fleet.actor(lambda: rig.hold)(gate)",
+        "with fleet.actor(lambda: rig.hold) as actor: actor(gate).result()",
+        "with fleet.actor(lambda: rig.hold) as actor: actor(gate)",
+    ],
+)
+def test_ctrl_c_leaves_nothing_running(rig, gate, body):
+    tenant = os.urandom(4).hex()
+    arguments = [rig.address, rig.ports["http"], TOKEN, gate, tenant]
+    with subprocess.Popen([sys.executable, "-c", INTERRUPTED_SCRIPT % body, *arguments], env=environment()) as script:
+        holder(gate)
+        script.send_signal(signal.SIGINT)
+        assert script.wait(PATIENCE / 2) == -signal.SIGINT
+    assert "cancelled" in (states := {job["state"] for job in rig.admin.jobs(tenant=tenant)})
+    assert "running" not in states
+    assert rig.admin.request("GET", "/reservations") == {"reservations": []}
+
+
+FORKING_SCRIPT = """
+import os, sys, evalbroker
+with evalbroker.Executor(sys.argv[1], url=sys.argv[2], token=sys.argv[3], headers="on=python") as fleet:
+    actor, call = fleet.actor(lambda: abs), fleet.options(delay=3600).submit(abs, 1)
+    if os.fork() == 0:
+        for use in call.result, lambda: fleet.submit(abs, 1):
+            try:
+                use()
+            except evalbroker.ClosedError as error:
+                print("forked" in str(error))
+        with evalbroker.Executor(sys.argv[1], headers="on=python") as own:
+            print(own.submit(abs, -2).result())
+        sys.exit()
+    print(os.wait()[1], actor(-3).result(), call.cancel())
+"""
+
+
+def test_a_forked_script_is_told_to_make_its_own_client(rig):
+    command = [sys.executable, "-c", FORKING_SCRIPT, rig.address, rig.ports["http"], TOKEN]
+    assert subprocess.check_output(command, env=environment(), timeout=PATIENCE) == b"True\nTrue\n2\n0 3 True\n"
+
+
+def test_a_large_argument_waits_out_an_outage(own_rig, monkeypatch, caplog):
+    monkeypatch.setattr(_transfer, "_PAUSES", (0.1, 0.1))
+    rig = own_rig()
+    rig.python_worker(slots=1)
+    with rig.executor() as fleet:
+        rig.kill(rig.broker)
+        until(lambda: not fleet.client._engine._connected)
+        restart = threading.Thread(target=lambda: until(lambda: "waiting for" in caplog.text) and rig.start_broker())
+        restart.start()
+        try:
+            assert fleet.submit(len, bytes(100_000)).result(PATIENCE) == 100_000
+        finally:
+            restart.join()
+
+
+def test_a_cancel_that_waits_for_the_broker_leaves_the_event_loop_running(own_rig):
+    rig = own_rig()
+
+    async def main(fleet):
+        call = fleet.submit(abs, 1)
+        until(lambda: call._ticket.sent)
+        task = asyncio.ensure_future(call)
+        await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task], timeout=0.05)
+        rig.broker.send_signal(signal.SIGCONT)
+        await asyncio.wait([task])
+        assert rig.admin.job(call)["state"] == "cancelled"
+
+    with rig.executor(wait_for_worker=60) as fleet:
+        rig.broker.send_signal(signal.SIGSTOP)
+        asyncio.run(main(fleet))

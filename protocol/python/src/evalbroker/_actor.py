@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._call import Call
 from ._errors import ActorLostError, ApiError, ClosedError, Error, JobError, JobFailedError, RejectedError
+from ._job import JobFuture
 from ._options import pairs, seconds
 from ._pickling import dump_arguments
 from ._runner import call_actor, create_actor, drop_actor
@@ -32,7 +33,8 @@ _ONE_SLOT = ["cpu=0"]  # A reservation with no needs would take the whole worker
 class _MethodCall(Call[Any]):
     """A call that fails without raising has lost its actor, unless a call that it depends on is to blame."""
 
-    inputs: tuple[Call[Any], ...] = ()
+    actor = ""
+    inputs: tuple[JobFuture[Any], ...] = ()
 
     def _fail(self, error: BaseException) -> None:
         if isinstance(error, JobError) and error.id == self.id and not self._blames_input(error.message):
@@ -52,14 +54,18 @@ class _Methods:
         self._executor = executor.options(reservation=name, needs=needs, retries=0, concurrency=None)
         self._name = name
         self._needs = needs
+        self._group = b"%d-" % next(executor._session.numbers)  # in its calls' IDs, so that one request cancels them
 
     def __getattr__(self, method: str) -> Callable[..., Call[Any]]:
         if method.startswith("_"):
             raise AttributeError(method)
         return partial(self.call, method)
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Call[Any]:
+        return self.call("__call__", *args, **kwargs)
+
     def call(self, method: str, /, *args: Any, **kwargs: Any) -> Call[Any]:
-        """Calls a method by its name, which may also be "call", "close" or "__call__"."""
+        """Calls a method by its name, which may also be "call" or "close"."""
         return self._send(call_actor, method, *args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -72,9 +78,11 @@ class _Methods:
 
     def _prepare(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Call[Any]:
         arguments = dump_arguments((self._name, *args), kwargs)
-        call = self._executor._prepare(self._executor._session.functions.dump(function), arguments, kind=_MethodCall)
+        pickled = self._executor._session.functions.dump(function)
+        call = self._executor._prepare(pickled, arguments, self._group, _MethodCall)
         assert isinstance(call, _MethodCall)
-        call.inputs = tuple(reference for reference in arguments.references if isinstance(reference, Call))
+        call.actor = self._name
+        call.inputs = tuple(reference for reference in arguments.references if isinstance(reference, JobFuture))
         return call
 
 
@@ -95,20 +103,25 @@ class Actor(_Methods):
 
     def close(self) -> None:
         """Waits for the calls that were made, drops the object, and frees its slot."""
-        if self._closed.is_set():
+        engine = self._executor.client._engine
+        if self._closed.is_set() or engine.is_forked():
             return
-        with contextlib.suppress(Error):  # It may be lost already.
-            last = self._prepare(drop_actor)
-            self._executor.client._engine.add([last._ticket])  # The executor may be shutting down.
-            last.outcome()
-        self._closed.set()
-        with contextlib.suppress(Error):  # The reservation then expires.
-            self._admin.release(self._name, self._token)
+        try:
+            with contextlib.suppress(Error):  # It may be lost already.
+                last = self._prepare(drop_actor)
+                engine.add([last._ticket])  # The executor may be shutting down.
+                last.outcome()
+        except KeyboardInterrupt:
+            self._give_up()
+            raise
+        self._release()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            self._give_up()
         self.close()
 
     def __repr__(self) -> str:
@@ -118,6 +131,20 @@ class Actor(_Methods):
         if self._closed.is_set():
             raise ClosedError("the actor is closed")
         return super()._send(function, *args, **kwargs)
+
+    def _give_up(self) -> None:
+        """Cancels the calls and frees the slot. Even the calls of a batch cannot go on without the reservation."""
+        if self._closed.is_set() or self._executor.client._engine.is_forked():
+            return
+        pending = self._executor._session.pending.copy()
+        own = [call for call in pending if isinstance(call, _MethodCall) and call.actor == self._name]
+        self._executor._cancel(own, self._group)
+        self._release()
+
+    def _release(self) -> None:
+        self._closed.set()
+        with contextlib.suppress(Error):  # The reservation then expires.
+            self._admin.release(self._name, self._token)
 
     def _reserve(self, options: dict[str, Any]) -> str:
         """Waits for a slot. That of an actor which was just closed has none until its next process is ready."""

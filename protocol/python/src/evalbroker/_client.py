@@ -81,7 +81,7 @@ class Client:
 
     def submit(self, *payload: Frame, id: str | None = None, **options: Unpack[Options]) -> Job:
         """Submits a job, and returns once the broker has stored it. A refusal raises RejectedError."""
-        self._engine.refuse_own_thread()
+        self._engine.check_may_wait()
         (job,) = self._send([Request(*payload, id=id, **options)])
         job.accepted()
         return job
@@ -91,7 +91,7 @@ class Client:
 
         A rejection does not stop the rest. It is raised by that job's `accepted` and `result`.
         """
-        self._engine.refuse_own_thread()
+        self._engine.check_may_wait()
         jobs = self._send(requests)
         for job in jobs:
             self._engine.await_verdict(job._ticket)

@@ -73,7 +73,8 @@ class Engine:
         self._tasks: deque[Callable[[], None]] = deque()
         self._changed = threading.Condition()  # Verdicts have come, or the engine has connected or stopped.
         self._listeners = 0
-        self._closing = False
+        self._closing = self._connected = False
+        self._owner = os.getpid()
         self._stopped: Error | None = None
         self._handlers: dict[bytes, Callable[[Message], None]] = {
             b"accept": self._submissions.on_accept,
@@ -94,7 +95,13 @@ class Engine:
             self.close(wait=False)
             raise
 
+    def await_connection(self) -> None:
+        """Waits out an outage. On the engine's thread, or once it has stopped, it returns at once."""
+        if not self._connected and not self.is_own_thread():
+            self._wait_until(lambda: self._connected or self._stopped is not None)
+
     def add(self, tickets: Iterable[Ticket]) -> None:
+        self._refuse_fork()
         with self._changed:
             if self._closing:
                 raise ClosedError("the client is closed")
@@ -124,7 +131,7 @@ class Engine:
 
     def locate(self, id: bytes) -> Message:
         """Returns the broker's `located` for a job's output."""
-        self.refuse_own_thread()
+        self.check_may_wait()
         answer: Future[Message] = Future()
 
         def ask() -> None:
@@ -145,16 +152,25 @@ class Engine:
     def is_own_thread(self) -> bool:
         return threading.current_thread() is self._thread
 
-    def refuse_own_thread(self) -> None:
+    def is_forked(self) -> bool:
+        """Says whether this is a forked child, which has a copy of the engine but not its thread."""
+        return os.getpid() != self._owner
+
+    def check_may_wait(self) -> None:
+        self._refuse_fork()
         if self.is_own_thread():
             raise RuntimeError("a job's callback cannot wait for the broker; do that on another thread")
+
+    def _refuse_fork(self) -> None:
+        if self.is_forked():
+            raise ClosedError("this process was forked after the client was made; make a new Client or Executor here")
 
     def _call_soon(self, task: Callable[[], None]) -> None:
         self._tasks.append(task)
         self._bell.ring()
 
     def _wait_until(self, reached: Callable[[], bool]) -> None:
-        self.refuse_own_thread()
+        self.check_may_wait()
         with self._changed:
             self._listeners += 1
             try:
@@ -176,6 +192,7 @@ class Engine:
                 except LostError as error:
                     log.info("%s: %s", link.address, error)
                 finally:
+                    self._connected = False
                     link.close()
                 time.sleep(_FIRST_PAUSE)  # A broker that hangs up at once must not be called in a tight loop.
         except UnreachableError as error:
@@ -211,6 +228,7 @@ class Engine:
         self._waits.repeat()
         self._locate_again()
         self.address, self.hello = link.address, link.hello
+        self._connected = True
 
     def _serve(self, link: Link) -> None:
         self._resume(link)

@@ -19,6 +19,7 @@ from ._actor import Actor
 from ._call import Call
 from ._client import Client, Connection
 from ._errors import ClosedError, Error
+from ._job import JobFuture
 from ._options import Options, encode, pairs, to_headers
 from ._pickling import FunctionCache, Pickled, Reference, Shared, dump, dump_arguments, dump_chunk, dump_function
 from ._results import Format, head
@@ -67,6 +68,8 @@ class Executor(concurrent.futures.Executor):
         resume: bool = False,
         **settings: Unpack[Settings],
     ) -> None:
+        if isinstance(broker, int) or "max_workers" in settings:
+            raise TypeError("Executor has no max_workers, as its workers have the slots; try evalbroker.local(slots=N)")
         if results not in ("pickle", "json"):
             raise ValueError(f'results: want "pickle" or "json", not {results!r}')
         if resume and not settings.get("batch"):
@@ -155,6 +158,8 @@ class Executor(concurrent.futures.Executor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Takes no more calls, and disconnects once all have ended. `cancel_futures` also ends those that run."""
         self._session.shut = True
+        if self.client._engine.is_forked():
+            return  # The calls and the actors are the parent's.
         if cancel_futures:
             self._cancel(self._session.pending.copy(), b"")
         if wait:
@@ -167,7 +172,7 @@ class Executor(concurrent.futures.Executor):
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if isinstance(error, KeyboardInterrupt):
-            self._abandon(self._session.pending.copy(), b"")
+            self._give_up()
         self.shutdown()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -203,7 +208,7 @@ class Executor(concurrent.futures.Executor):
                 if not self.client._transfers.has(reference._sum):
                     self.client.put(reference._pickled.data)
                 headers.append(f"meta.eb.file={shared_name(reference._sum)}=sha256:{reference._sum}".encode())
-            elif isinstance(reference, Call):
+            elif isinstance(reference, JobFuture):
                 if reference._client is not self.client:
                     reference.accepted()  # Only one connection keeps the order.
                 headers.append(b"meta.after=" + reference._ticket.id)
@@ -251,6 +256,8 @@ class Executor(concurrent.futures.Executor):
 
     def _cancel(self, calls: Iterable[Call[Any]], group: bytes) -> None:
         engine, admin = self.client._engine, self.client.admin
+        if engine.is_forked():
+            return
         live = [call for call in calls if not call.done()]
         sent = [call for call in live if not engine.withdraw(call._ticket)]
         own = [call for call in sent if call._ticket.id.startswith(self._session.prefix)]
@@ -268,13 +275,24 @@ class Executor(concurrent.futures.Executor):
 
     def _wind_up(self) -> None:
         session = self._session
-        for call in session.pending.copy():
-            with contextlib.suppress(concurrent.futures.CancelledError):
-                call.exception()
-        while session.actors:
-            session.actors.pop().close()
-        if session.owns_client:
-            session.client.close()
+        try:
+            for call in session.pending.copy():
+                with contextlib.suppress(concurrent.futures.CancelledError):
+                    call.exception()
+            while session.actors:
+                session.actors.pop().close()
+        except KeyboardInterrupt:
+            self._give_up()
+            raise
+        finally:
+            if session.owns_client:
+                session.client.close()
+
+    def _give_up(self) -> None:
+        """Leaves nothing to wait for, after Ctrl-C."""
+        while self._session.actors:
+            self._session.actors.pop()._give_up()
+        self._abandon(self._session.pending.copy(), b"")
 
 
 class _WorkerExecutor(Executor):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import warnings
 from collections.abc import Generator
 from concurrent.futures import CancelledError, Future, InvalidStateError
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._errors import ApiError, Error, JobFailedError, ResultError, UnknownJobError
 from ._options import decode
+from ._pickling import Reference
 from ._tickets import Outcome, Ticket
 
 if TYPE_CHECKING:
@@ -76,15 +78,36 @@ class JobFuture(Future[T]):
 
     def __await__(self) -> Generator[Any, None, T]:
         self._client._engine.urge(self._ticket)
-        return asyncio.wrap_future(self).__await__()
+        return self._wait().__await__()
 
     def __repr__(self) -> str:
         state = "cancelled" if self.cancelled() else "done" if self.done() else "pending"
         return f"<{type(self).__name__} {self.id} {state}>"
 
+    async def _wait(self) -> T:
+        """asyncio.wrap_future would wait for ever after a StopIteration, and would stop the loop during a cancel."""
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: object) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop is closed.
+                loop.call_soon_threadsafe(ended.set)
+
+        self.add_done_callback(wake)
+        try:
+            await ended.wait()
+        except asyncio.CancelledError:
+            try:
+                await asyncio.to_thread(self.cancel)
+            except Error as error:
+                warnings.warn(f"job {self.id} could not be cancelled, and goes on: {error}", stacklevel=2)
+            raise
+        if self.cancelled():
+            raise asyncio.CancelledError
+        return super().result()
+
     def _expect(self) -> None:
         if self._ticket.on_end:
-            self._client._engine.refuse_own_thread()
+            self._client._engine.check_may_wait()
             self._client._engine.urge(self._ticket)
 
     def _mark_cancelled(self) -> bool:
@@ -136,8 +159,14 @@ def result_of(outcome: Outcome) -> bytes:
     return outcome.result
 
 
-class Job(JobFuture[bytes]):
-    """A job whose result is bytes, such as what its command printed."""
+class Job(JobFuture[bytes], Reference):
+    """A job whose result is bytes, such as what its command printed. A call that is passed it gets those."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._runner import load_bytes  # That module imports this one.
+
+        self._note()
+        return load_bytes, (self.id,)
 
     def _read(self, outcome: Outcome) -> bytes:
         return result_of(outcome)

@@ -131,7 +131,6 @@ class Local(Executor):
     def _wind_up(self) -> None:
         try:
             super()._wind_up()
-            self.client.close()
         finally:
             self._stop()
 
@@ -163,6 +162,7 @@ def local(
     except BaseException:
         processes.stop()
         raise
+    fleet._session.owns_client = True
     fleet.environ, fleet._stop = variables, weakref.finalize(client, processes.stop)
     return fleet
 

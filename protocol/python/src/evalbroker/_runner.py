@@ -98,9 +98,14 @@ def _load_file(path: Path) -> Any:
         return pickle.load(file)
 
 
+def load_bytes(id: str) -> bytes:
+    """Returns the result of a job that this call comes after."""
+    return result_of(_client().job(id).outcome())
+
+
 def load_result(id: str, format: Format) -> Any:
     """Returns the value of a call that this one comes after."""
-    data = result_of(_client().job(id).outcome())
+    data = load_bytes(id)
     if data == IN_FILE:
         # The worker has fetched the output already. Only an ID that is very long or odd has another folder.
         path = current_job().inputs / id.replace("%", "%25").replace("/", "%2F") / RESULT_FILE

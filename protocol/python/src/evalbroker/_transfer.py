@@ -138,6 +138,7 @@ class Transfers:
 
     def _upload(self, sum: str, content: IO[bytes]) -> None:
         for pause in (*_PAUSES, 0):
+            self._engine.await_connection()
             failures = []
             for grant in self._store_grants(self._engine.hello):
                 try:
