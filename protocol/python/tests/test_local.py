@@ -53,6 +53,14 @@ def test_a_handler_may_be_a_coroutine_and_refuses_calls():
             fleet.submit(abs, 1).result(PATIENCE)
 
 
+def test_a_call_that_closes_its_output_spoils_no_other():
+    with evalbroker.local(1, program=PROGRAM) as fleet:
+        fleet.submit(lambda: sys.stdout.close()).result(PATIENCE)
+        call = fleet.submit(print, "next")
+        call.result(PATIENCE)
+        assert fleet.client.logs(call) == b"next\n"
+
+
 def test_what_an_extension_prints_is_in_its_own_log(monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     with evalbroker.local(1, program=PROGRAM) as fleet:

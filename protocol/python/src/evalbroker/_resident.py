@@ -160,8 +160,11 @@ def serve(set_up: Callable[[], Callable[[RunningJob], Done]]) -> None:
 
 
 def _flush() -> None:
-    for stream in sys.stdout, sys.stderr:
-        if not getattr(stream, "closed", True):
+    for name, descriptor in ("stdout", 1), ("stderr", 2):
+        stream = getattr(sys, name)
+        if getattr(stream, "closed", stream is None):  # Every later job that prints would fail.
+            setattr(sys, name, open(descriptor, "w", buffering=1, errors="backslashreplace", closefd=False))  # noqa: SIM115
+        elif hasattr(stream, "closed"):
             stream.flush()
     _c_flush()()  # What an extension has printed would otherwise reach a later job's log.
 
