@@ -76,8 +76,11 @@ func (r *Results) Close() error { return r.body.Close() }
 //
 // Where the list separator is not a comma, a spreadsheet misses the cell's quotes, and starts a
 // new cell after each semicolon, tab or line end in it. So a formula there gets a ' too.
+//
+// A NUL becomes U+FFFD, since some readers end the cell at it and others skip it.
 func SpreadsheetCell(cell string) string {
 	const breaks = ";\t\r\n"
+	cell = strings.ReplaceAll(cell, "\x00", "\uFFFD")
 	var safe strings.Builder
 	if isFormula(cell) {
 		safe.WriteByte('\'')

@@ -21,6 +21,8 @@ const (
 	// lastLines is how long the rest of a log is awaited after its attempt has ended. On a
 	// slow link, the worker's result arrives before the end of its log.
 	lastLines = 10 * time.Second
+	// stopPolls bounds the wait for the log of an attempt that its worker is still stopping.
+	stopPolls = 10
 
 	gapNote        = "\n[evalbroker: %d bytes are left out here; a long log keeps its start and its end (logs.max_bytes)]\n"
 	unfinishedNote = "\n[evalbroker: the log may be cut here; its worker did not send the end]\n"
@@ -76,6 +78,11 @@ func (s *Server) showLog(w http.ResponseWriter, r *http.Request) (err error) {
 	}
 	if l.attempt, err = l.lookUp(ctx); err != nil {
 		return err
+	}
+	for n := 0; n < stopPolls && l.attempt.Ended && l.attempt.Running && !l.follow; n++ {
+		if err := l.pause(ctx); err != nil {
+			return err
+		}
 	}
 	first, err := l.read(ctx)
 	if err != nil {

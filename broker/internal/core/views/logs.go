@@ -16,6 +16,7 @@ type AttemptLog struct {
 	Number  int
 	Token   protocol.Token // the log store has it under this, unless it is short enough to be in Log
 	Running bool           // its worker may add to it
+	Ended   bool           // with Running: it was cancelled or timed out, and its worker is stopping it
 	Log     protocol.Log
 	Unsent  bool // its worker sends no logs
 }
@@ -37,8 +38,10 @@ func (v *Views) AttemptLog(id string, number int) (AttemptLog, error) {
 	}
 	a := &s.Attempts[number-s.Omitted-1]
 	// After a cancel or a timeout, the worker goes on until the job has stopped.
-	running := a.End == records.EndNone || slices.ContainsFunc(v.of.Fleet.Named(a.Worker), func(w *fleet.Worker) bool {
+	ended := a.End != records.EndNone
+	running := !ended || slices.ContainsFunc(v.of.Fleet.Named(a.Worker), func(w *fleet.Worker) bool {
 		return w.Can(fleet.Tokens) && v.of.Attempts.Meant(w, protocol.Attempt{Token: a.Token, ID: id}) != nil
 	})
-	return AttemptLog{Number: number, Token: a.Token, Running: running, Log: a.Log(), Unsent: !a.Logged && a.Log() == protocol.Log{}}, nil
+	unsent := !a.Logged && a.Log() == protocol.Log{}
+	return AttemptLog{Number: number, Token: a.Token, Running: running, Ended: ended, Log: a.Log(), Unsent: unsent}, nil
 }

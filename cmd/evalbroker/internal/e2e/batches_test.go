@@ -308,7 +308,7 @@ func TestReportsThatWaitForAnAddressAreDiscarded(t *testing.T) {
 	s.Start()
 	s.run("discard --all --dry-run", 0, "^would discard 2 reports$")
 	s.run("replay --all", 0, "^replayed 0 reports$")
-	s.run("reports", 0, `b/0 .* waiting +notifier.address is not set`)
+	s.run("reports", 0, `b/0 .* waiting +frontend +notifier.address is not set`)
 	s.run("discard --all", 0, "^discarded 2 reports$")
 	s.Restart()
 	s.run("reports --json", 0, `"reports":\[\]`)

@@ -93,12 +93,15 @@ func TestACutResultSaysSo(t *testing.T) {
 	}
 }
 
+// useMemory makes a job larger than its keeper. A smaller job's peak cannot be told.
+const useMemory = "dd if=/dev/zero of=/dev/null bs=128M count=1 status=none"
+
 func TestJobsAreFoundByHowTheyEnded(t *testing.T) {
 	t.Parallel()
 	s := operatorShell{StartBroker(t, patientStore), t}
 	s.StartWorker("w", "--slots", "4")
 	s.Run("submit", "--wait", "--from", WriteFile(t, "jobs.jsonl", `{"id": "right", "payload": ["true"]}
-		{"id": "wrong", "payload": ["exit 3"]} {"id": "crash", "payload": ["kill -USR1 $$"]}
+		{"id": "wrong", "payload": ["`+useMemory+`; exit 3"]} {"id": "crash", "payload": ["kill -USR1 $$"]}
 		{"id": "slow", "payload": ["sleep 60"], "timeout": "200ms"}`))
 	for filter, id := range map[string]string{"--exit-code 0": "right", "--exit-code 3": "wrong", "--signal usr1": "crash", "--ended-by timeout": "slow"} {
 		s.run("jobs "+filter, 0, `\AID .*\n`+id+` .*\n\z`)

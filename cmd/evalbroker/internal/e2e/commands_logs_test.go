@@ -3,6 +3,8 @@ package e2e
 import (
 	"strings"
 	"testing"
+
+	"github.com/evalbroker/evalbroker/protocol"
 )
 
 // awaitOutput waits until a process has written a text, to either stream.
@@ -52,6 +54,18 @@ func TestLogsFollowAJobWhileItIsStopped(t *testing.T) {
 	s.run("cancel j", 0)
 	expectExit(t, follower.Wait(), 0, "hello\ngoodbye\n", "")
 	expectExit(t, s.Run("logs", "next", "--follow"), 0, "", "never started")
+}
+
+func TestLogsRightAfterACancelHaveTheLastWords(t *testing.T) {
+	t.Parallel()
+	b := StartBroker(t, patientStore)
+	b.StartWorker("w")
+	submitOverHTTP(t, b, "j", `trap 'sleep 0.3; echo goodbye; exit' TERM; echo hello; sleep 60 & wait`)
+	h := newHTTPRig(t, b)
+	awaitJobState(t, b, "j", protocol.Running)
+	Eventually(t, "the first line", func() bool { return len(h.do("GET jobs/j/logs", "", 200)) > 0 })
+	h.do("POST jobs/j/cancel", "", 200)
+	h.do("GET jobs/j/logs", "", 200, "hello\ngoodbye\n")
 }
 
 func TestLogsOfTheJobsThatMatchAFilter(t *testing.T) {

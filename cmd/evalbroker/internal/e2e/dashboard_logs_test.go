@@ -10,7 +10,7 @@ func TestDashboardShowsLogsFilesAndUsage(t *testing.T) {
 	r := startDashboardRig(t, "limits: {result_bytes: 1KiB}\n")
 	gate, open := newGate(t)
 	r.Run("submit", "--id", "grade", "--file", WriteFile(t, "main.c", "int main;"),
-		`echo "<b>try $EVALBROKER_ATTEMPT</b> ž"; echo warning >&2; `+gate+`; [ $EVALBROKER_ATTEMPT = 2 ] || exit 75; seq 1000; exit 3`)
+		`echo "<b>try $EVALBROKER_ATTEMPT</b> ž"; echo warning >&2; `+gate+`; [ $EVALBROKER_ATTEMPT = 2 ] || exit 75; `+useMemory+`; seq 1000; exit 3`)
 	d := openDashboard(t, r.URL, "job?id=grade")
 	const stdout, stderr = "[role=log][aria-label='Standard output']", "[role=log][aria-label='Standard error']"
 	d.see(".heading", "running")

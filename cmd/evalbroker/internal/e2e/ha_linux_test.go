@@ -246,7 +246,7 @@ func deposedInItsLoad(t *testing.T, database string) {
 func unusableStore(t *testing.T, database string) {
 	for _, fault := range []struct{ sql, mend, want string }{
 		{"UPDATE evalbroker_records SET checksum = ~checksum", "UPDATE evalbroker_records SET checksum = ~checksum", "the store is damaged"},
-		{"UPDATE evalbroker_store SET format = 2", "UPDATE evalbroker_store SET format = 1", "run a newer evalbroker"},
+		{"UPDATE evalbroker_store SET format = format + 1", "UPDATE evalbroker_store SET format = format - 1", "run a newer evalbroker"},
 	} {
 		leader, standby := onPostgres(NewBroker(t, ""), database, longLease), onPostgres(NewBroker(t, ""), database)
 		leader.Launch()

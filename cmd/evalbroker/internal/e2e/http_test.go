@@ -39,6 +39,7 @@ func TestHTTPEveryOperation(t *testing.T) {
 	h.do("GET usage?by=worker&since=2020-01-01T00:00:00%2B02:00", "", 200, `"peak_demand"`)
 	h.do("GET trend?period=24h", "", 200, `"cancelled"`)
 	h.do("GET plan?workers=1,2&wait=1h", "", 200, `"target"`)
+	h.do("POST reload", "", 200)
 	h.do("GET openapi.yaml", "", 200)
 	h.do("GET backup", "", 200, "reference_1")
 	h.do("HEAD events", "", 200)
@@ -220,11 +221,12 @@ func TestMetricsAreCountedDocumentedAndAlertedOn(t *testing.T) {
 	b.StartWorker("users-text")
 	submitOverHTTP(t, b, "users-text", "true", "meta.tenant=users-text")
 	awaitJobState(t, b, "users-text", protocol.Succeeded)
+	submitOverHTTP(t, b, "unmet", "true", "env=cuda", "meta.eb.wait_for_worker=1h")
 	scrape := string(newHTTPRig(t, b).do("GET /metrics", "", 200,
-		"\nevalbroker_leader 1\n", "\nevalbroker_jobs_accepted_total 1\n", "\nevalbroker_jobs_queued 0\n",
+		"\nevalbroker_leader 1\n", "\nevalbroker_jobs_accepted_total 2\n", "\nevalbroker_jobs_queued 1\n",
 		`evalbroker_job_outcomes_total{outcome="succeeded"} 1`, `evalbroker_workers{state="idle"} 1`,
 		`evalbroker_job_waiting_seconds_bucket{le="+Inf"} 1`, "\nevalbroker_job_running_seconds_count 1\n",
-		`evalbroker_http_requests_total{code="201",route="POST /api/v1/jobs"} 1`, "\nprocess_open_fds "))
+		`evalbroker_http_requests_total{code="201",route="POST /api/v1/jobs"} 2`, "\nprocess_open_fds "))
 	if strings.Contains(scrape, "users-text") || strings.Contains(scrape, "\nevalbroker_commit_seconds_count 0\n") {
 		t.Errorf("a label holds a user's text, or no commit was counted:\n%s", scrape)
 	}

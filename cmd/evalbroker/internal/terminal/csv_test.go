@@ -8,8 +8,8 @@ import (
 )
 
 func TestACSVHoldsNoFormula(t *testing.T) {
-	cells := []string{"=1+1", " @SUM(A1)", "\t-2+3", "+inf", "＝1", "-1.5e3", "a=b", "", "two\nlines, \"quoted\""}
-	want := []string{"'=1+1", "' @SUM(A1)", "'\t'-2+3", "'+inf", "'＝1", "-1.5e3", "a=b", "", "two\nlines, \"quoted\""}
+	cells := []string{"=1+1", " @SUM(A1)", "\t-2+3", "+inf", "＝1", "\x00=1", "-1.5e3", "a=b", "", "two\nlines, \"quoted\""}
+	want := []string{"'=1+1", "' @SUM(A1)", "'\t'-2+3", "'+inf", "'＝1", "\uFFFD=1", "-1.5e3", "a=b", "", "two\nlines, \"quoted\""}
 	var out strings.Builder
 	w := NewCSV(&out)
 	if w.Row(cells...) != nil || w.Flush() != nil {

@@ -178,7 +178,7 @@ func (f *workerFlags) obey(ctx context.Context, signals <-chan os.Signal, w *mem
 			case received == syscall.SIGHUP: // A shutdown may send it beside SIGTERM, so it never counts as a second signal.
 				w.Stop()
 			case stopping:
-				f.config.Log.Warn().Msg("killing the running jobs, which the broker will run again")
+				f.config.Log.Warn().Msg("killing any running jobs, which the broker will run again")
 				jobs.EndGrace()
 				kill()
 			default:
