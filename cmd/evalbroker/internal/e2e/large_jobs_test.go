@@ -22,7 +22,7 @@ func TestALargeJobCrossesASlowLinkOnce(t *testing.T) {
 	b.StartWorker("w")
 	link := slowlink.New(t, b.Clients, 8000)
 	expectExit(t, b.Run("submit", "--broker", link.Address, "--id", "j", "true", strings.Repeat("x", size)), 0, "j\n", "")
-	if link.Up() > size*11/10 || link.Connections() != 1 {
+	if link.Up() > size*11/10 || link.Connections() != 2 { // The first only asks whether the ID is in use.
 		t.Errorf("%d bytes crossed, on %d connections", link.Up(), link.Connections())
 	}
 }
