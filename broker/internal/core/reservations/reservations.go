@@ -185,6 +185,9 @@ func (rs *Reservations) end(r *reservation, how string) {
 		delete(rs.byWorker, r.Worker)
 	}
 	rs.Commit.Delete(store.Reservation, r.key)
+	for _, w := range rs.fleet.Named(r.Worker) {
+		rs.list(w)
+	}
 	rs.Log.Info().Str("reservation", r.Name).Str("worker", r.Worker).Msg("reservation " + how)
 	clock.Each(rs.Clock, r.runs.Values(), func(run *jobs.Run) {
 		if failsWithReservation(run) {
@@ -211,11 +214,12 @@ func (rs *Reservations) seat(r *reservation, w *fleet.Worker) {
 	rs.markDue(r)
 }
 
-// follow moves the reservations of a name to its new connection.
+// follow moves the reservations of a name to its new connection. Some may have ended while it had none.
 func (rs *Reservations) follow(w *fleet.Worker) {
 	for _, r := range rs.byWorker[w.Name()] {
 		rs.seat(r, w)
 	}
+	rs.list(w)
 }
 
 // lose moves the reservations of a removed worker to its latest namesake, if it has one.

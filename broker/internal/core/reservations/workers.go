@@ -7,9 +7,9 @@ import (
 	"github.com/evalbroker/evalbroker/protocol"
 )
 
-// list tells a worker, which may be nil, of all its reservations, if it wants to know.
+// list tells a worker of all its reservations, if it wants to know.
 func (rs *Reservations) list(w *fleet.Worker) {
-	if w == nil || !w.Profile().Meets(records.ReservationsFeature) {
+	if !w.Profile().Meets(records.ReservationsFeature) {
 		return
 	}
 	var m protocol.Reservations

@@ -188,6 +188,21 @@ func TestAResidentProcessEndsWithItsReservation(t *testing.T) {
 		t.Fatalf("process %s was followed by %q", pid, second)
 	}
 	must(t, b.API().Release(Context(t), r.Name, r.Token))
+	awaitEndOf(t, pid)
+}
+
+func TestAResidentProcessEndsWithAReservationThatEndedWhileItsWorkerWasAway(t *testing.T) {
+	t.Parallel()
+	b := StartBroker(t, "")
+	w := b.StartWorker("w", residentFlags()...)
+	r, err := b.API().Reserve(Context(t), api.ReservationRequest{Name: "actor"})
+	must(t, err)
+	pid := strings.TrimSpace(b.Run("submit", "--wait", "--reservation", "actor", `result=$$`).Stdout)
+	w.Signal(syscall.SIGSTOP)
+	b.Restart()
+	must(t, b.API().Release(Context(t), r.Name, r.Token))
+	w.Signal(syscall.SIGCONT)
+	awaitEndOf(t, pid)
 }
 
 func TestAFailedSetUpSaysWhy(t *testing.T) {
