@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/evalbroker/evalbroker/broker/internal/archive"
 	"github.com/evalbroker/evalbroker/broker/internal/core/clip"
 )
@@ -55,13 +53,13 @@ func (p *pruner) log(quiet time.Duration) {
 		if lost.jobs+lost.results == 0 || time.Since(lost.loggedAt) < quiet {
 			continue
 		}
-		var line *zerolog.Event
+		const message = "the history has reached a limit, and has forgotten finished jobs or their results"
 		if reason == archive.MaxAge {
-			line = p.loop.log.Info()
+			p.loop.log.Info().Stringer("limit", reason).Int("jobs", lost.jobs).Msg(message)
 		} else {
-			line = p.loop.log.Warn().Str("tenant", clip.To(lost.tenant, 200)).Int("results", lost.results)
+			p.loop.log.Warn().Str("tenant", clip.To(lost.tenant, 200)).Int("results", lost.results).
+				Stringer("limit", reason).Int("jobs", lost.jobs).Msg(message)
 		}
-		line.Stringer("limit", reason).Int("jobs", lost.jobs).Msg("the history has reached a limit, and has forgotten finished jobs or their results")
 		*lost = losses{loggedAt: time.Now()}
 	}
 }

@@ -89,9 +89,8 @@ var longDuration = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)([dw])(.*)$`)
 
 // distance reads a duration, which may start with days or weeks, and gives it its direction.
 func (s sense) distance(text string) (time.Duration, bool) {
-	direction := time.Duration(-1)
 	if s == at {
-		direction, text = 1, strings.TrimPrefix(strings.TrimPrefix(text, "in "), "+")
+		text = strings.TrimPrefix(strings.TrimPrefix(text, "in "), "+")
 	} else {
 		text = strings.TrimPrefix(strings.TrimSuffix(text, " ago"), "-")
 	}
@@ -108,7 +107,11 @@ func (s sense) distance(text string) (time.Duration, bool) {
 	if err != nil || rest < 0 || rest > century || days > century.Hours()/24 {
 		return 0, false
 	}
-	return direction * (time.Duration(days*24*float64(time.Hour)) + rest), true
+	whole := time.Duration(days*24*float64(time.Hour)) + rest
+	if s != at {
+		whole = -whole
+	}
+	return whole, true
 }
 
 var daysFromToday = map[string]int{"yesterday": -1, "today": 0, "tomorrow": 1}

@@ -41,7 +41,10 @@ func sweepOf(t *testing.T, table, flags string, payload ...string) (said string)
 		return err.Error()
 	}
 	var job client.Job
-	for it := range s.items(func(string) {}) {
+	for it, err := range s.items(func(string) {}) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		job, _ = s.job("b", it)
 	}
 	job.Options.Batch, job.Options.Index, job.Options.Row, job.Options.Once = "", "", "", false

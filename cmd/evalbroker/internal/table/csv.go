@@ -31,7 +31,7 @@ func readCSV(in io.Reader, sample []byte, note func(string), emit func(Row) bool
 		cells, err := reader.Read()
 		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
 			return onLine(bad.StartLine, explainQuotes(bad))
-		} else if err == io.EOF {
+		} else if errors.Is(err, io.EOF) {
 			return s.reviewer.end()
 		} else if err != nil {
 			return err
