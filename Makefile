@@ -44,9 +44,10 @@ run: build ## Run a broker; ARGS='-c FILE' gives it a config file
 demo: build ## Run jobs on a small fleet, and kill a worker on the way
 	bin/evalbroker demo $(ARGS)
 
+# The longest package starts first. Its tests wait as much as they work, so two share each core.
 test: test-python ## Run every test, with the race detector
 	@$(NEED) build test
-	go test -race -timeout 30m $(ARGS) ./...
+	go test -race -timeout 30m -parallel $$((2 * $$(getconf _NPROCESSORS_ONLN))) $(ARGS) ./cmd/evalbroker/internal/e2e ./...
 
 test-python: build ## Test the Python package against real processes
 	@$(NEED) python

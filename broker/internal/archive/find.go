@@ -13,11 +13,6 @@ func (a *Archive) Find(ctx context.Context, ids []string) (found []Run, forgotte
 	return a.find(ctx, wholeSQL, ids)
 }
 
-// FindShort is [Archive.Find] without progress, large payloads and large results.
-func (a *Archive) FindShort(ctx context.Context, ids []string) (found []Run, forgotten map[string]string, err error) {
-	return a.find(ctx, shortSQL, ids)
-}
-
 // Recall answers the core's look-up of some IDs. It gives the runs in their slim forms, but for
 // those in whole. So a job that comes after thousands of others brings none of their results into
 // memory. Forgotten has a sentence for each ID that a limit has taken away.

@@ -172,9 +172,6 @@ func (s *Scheduler) Bar(m *Member, barred bool) {
 	s.Update(m)
 }
 
-// Barred says whether new jobs are kept from the member.
-func (m *Member) Barred() bool { return m.barred }
-
 // Update reads a member's free room again, as after a change of its reservations.
 func (s *Scheduler) Update(m *Member) {
 	if m.pool == nil {

@@ -129,8 +129,9 @@ func TestLargeResultsGoBeforeJobs(t *testing.T) {
 	awaitMetric(t, b, "history_jobs 7\n")
 	expectExit(t, run("kept", "small", 10_000), 0, strings.Repeat("y\n", 5000), "")
 	const why = "The history has dropped the result because of history.max_bytes."
+	Eventually(t, "the end of the copy in memory", func() bool {
+		job := awaitJobState(t, b, "large0", protocol.Succeeded)
+		return job.ResultGone == why && len(job.Attempts) == 1
+	})
 	expectExit(t, run("large0", "large", 250_000), 0, "", why)
-	if job := awaitJobState(t, b, "large0", protocol.Succeeded); job.ResultGone != why || len(job.Attempts) != 1 {
-		t.Errorf("the job without its result is %+v", job)
-	}
 }
