@@ -21,6 +21,9 @@ NEED          := sh deploy/install-deps.sh
 # ./... leaves out folders named testdata.
 GO_PACKAGES := ./... ./testdata/pgtest ./testdata/slowlink ./cmd/evalbroker/testdata/compat
 
+# The tests of the binary wait as much as they work, so two share each core.
+E2E := go test ./cmd/evalbroker/internal/e2e -timeout 30m -parallel $$((2 * $$(getconf _NPROCESSORS_ONLN)))
+
 # The tag, or else a version that sorts by the commit's time.
 VERSION  ?= $(shell git describe --tags --match 'v[0-9]*' --exact-match 2>/dev/null || \
 	TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format='v0.0.0+git%cd.%h' 2>/dev/null || echo v0.0.0)
@@ -32,7 +35,7 @@ export PYTHON ?= $(if $(wildcard /etc/debian_version),/usr/bin/python3,python3)
 # Without a C compiler at its first run, go would turn cgo off and hide why zmq4 does not build.
 export CGO_ENABLED := 1
 
-.PHONY: build run demo test test-python test-cgroups compat lint lint-python soak bench fuzz package clean help deps
+.PHONY: build run demo test test-race test-python test-cgroups compat lint lint-python soak bench fuzz package clean help deps
 .NOTPARALLEL:
 
 build: deps ## Build bin/evalbroker
@@ -44,10 +47,14 @@ run: build ## Run a broker; ARGS='-c FILE' gives it a config file
 demo: build ## Run jobs on a small fleet, and kill a worker on the way
 	bin/evalbroker demo $(ARGS)
 
-# The longest package starts first. Its tests wait as much as they work, so two share each core.
-test: test-python ## Run every test, with the race detector
+test: test-python ## Run every test; all but those of the binary have the race detector
 	@$(NEED) build test
-	go test -race -timeout 30m -parallel $$((2 * $$(getconf _NPROCESSORS_ONLN))) $(ARGS) ./cmd/evalbroker/internal/e2e ./...
+	go test -race -timeout 30m $(ARGS) $$(go list ./... | grep -v /e2e)
+	$(E2E) $(ARGS)
+
+test-race: ## Test the binary with the race detector, which doubles the work
+	@$(NEED) build test
+	$(E2E) -race $(ARGS)
 
 test-python: build ## Test the Python package against real processes
 	@$(NEED) python

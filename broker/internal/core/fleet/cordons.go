@@ -169,6 +169,7 @@ func (f *Fleet) Drain(name string) error {
 		return refusal.New(refusal.ErrLimit, "%d workers are drained or quarantined already (limits.workers).", len(all))
 	}
 	f.cordons.drain(name)
+	f.roster.write() // so that a crash cannot keep the drain and lose its worker
 	return nil
 }
 

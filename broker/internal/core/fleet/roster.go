@@ -17,7 +17,7 @@ import (
 // The roster keeps the list of workers across restarts. Those that were connected are then away
 // until they come back, and count as dead if the grace ends first.
 //
-// It writes once a beat, and only while the store works. So a registration waits for no commit,
+// It writes once a beat and at a drain, and only while the store works. So a registration waits for no commit,
 // and workers that come and go cannot fill the batch of a failing store.
 type roster struct {
 	fleet   *Fleet
@@ -113,10 +113,14 @@ func (ro *roster) seenAt(w *registry.Worker) time.Time {
 
 // tick is the work of each beat.
 func (ro *roster) tick() {
-	f := ro.fleet
-	if ro.awayCount > 0 && !f.Clock.InFirstGrace() {
+	if ro.awayCount > 0 && !ro.fleet.Clock.InFirstGrace() {
 		ro.giveUp()
 	}
+	ro.write()
+}
+
+func (ro *roster) write() {
+	f := ro.fleet
 	if len(ro.deleted)+len(ro.unsaved) == 0 || f.Commit.Trouble() != nil {
 		return
 	}

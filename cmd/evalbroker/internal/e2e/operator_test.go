@@ -196,8 +196,8 @@ func TestOperatorSeesDrainsWhoseWorkersAreAway(t *testing.T) {
 			t.Errorf("pages of %d are %s, want %s", limit, got, want)
 		}
 	}
-	s.run("resume a", 0, "^a is not connected")
-	s.run("workers a", 3, "may yet reconnect")
+	s.run("resume a", 0, "^a +away ")
+	s.run("workers f", 3, "may yet reconnect")
 }
 
 func TestOperatorSettlesParkedReports(t *testing.T) {
