@@ -21,8 +21,9 @@ NEED          := sh deploy/install-deps.sh
 # ./... leaves out folders named testdata.
 GO_PACKAGES := ./... ./testdata/pgtest ./testdata/slowlink ./cmd/evalbroker/testdata/compat
 
-# The tests of the binary wait as much as they work, so two share each core.
-E2E := go test ./cmd/evalbroker/internal/e2e -timeout 30m -parallel $$((2 * $$(getconf _NPROCESSORS_ONLN)))
+# Tests wait as much as they work, so two share each core.
+AT_ONCE := $$((2 * $$(getconf _NPROCESSORS_ONLN)))
+E2E     := go test ./cmd/evalbroker/internal/e2e -timeout 30m -parallel $(AT_ONCE)
 
 # The tag, or else a version that sorts by the commit's time.
 VERSION  ?= $(shell git describe --tags --match 'v[0-9]*' --exact-match 2>/dev/null || \
@@ -49,7 +50,7 @@ demo: build ## Run jobs on a small fleet, and kill a worker on the way
 
 test: test-python ## Run every test; all but those of the binary have the race detector
 	@$(NEED) build test
-	go test -race -timeout 30m $(ARGS) $$(go list ./... | grep -v /e2e)
+	go test -race -timeout 30m -p $(AT_ONCE) $(ARGS) $$(go list ./... | grep -v /e2e)
 	$(E2E) $(ARGS)
 
 test-race: ## Test the binary with the race detector, which doubles the work
