@@ -20,7 +20,7 @@ func (k *clientKeys) set(cfg config.Config) {
 	for _, key := range cfg.Clients.CurveKeys {
 		callers[key] = core.Caller{}
 	}
-	for _, bound := range cfg.Curve.Tenants {
+	for _, bound := range cfg.TenantKeys {
 		callers[bound.Key] = core.Caller{Name: bound.Name, Tenant: bound.Tenant}
 	}
 	k.callers.Store(&callers)

@@ -25,7 +25,7 @@ func TestAConnectedClientFollowsItsKeysTenant(t *testing.T) {
 		succeeds(t, err)
 	}
 	bind := func(tenant string) {
-		cfg.Curve.Tenants = []config.TenantKey{{Name: "lab", Tenant: tenant, Key: key}}
+		cfg.TenantKeys = []config.TenantKey{{Name: "lab", Tenant: tenant, Key: key}}
 		reload()
 	}
 	c, err := client.New(client.Config{Brokers: []string{b.Endpoints().Clients}, Curve: protocol.Curve{ServerKey: server, SecretKey: secret}, Detached: true})
@@ -47,7 +47,7 @@ func TestAConnectedClientFollowsItsKeysTenant(t *testing.T) {
 		}
 	}
 
-	cfg.Clients.CurveKeys, cfg.Curve.Tenants = []string{server}, nil // The last key can go only at a restart.
+	cfg.Clients.CurveKeys, cfg.TenantKeys = []string{server}, nil // The last key can go only at a restart.
 	reload()
 	if !b.clientKeys.withKey(key).Revoked || (fileKeys{gateway{b}}).Listed(key) {
 		t.Error("the key still counts after it was removed")

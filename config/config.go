@@ -22,6 +22,8 @@ type Config struct {
 	HTTP      HTTP
 	WebSocket WebSocket
 	Curve     Curve
+	// TenantKeys is curve.tenants. In Curve, a slice would stop programs from comparing two of those.
+	TenantKeys []TenantKey
 
 	Scheduling Scheduling
 	Outputs    Outputs
@@ -115,10 +117,9 @@ type WebSocket struct {
 	Port    int    // 0 picks a free port
 }
 
-// Curve is the broker's own CURVE identity, and the clients' keys that are bound to tenants.
+// Curve is the broker's own CURVE identity.
 type Curve struct {
 	SecretKey string // Z85
-	Tenants   []TenantKey
 }
 
 // Scheduling shapes the order of jobs and the choice of workers.

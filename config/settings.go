@@ -33,7 +33,7 @@ func (c *Config) settings() []setting {
 		c.Events.settings("events"),
 		[]setting{
 			{"curve.secret_key", secret(text(&c.Curve.SecretKey, optional(checkKey)))},
-			{"curve.tenants", entries(&c.Curve.Tenants, (*TenantKey).settings, c.checkTenantKeys)},
+			{"curve.tenants", entries(&c.TenantKeys, (*TenantKey).settings, c.checkTenantKeys)},
 
 			{"monitor.address", host(&c.Monitor.Address, checkRemoteHost)},
 			{"monitor.port", port(&c.Monitor.Port)},

@@ -14,7 +14,7 @@ func TestEveryFieldHasItsKey(t *testing.T) {
 	before := strings.Split(cfg.String(), "\n")
 	plain := strings.NewReplacer("_", "", "-", "")
 	for section, fields := range reflect.ValueOf(&cfg).Elem().Fields() {
-		if section.Name == "Callbacks" { // a list, with a test of its own
+		if section.Type.Kind() == reflect.Slice { // Each list has a test of its own.
 			continue
 		}
 		for _, field := range reflect.VisibleFields(section.Type) {

@@ -100,7 +100,7 @@ func (c *Config) risks() (risks []problem) {
 				"port %d is open to anyone who can reach it; restrict it with %[2]s.allow or %[2]s.curve_keys", l.Port, l.section)})
 		}
 	}
-	if len(c.Curve.Tenants) > 0 && len(c.HTTP.AllTokens()) == 0 {
+	if len(c.TenantKeys) > 0 && len(c.HTTP.AllTokens()) == 0 {
 		risks = append(risks, problem{"curve.tenants", "with no http.token or http.tokens, anyone on this machine can read every tenant's jobs over HTTP"})
 	}
 	if c.Store.URL != "" && c.Store.Engine != EnginePostgres {

@@ -100,7 +100,8 @@ func (o *operator) noteFallout(tally api.Tally) {
 // cancelOne counts first, since the answer to a cancel by ID is only the job.
 func (o *operator) cancelOne(ctx context.Context, id, reason string) error {
 	fallout, err := o.client.CancelJobs(ctx, api.CancelRequest{IDs: []string{id}, DryRun: true})
-	if err == nil {
+	// An older broker refuses to count.
+	if refusal, ok := errors.AsType[*api.Error](err); err == nil || ok && refusal.Status == http.StatusBadRequest {
 		err = o.sayJob(o.client.Cancel(ctx, id, reason))
 	}
 	if fallout.DryRun = false; err == nil {

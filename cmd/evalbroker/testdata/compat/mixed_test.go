@@ -113,6 +113,9 @@ func TestOperatorCommandsWork(t *testing.T) {
 		}
 		f.expect(0, "", "cancel", "held")
 		f.await("held", protocol.Cancelled)
+		f.expect(0, "1 job", "retry", "--state", "cancelled", "--tenant", "course")
+		f.expect(0, "1 job", "cancel", "--id", "hel*", "--reason", "again")
+		f.await("held", protocol.Cancelled)
 		f.expect(0, "", "resume")
 		f.expect(0, "", "retry", "held")
 		f.await("held", protocol.Succeeded)
