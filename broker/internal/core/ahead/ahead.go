@@ -24,9 +24,10 @@ import (
 const (
 	// work is how long a slot's line should last, at the pace of its worker's recent jobs.
 	work        = 25 * time.Millisecond
-	mostPerSlot = 32
-	// largestJob keeps a line from filling a slow link.
-	largestJob = 16 << 10
+	mostPerSlot = 128
+	// These keep a line from filling a slow link.
+	largestJob   = 16 << 10
+	bytesPerSlot = 512 << 10
 	// A job that has come back so often waits for a free slot, so that it cannot go round for ever.
 	mostReturns = 2
 )
@@ -204,7 +205,7 @@ func (ls *Lines) fill(l *line, start func(*jobs.Run, *fleet.Worker, *sched.Use))
 	ls.queue.PlaceAhead(w, add, func(next *jobs.Run) bool {
 		waiting := w.Member().Ahead()
 		overtaken = waiting > 0 && next.Priority() > l.lowest
-		return !overtaken && waiting < length && ls.mayWait(next)
+		return !overtaken && waiting < length && fits(len(next.Request()), waiting, w.Profile().Slots) && ls.mayWait(next)
 	})
 	if overtaken {
 		ls.recall(l)
@@ -223,8 +224,12 @@ func (ls *Lines) length(l *line) int {
 // not at all if it bounds its own attempts.
 func (ls *Lines) mayWait(r *jobs.Run) bool {
 	spec := r.Spec()
-	return len(r.Attempts()) == 0 && !spec.SetsRetries() && spec.Concurrency == (protocol.Concurrency{}) &&
-		len(r.Request()) <= largestJob && ls.returns[r] < mostReturns
+	return len(r.Attempts()) == 0 && !spec.SetsRetries() && spec.Concurrency == (protocol.Concurrency{}) && ls.returns[r] < mostReturns
+}
+
+// fits says whether a job of a size may stand behind so many others, which count as of that size too.
+func fits(bytes, waiting, slots int) bool {
+	return bytes <= largestJob && (waiting+1)*bytes <= slots*bytesPerSlot
 }
 
 func (ls *Lines) takeBackUnsent(l *line) {
