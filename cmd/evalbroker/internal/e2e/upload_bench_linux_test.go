@@ -32,12 +32,10 @@ func BenchmarkGibibyteUpload(b *testing.B) {
 		_, clientBefore := put(WriteFile(b, "small", "x"))
 		brokerBefore := broker.peakMegabytes()
 
-		file, err := os.Open(source)
-		must(b, err)
-		began := time.Now()
-		writeSynced(b, filepath.Join(dir, "copy"), io.TeeReader(file, sha256.New()))
-		copied := time.Since(began)
-		must(b, file.Close())
+		// A virtual machine may take seconds to get new pages from its host. So the timed copy and
+		// the upload each follow a copy whose pages have just been freed.
+		timeCopy(b, source)
+		copied := timeCopy(b, source)
 		uploaded, clientAfter := put(source)
 
 		b.ReportMetric(copied.Seconds(), "s/copy")
@@ -46,6 +44,17 @@ func BenchmarkGibibyteUpload(b *testing.B) {
 		b.ReportMetric(clientAfter-clientBefore, "client-MB")
 		b.ReportMetric(broker.peakMegabytes()-brokerBefore, "broker-MB")
 	}
+}
+
+// timeCopy copies a file with a checksum and a sync, and removes the copy.
+func timeCopy(t testing.TB, source string) time.Duration {
+	file, err := os.Open(source)
+	must(t, err)
+	began := time.Now()
+	writeSynced(t, source+".copy", io.TeeReader(file, sha256.New()))
+	took := time.Since(began)
+	must(t, errors.Join(file.Close(), os.Remove(source+".copy")))
+	return took
 }
 
 func writeSynced(t testing.TB, path string, content io.Reader) {
