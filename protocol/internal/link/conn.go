@@ -23,7 +23,7 @@ const (
 	backlog = 4096 // received messages that wait for the reader
 	batch   = 256  // messages read before the outbox gets a turn
 
-	soon = 12 * time.Millisecond // the longest that [Conn.SendSoon] keeps a message
+	soon = 25 * time.Millisecond // the longest that [Conn.SendSoon] keeps a message
 )
 
 // A Conn is one connection to one broker. It is safe for concurrent use. It is
@@ -184,9 +184,14 @@ func (c *Conn) serve() error {
 	}
 }
 
-// flush sends the outbox, and returns ErrClosed if that was the last of it.
+// flush sends the outbox if it is due, and returns ErrClosed if that was the last of it. If it
+// went with every arrival, each answer of the broker would bring it the next message alone.
 func (c *Conn) flush() error {
 	c.mu.Lock()
+	if !c.woken {
+		c.mu.Unlock()
+		return nil
+	}
 	outbox, closed := c.outbox, c.err
 	c.outbox, c.woken = nil, false
 	c.timer.Stop()

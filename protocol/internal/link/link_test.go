@@ -81,6 +81,26 @@ func TestAddresses(t *testing.T) {
 	}
 }
 
+func TestAnArrivalDoesNotSendWhatCanWait(t *testing.T) {
+	broker := brokertest.Router(t, brokertest.AnyPort, "")
+	conn := dial(t, dialer(t, protocol.Curve{}, broker.Address))
+	send(t, conn, protocol.Ping{})
+	peer := broker.Expect(protocol.Ping{})
+	conn.mu.Lock()
+	conn.outbox = [][]string{protocol.GetStats{}.Frames()} // as after SendSoon, but with no timer to race with
+	conn.mu.Unlock()
+	broker.Reply(peer, protocol.Pong{})
+	<-conn.Received()
+	conn.mu.Lock()
+	waiting := len(conn.outbox)
+	conn.mu.Unlock()
+	if waiting != 1 {
+		t.Fatal("the message left with the arrival")
+	}
+	conn.sendWaiting()
+	broker.Expect(protocol.GetStats{})
+}
+
 func TestConcurrentSendersKeepTheirOrder(t *testing.T) {
 	const senders, each = 4, 2000
 	broker := brokertest.Router(t, brokertest.AnyPort, "")

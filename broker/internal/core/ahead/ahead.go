@@ -22,8 +22,10 @@ import (
 )
 
 const (
+	// A worker holds jobs ahead while its recent ones have taken no longer than shortJob.
+	shortJob = 25 * time.Millisecond
 	// work is how long a slot's line should last, at the pace of its worker's recent jobs.
-	work        = 25 * time.Millisecond
+	work        = 50 * time.Millisecond
 	mostPerSlot = 128
 	// These keep a line from filling a slow link.
 	largestJob   = 16 << 10
@@ -214,6 +216,9 @@ func (ls *Lines) fill(l *line, start func(*jobs.Run, *fleet.Worker, *sched.Use))
 
 // length returns how many jobs a worker should hold ahead. Its init must be able to list them all.
 func (ls *Lines) length(l *line) int {
+	if l.typical > shortJob {
+		return 0
+	}
 	slots := l.worker.Profile().Slots
 	perSlot := int(min(work/max(l.typical, 1), mostPerSlot))
 	return max(min(perSlot*slots, ls.Config.Limits.Frames/4-slots), 0)
