@@ -67,10 +67,10 @@ func (f *ConfigFile) LoadAgain() (config.Config, []string, error) {
 	case err != nil: // there is no file, or config.Load says what is wrong
 	case !info.Mode().IsRegular():
 		return config.Config{}, nil, fmt.Errorf("%s is not a regular file, so it cannot be read again", f.path)
-	case isBlank(f.path) && !f.wasEmpty:
+	case !isBlank(f.path):
+		f.wasEmpty = false
+	case !f.wasEmpty:
 		return config.Config{}, nil, fmt.Errorf("%s is empty; for no settings, write {} in it", f.path)
-	default:
-		f.wasEmpty = isBlank(f.path)
 	}
 	cfg, warnings, err := config.Load(f.path)
 	for _, warning := range warnings {
